@@ -1,0 +1,20 @@
+"""How a parallel loop is dealt out. Call one of these just before the loop."""
+
+import taichi as ti
+
+
+def on_cpu() -> bool:
+    """Whether the kernel being compiled is for the CPU; use it inside `ti.static`."""
+    return ti.lang.impl.current_cfg().arch == ti.cpu
+
+
+@ti.func
+def heavy_tasks():
+    """Each task takes microseconds or more, so even a short loop should reach every core."""
+    ti.loop_config(block_dim=ti.static(2 if on_cpu() else 32))
+
+
+@ti.func
+def light_tasks():
+    """Each task takes nanoseconds, so a CPU thread should take many at a time."""
+    ti.loop_config(block_dim=ti.static(1024 if on_cpu() else 128))

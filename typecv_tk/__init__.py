@@ -1,0 +1,11 @@
+"""Motion and 3D vision on Taichi kernels. `__init__.pyi` lists the public names."""
+
+import os
+
+import lazy_loader
+
+# Taichi reads both as it starts: no banner, and no version report over the network.
+os.environ["ENABLE_TAICHI_HEADER_PRINT"] = "False"
+os.environ["TI_SKIP_VERSION_CHECK"] = "ON"
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,6 @@
+"""The one owner of Taichi: the backend, its lock, and arrays on the device."""
+
+from typecv_tk.runtime.arrays import DeviceArray, download, empty, upload, zeros
+from typecv_tk.runtime.backends import backend, init, on_device
+
+__all__ = ["DeviceArray", "backend", "download", "empty", "init", "on_device", "upload", "zeros"]
