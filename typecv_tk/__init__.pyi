@@ -1,7 +1,13 @@
+from . import samples as samples
 from .camera import Camera as Camera
 from .camera import Pose as Pose
 from .errors import DeviceError as DeviceError
 from .errors import GeometryEstimationError as GeometryEstimationError
 from .errors import InputError as InputError
+from .features.matching import match as match
+from .features.sift import Features as Features
+from .features.sift import sift as sift
+from .io.photos import read_image as read_image
+from .io.video import read_frames as read_frames
 from .runtime import backend as backend
 from .runtime import init as init

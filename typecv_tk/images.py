@@ -1,0 +1,27 @@
+"""Turns the images that users give into the grey ones that kernels take."""
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks
+
+
+def grey(name: str, value: ArrayLike) -> np.ndarray:
+    """The argument `name` as contiguous grey (H, W): uint8 if it is grey uint8, else float32.
+
+    Bytes stay bytes, a quarter of the upload, and stand for 0..1. Other integers are scaled to
+    0..1 by their type's range; floats are taken as they are. May share the caller's memory.
+    """
+    image = checks.image(name, value)
+    if image.size == 0:
+        return np.zeros(image.shape[:2], np.uint8)
+    if image.dtype == np.uint8 and image.ndim == 2:
+        return np.ascontiguousarray(image)
+    values = np.ascontiguousarray(image, np.float32)
+    if values.ndim == 3:
+        values = cv2.cvtColor(values, cv2.COLOR_RGBA2GRAY)
+    if image.dtype.kind in "iu":
+        limits = np.iinfo(image.dtype)
+        return (values - np.float32(limits.min)) / np.float32(limits.max - limits.min)
+    return values
