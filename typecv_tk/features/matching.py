@@ -1,0 +1,130 @@
+"""Matches descriptors by exact nearest neighbours, for one pair of images or thousands."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks
+from typecv_tk.features.sift import Features
+from typecv_tk.kernels import matching
+from typecv_tk.kernels.descriptors import LENGTH
+from typecv_tk.kernels.matching import TILE
+from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.kernels.types import f64, i32, u32, vec3i
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload
+
+# Images are dealt into blocks of this many descriptors; the device holds two blocks at a time.
+_BLOCK_ROWS = (512 << 20) // LENGTH
+# A launch takes pairs until it has this many distances to find, which is a fraction of a second.
+_CPU_LAUNCH_DISTANCES = 1 << 27
+_GPU_LAUNCH_DISTANCES = 1 << 32
+# A query counts as this many distances at least, which bounds a launch's memory as well.
+_MIN_QUERY_COST = 1024
+
+
+def match(
+    a: Features | ArrayLike, b: Features | ArrayLike, *, ratio: float = 0.8, mutual: bool = True
+) -> np.ndarray:
+    """Index pairs (M, 2) int32 from `a` to `b`, ascending in `a`, the same on every backend.
+
+    Each is `Features` or descriptors (N, 128) uint8. A descriptor of `a` matches its nearest in
+    `b`, ties going to the lower index, if that is nearer than `ratio` times the second nearest
+    (`ratio=1` turns this test off) and, with `mutual`, has it as its own nearest in `a`.
+    """
+    ratio, mutual = checks.positive("ratio", ratio, 1), checks.flag("mutual", mutual)
+    descriptors = [_descriptors("a", a), _descriptors("b", b)]
+    return match_pairs(descriptors, np.array([[0, 1]]), ratio=ratio, mutual=mutual)[0]
+
+
+@on_device
+def match_pairs(
+    descriptors: Sequence[np.ndarray],
+    pairs: np.ndarray,
+    *,
+    ratio: float = 0.8,
+    mutual: bool = True,
+    advance: Callable[[int], None] = lambda count: None,
+) -> list[np.ndarray]:
+    """`match` for each row (P, 2) of indices into `descriptors`; `advance(n)` as n more finish."""
+    pairs = np.asarray(pairs, int).reshape(-1, 2)
+    sizes = np.array([len(rows) for rows in descriptors], int)
+    matches = [np.zeros((0, 2), np.int32) for _ in pairs]
+    live = np.flatnonzero(sizes[pairs].all(axis=1))
+    advance(len(pairs) - len(live))
+
+    blocks = np.sort((sizes.cumsum() // _BLOCK_ROWS)[pairs[live]], axis=1)
+    for block_pair in np.unique(blocks, axis=0):
+        group = live[(blocks == block_pair).all(axis=1)]
+        images, local_pairs = np.unique(pairs[group], return_inverse=True)
+        table = _Table([descriptors[image] for image in images])
+        for launch in _launches(*sizes[pairs[group]].T):
+            found = _match_launch(table, local_pairs.reshape(-1, 2)[launch], ratio, mutual)
+            for index, rows in zip(group[launch], found, strict=True):
+                matches[index] = rows
+            advance(len(found))
+    return matches
+
+
+class _Table:
+    """The descriptors of several images on the device."""
+
+    def __init__(self, descriptors: list[np.ndarray]):
+        self.sizes = np.array([len(rows) for rows in descriptors])
+        self.firsts = self.sizes.cumsum() - self.sizes
+        self.words = upload(np.concatenate(descriptors, axis=None).view(np.uint32), u32)
+        self.norms = empty(self.sizes.sum(), i32)
+        matching.square_norms(self.words, self.norms)
+
+    def searches(self, first_slots: np.ndarray, images: np.ndarray) -> DeviceArray:
+        """Searches among the descriptors of `images`, as the kernels take them."""
+        firsts = self.firsts[images]
+        return upload(np.stack([first_slots, firsts, firsts + self.sizes[images]], axis=1), vec3i)
+
+
+def _launches(query_counts: np.ndarray, target_counts: np.ndarray) -> Iterator[slice]:
+    costs = np.maximum(query_counts, TILE) * np.maximum(target_counts, _MIN_QUERY_COST)
+    budget = _CPU_LAUNCH_DISTANCES if on_cpu() else _GPU_LAUNCH_DISTANCES
+    starts = np.unique((costs.cumsum() - costs) // budget, return_index=True)[1]
+    return itertools.starmap(slice, itertools.pairwise([*starts, len(costs)]))
+
+
+def _match_launch(table: _Table, pairs: np.ndarray, ratio: float, mutual: bool) -> list[np.ndarray]:
+    a, b = pairs.T
+    tiles = -(-table.sizes[a] // TILE)
+    first_slots, slots = (tiles.cumsum() - tiles) * TILE, tiles.sum() * TILE
+    tile_searches = upload(np.repeat(np.arange(len(pairs)), tiles), i32)
+    forward, counts = table.searches(first_slots, b), upload(table.sizes[a], i32)
+    queries, found, partners = empty(slots, i32), empty(slots, vec3i), empty(slots, i32)
+
+    matching.list_queries(tile_searches, forward, upload(table.firsts[a], i32), queries)
+    search = (tile_searches, forward, counts, queries, found)
+    matching.search(table.words, table.norms, *search)
+    matching.keep_distinct(table.norms, *search, upload([ratio**2], f64), partners)
+    if mutual:
+        # Few descriptors pass the ratio test, and only their partners need a search back.
+        back, askers = table.searches(first_slots, a), empty(slots, i32)
+        matching.list_partners(tile_searches, forward, partners, counts, queries, askers)
+        matching.search(table.words, table.norms, tile_searches, back, counts, queries, found)
+        matching.keep_mutual(tile_searches, back, counts, askers, found, partners)
+
+    return [_index_pairs(run) for run in np.split(download(partners), first_slots[1:])]
+
+
+def _index_pairs(partners: np.ndarray) -> np.ndarray:
+    matched = np.flatnonzero(partners >= 0)
+    return np.stack([matched, partners[matched]], axis=1, dtype=np.int32)
+
+
+def _descriptors(name: str, value: Features | ArrayLike) -> np.ndarray:
+    array = checks.real_array(name, value.descriptors if isinstance(value, Features) else value)
+    if array.size == 0:
+        return np.zeros((0, LENGTH), np.uint8)
+    if array.shape[1:] != (LENGTH,):
+        raise ValueError(f"{name} has shape {array.shape}: give Features or (N, {LENGTH}) bytes")
+    if array.dtype != np.uint8 and (array != np.clip(np.round(array), 0, 255)).any():
+        raise ValueError(
+            f"{name} holds values that are not bytes: give round(512 v), at most 255, for unit v"
+        )
+    return array.astype(np.uint8, copy=False)

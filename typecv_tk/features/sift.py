@@ -1,0 +1,162 @@
+"""SIFT keypoints with RootSIFT descriptors, for one image or many."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import overload
+
+import cv2
+import numpy as np
+
+from typecv_tk import checks
+from typecv_tk.features.scale_space import MIN_IMAGE_SIDE, ScaleSpace
+from typecv_tk.images import grey
+from typecv_tk.kernels.descriptors import LENGTH
+from typecv_tk.results import result
+from typecv_tk.runtime import on_device
+
+# A larger image is shrunk to this, which keeps its scale space within 2 GiB.
+MAX_PIXELS = 16_000_000
+
+_MIN_RESPONSE = 0.02 / 3
+# An image whose standard deviation is under the first has its threshold lowered in proportion,
+# as far as the second: beyond that, noise would pass.
+_FULL_CONTRAST = 0.16
+_LEAST_CONTRAST = 0.04
+
+
+@result
+class Features:
+    """An image's features, the most distinct first. A point with two angles appears twice.
+
+    Attributes:
+        points: (N, 2) float32, x and y; the centre of the top-left pixel is (0, 0).
+        scales: (N,) float32, the Gaussian's sigma in pixels.
+        angles: (N,) float32, the main gradient's direction: radians from +x towards +y, 0 to 2π.
+        responses: (N,) float32, the size of the difference of Gaussians, in intensity.
+        descriptors: (N, 128) uint8, RootSIFT as round(512 v), at most 255.
+    """
+
+    points: np.ndarray
+    scales: np.ndarray
+    angles: np.ndarray
+    responses: np.ndarray
+    descriptors: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+
+@overload
+def sift(images: np.ndarray, *, max_features: int = ...) -> Features: ...
+@overload
+def sift(images: list | tuple, *, max_features: int = ...) -> list[Features]: ...
+def sift(
+    images: np.ndarray | list | tuple, *, max_features: int = 4096
+) -> Features | list[Features]:
+    """The SIFT features of an image, or a list of them for a list or tuple of images.
+
+    Images are grey, RGB or RGBA, of any sizes. A list is faster than separate calls, and gives the
+    same bits. Beyond `max_features` in an image, those with the highest response × scale are kept.
+    """
+    max_features = checks.integer("max_features", max_features, 1)
+    if isinstance(images, list | tuple):
+        return extract(images, max_features)
+    return extract([checks.image("images", images)], max_features)[0]
+
+
+@on_device
+def extract(
+    images: Sequence[np.ndarray],
+    max_features: int,
+    advance: Callable[[int], None] = lambda count: None,
+) -> list[Features]:
+    """`sift` of each image, calling `advance(n)` whenever n more are finished."""
+    groups: dict[tuple, list[int]] = {}
+    for index, image in enumerate(images):
+        checked = checks.image(f"images[{index}]", image)
+        groups.setdefault((checked.shape, checked.dtype), []).append(index)
+
+    features: dict[int, Features] = {}
+    for (shape, _), indices in groups.items():
+        for batch in _extract_alike(images, indices, shape[:2], max_features):
+            features |= batch
+            advance(len(batch))
+    return [features[index] for index in range(len(images))]
+
+
+def _extract_alike(
+    images: Sequence[np.ndarray], indices: list[int], shape: tuple[int, int], max_features: int
+) -> Iterator[dict[int, Features]]:
+    """The features of those images that share a shape and a dtype, a batch at a time."""
+    shrink = math.sqrt(max(1, math.prod(shape) / MAX_PIXELS))
+    height, width = (int(side / shrink) for side in shape)
+    if min(height, width) < MIN_IMAGE_SIDE:
+        yield {index: _no_features() for index in indices}
+        return
+    space = ScaleSpace(height, width, len(indices))
+    for start in range(0, len(indices), space.batch_size):
+        batch = indices[start : start + space.batch_size]
+        greys = [grey(f"images[{index}]", images[index]) for index in batch]
+        if shrink > 1:
+            greys = [cv2.resize(g, (width, height), interpolation=cv2.INTER_AREA) for g in greys]
+        zoom = np.array([shape[1] / width, shape[0] / height], np.float32)
+        yield dict(zip(batch, _extract_batch(space, greys, max_features, zoom), strict=True))
+
+
+def _extract_batch(
+    space: ScaleSpace, greys: list[np.ndarray], max_features: int, zoom: np.ndarray
+) -> list[Features]:
+    space.build(greys)
+    found = space.find_keypoints([_min_response(image) for image in greys])
+    found = found.take(_ranked(found, len(greys), max_features))
+    owners, angles = space.orient(found)
+    kept = [run[:max_features] for run in _by_image(found["image"][owners], len(greys))]
+    places = np.concatenate(kept)
+    found, angles = found.take(owners[places]), angles[places]
+    descriptors = space.describe(found, angles)
+
+    pixel = _pixel_size(found)
+    points = found["point"] * pixel[:, None]
+    if (zoom != 1).any():
+        points = (points + 0.5) * zoom - 0.5
+    fields = (points, found["sigma"] * pixel * zoom.mean(), angles, found["response"], descriptors)
+    bounds = itertools.pairwise(itertools.accumulate(map(len, kept), initial=0))
+    return [Features(*(field[start:end].copy() for field in fields)) for start, end in bounds]
+
+
+def _min_response(image: np.ndarray) -> float:
+    contrast = float(image[::4, ::4].std()) / (255 if image.dtype == np.uint8 else 1)
+    return _MIN_RESPONSE * min(max(contrast, _LEAST_CONTRAST) / _FULL_CONTRAST, 1)
+
+
+def _ranked(found: np.ndarray, image_count: int, limit: int) -> np.ndarray:
+    """The indices of each image's best keypoints in turn, best first and without repeats.
+
+    Pixel noise adds to a response in inverse proportion to the scale, so response × scale is the
+    ratio of signal to noise. Ties go by the sample; two walks that end on one sample are the same.
+    """
+    merit = found["response"] * found["sigma"] * _pixel_size(found)
+    # Positive floats sort as their bits do.
+    keys = found["sample"] - (merit.view(np.int32).astype(np.int64) << 32)
+    best = []
+    for run in _by_image(found["image"], image_count):
+        order = run[np.argsort(keys[run])]
+        best.append(order[np.diff(keys[order], prepend=1) != 0][:limit])
+    return np.concatenate(best)
+
+
+def _by_image(image_of: np.ndarray, image_count: int) -> list[np.ndarray]:
+    """For each image, the ascending places at which `image_of` names it."""
+    # In the narrowest type, which NumPy sorts by radix.
+    order = np.argsort(image_of.astype(np.min_scalar_type(image_count)), kind="stable")
+    return np.split(order, np.bincount(image_of, minlength=image_count).cumsum()[:-1])
+
+
+def _pixel_size(found: np.ndarray) -> np.ndarray:
+    return (1 << found["octave"]).astype(np.float32) / 2
+
+
+def _no_features() -> Features:
+    reals = (np.zeros(shape, np.float32) for shape in ((0, 2), 0, 0, 0))
+    return Features(*reals, descriptors=np.zeros((0, LENGTH), np.uint8))  # type: ignore[misc]
