@@ -1,0 +1,64 @@
+"""Shows how far a long call is, and times its stages."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self, TypeAlias
+
+# True shows a bar, False nothing; a function is called with (stage, done, total) instead.
+Progress: TypeAlias = bool | Callable[[str, int, int], object]
+# Tells that so many more units of a stage are done.
+Advance: TypeAlias = Callable[[int], None]
+
+
+class Reporter:
+    """One bar or callback for all the stages of a call. Use it in a `with` block."""
+
+    def __init__(self, progress: Progress):
+        if not isinstance(progress, bool) and not callable(progress):
+            raise ValueError(
+                f"progress={progress!r}: give True, False or a function of (stage, done, total)"
+            )
+        self.seconds: dict[str, float] = {}
+        self._progress = progress
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    @contextmanager
+    def stage(self, name: str, total: int) -> Iterator[Advance]:
+        """A stage of `total` units. An exception from the callback ends the call."""
+        done = 0
+
+        def advance(count: int) -> None:
+            nonlocal done
+            done += int(count)
+            self._show(name, min(done, total), total)
+
+        start = time.perf_counter()
+        advance(0)
+        yield advance
+        advance(total)
+        self.seconds[name] = time.perf_counter() - start
+
+    def _show(self, name: str, done: int, total: int) -> None:
+        if callable(self._progress):
+            self._progress(name, done, total)
+        elif self._progress:
+            if self._bar is None:
+                from tqdm.auto import tqdm
+
+                self._bar = tqdm(desc=name, total=total, leave=False, miniters=0)
+            if self._bar.desc != name:
+                self._bar.set_description_str(name, refresh=False)
+                self._bar.reset(total)
+            self._bar.update(done - self._bar.n)
+
+
+def silent(count: int) -> None:
+    """An `Advance` for callers that show no progress."""
