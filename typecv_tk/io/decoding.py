@@ -1,0 +1,191 @@
+"""Opens a local video and decodes it from the start, numbering and timing its frames."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import av
+import numpy as np
+from av.stream import Disposition
+
+from typecv_tk.io.files import check_file, unreadable
+from typecv_tk.io.pictures import Converter
+
+MAX_PIXELS = 2**27
+
+# Containers that hold their own pictures. FFmpeg also reads playlists, scripts and plain text.
+_CONTAINERS = (
+    "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,ogg,mxf,dv,rm,nut,ivf,gif,apng,"
+    "yuv4mpegpipe,h264,hevc,m4v,obu"
+)
+_APPLE_FOCAL = "com.apple.quicktime.camera.focal_length.35mm_equivalent"
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """A decoded frame that is not converted yet. Sizes are upright (width, height)."""
+
+    index: int
+    time: float
+    frame: av.VideoFrame
+    converter: Converter
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.converter.size
+
+    def rgb(self, size: tuple[int, int] | None = None) -> np.ndarray:
+        return self.converter.rgb(self.frame, size or self.size)
+
+    def grey(self, size: tuple[int, int] | None = None) -> np.ndarray:
+        return self.converter.grey(self.frame, size or self.size)
+
+
+class Video:
+    """The main picture track of a file, for one pass. Use it in a `with` block."""
+
+    def __init__(self, path: Path):
+        self.path = path
+        self._container = _open(path)
+        try:
+            self._stream = _main_stream(self._container, path)
+        except BaseException:
+            self._container.close()
+            raise
+        self.pixels = self._stream.width * self._stream.height
+        self.frame_rate = float(self._stream.guessed_rate or self._stream.average_rate or 25)
+        self.frame_count = 0
+        self._time = -1 / self.frame_rate
+        self._damage_time: float | None = None
+        self._packets_end = 0.0
+
+        # How damage is concealed depends on the thread count, so the video alone decides that.
+        self._stream.codec_context.thread_count = min(1 + self.pixels // 600_000, 8)
+        self._stream.codec_context.thread_type = "AUTO"
+        self._stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._container.close()
+
+    @property
+    def focal_ratio(self) -> float | None:
+        """The focal length over the long side, where the camera has noted it."""
+        noted = {**self._container.metadata, **self._stream.metadata}.get(_APPLE_FOCAL, "")
+        # Video spans the width of a 4:3 sensor, which is 34.6 mm on the scale of 35 mm film.
+        return int(noted) / 34.6 if noted.isdecimal() and int(noted) > 0 else None
+
+    def pictures(self) -> Iterator[Picture]:
+        """Every frame that can be decoded, in the order shown, with times that always rise."""
+        converter = None
+        for frame in self._frames():
+            converter = converter or Converter(frame, self._stream.sample_aspect_ratio)
+            self._time = self._time_of(frame)
+            if frame.is_corrupt:
+                self._note_damage()
+            self.frame_count += 1
+            yield Picture(self.frame_count - 1, self._time, frame, converter)
+        if converter is None:
+            raise unreadable(self.path, "no frame can be decoded")
+
+    def problems(self) -> tuple[str, ...]:
+        """What was wrong with the file, once `pictures` has run out."""
+        promised_end = self._promised_end()
+        if promised_end - self._packets_end > max(0.25, 2 / self.frame_rate):
+            return (
+                f"truncated: it ends after {self.frame_count} frames, "
+                f"at {self._time:.1f} s of {promised_end:.1f} s",
+            )
+        if self._damage_time is not None:
+            return (f"damaged or truncated near {self._damage_time:.1f} s",)
+        return ()
+
+    def may_hold(self, index: int) -> bool:
+        """False if the video surely has no such frame. Decodes nothing, but uses up the pass."""
+        if index < self._stream.frames:
+            return True
+        return any(count > index for count, _ in enumerate(self._packets(), start=1))
+
+    def _frames(self) -> Iterator[av.VideoFrame]:
+        for packet in itertools.chain(self._packets(), [None]):
+            try:
+                yield from self._stream.decode(packet)
+            except av.FFmpegError as error:
+                if isinstance(error, MemoryError):
+                    raise
+                self._note_damage()
+
+    def _packets(self) -> Iterator[av.Packet]:
+        try:
+            for packet in self._container.demux():
+                is_ours = packet.stream.index == self._stream.index
+                stamp = packet.dts if packet.pts is None else packet.pts
+                # A file may state one duration for all its tracks, and the sound may run longest.
+                if stamp is not None and (is_ours or self._stream.duration is None):
+                    end = float((stamp + (packet.duration or 0)) * packet.time_base)
+                    self._packets_end = max(self._packets_end, end)
+                if is_ours and packet.is_corrupt:
+                    self._note_damage()
+                elif is_ours and packet.size:
+                    yield packet
+        except av.FFmpegError:
+            self._note_damage()
+
+    def _note_damage(self) -> None:
+        if self._damage_time is None:
+            self._damage_time = max(self._time, 0.0)
+
+    def _time_of(self, frame: av.VideoFrame) -> float:
+        # AVI stamps frames in the order stored, which is not the order shown.
+        stamp = frame.dts if self._container.format.name == "avi" else frame.pts
+        if stamp is not None and self._stream.time_base:
+            time = float(stamp * self._stream.time_base)
+            if time > self._time or self.frame_count == 0:
+                return time
+        return self._time + 1 / self.frame_rate
+
+    def _promised_end(self) -> float:
+        stream = self._stream
+        if stream.duration is None or stream.time_base is None:
+            return (self._container.duration or 0) / av.time_base
+        # FFmpeg shortens the duration of a truncated AVI, whose ticks are its frames.
+        ticks = stream.frames if self._container.format.name == "avi" else stream.duration
+        return float(((stream.start_time or 0) + ticks) * stream.time_base)
+
+
+def _open(path: Path) -> av.container.InputContainer:
+    check_file(path)
+    try:
+        return av.open(
+            f"file:{path.absolute()}",
+            container_options={"protocol_whitelist": "file", "format_whitelist": _CONTAINERS},
+            metadata_errors="replace",
+        )
+    except PermissionError as error:
+        raise unreadable(path, "permission denied") from error
+    except av.FFmpegError as error:
+        raise unreadable(path, "not a video, or one cut off before it was finished") from error
+
+
+def _main_stream(container: av.container.InputContainer, path: Path) -> av.VideoStream:
+    """The largest track of moving pictures: not the cover art, a preview or a depth map."""
+    streams = [
+        stream
+        for stream in container.streams.video
+        if stream.codec_context is not None and Disposition.attached_pic not in stream.disposition
+    ]
+    if not streams:
+        raise unreadable(path, "it has no video track that can be decoded")
+
+    def rank(stream: av.VideoStream) -> tuple[bool, int]:
+        may_be_cover = stream.codec_context.name in ("mjpeg", "png") and stream.frames <= 1
+        return not may_be_cover, stream.width * stream.height
+
+    main = max(streams, key=rank)
+    if main.width * main.height > MAX_PIXELS:
+        raise unreadable(path, f"its frames have more than {MAX_PIXELS // 10**6} megapixels")
+    return main

@@ -1,0 +1,58 @@
+"""What a photo's EXIF says of its lens."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, TypeAlias
+
+from PIL.ExifTags import Base as Tag
+
+Tags: TypeAlias = Mapping[int, Any]
+
+_FILM_DIAGONAL_MM = math.hypot(36, 24)
+_MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
+_PLAUSIBLE_RATIOS = (0.2, 40)
+
+
+def lens(tags: Tags) -> str:
+    """Make, model and focal length: photos that agree in this and in size share a camera."""
+    names = [str(tags.get(tag, "")).strip("\0 ") for tag in (Tag.Make, Tag.Model)]
+    focal_mm, film_mm = _number(tags, Tag.FocalLength), _number(tags, Tag.FocalLengthIn35mmFilm)
+    zoom = _number(tags, Tag.DigitalZoomRatio)
+    parts = [
+        *names,
+        f"{focal_mm:.4g} mm" if focal_mm else "",
+        f"({film_mm:.4g} mm equivalent)" if film_mm else "",
+        f"zoom {zoom:.3g}" if zoom > 1 else "",
+    ]
+    return " ".join(filter(None, parts))
+
+
+def focal_ratio(tags: Tags, size: tuple[int, int]) -> float | None:
+    """The focal length over the long side, or None if the tags may not fit these pixels."""
+    short, long = sorted(size)
+    noted_short, noted_long = sorted(
+        _number(tags, tag) for tag in (Tag.ExifImageWidth, Tag.ExifImageHeight)
+    )
+    # Resizing keeps the ratio and the shape. Cropping changes the ratio, and as a rule the shape.
+    is_cropped = noted_short > 0 and abs(noted_short * long / (noted_long * short) - 1) > 0.01
+    # Makers differ on whether the focal length includes the digital zoom.
+    if is_cropped or _number(tags, Tag.DigitalZoomRatio) > 1.05:
+        return None
+
+    ratio = _number(tags, Tag.FocalLengthIn35mmFilm) / _FILM_DIAGONAL_MM
+    ratio *= math.hypot(short, long) / long
+    # An editor that resizes rewrites the noted size, but not the sensor's resolution.
+    if not ratio and noted_long and Tag.Software not in tags:
+        unit_mm = _MM_PER_UNIT.get(int(_number(tags, Tag.FocalPlaneResolutionUnit)), 25.4)
+        pixels_per_mm = _number(tags, Tag.FocalPlaneXResolution) / unit_mm
+        ratio = _number(tags, Tag.FocalLength) * pixels_per_mm / noted_long
+    return ratio if _PLAUSIBLE_RATIOS[0] <= ratio <= _PLAUSIBLE_RATIOS[1] else None
+
+
+def _number(tags: Tags, tag: int) -> float:
+    """A positive number, or 0 for one that is missing or malformed."""
+    value = tags.get(tag)
+    if not isinstance(value, Real) or getattr(value, "denominator", 1) == 0:
+        return 0.0
+    return float(value) if 0 < float(value) < math.inf else 0.0

@@ -1,0 +1,142 @@
+"""Finds the videos and sets of photos among the user's paths, and names each by its content."""
+
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from typecv_tk.errors import InputError
+from typecv_tk.io.files import PathLike, as_path, unreadable
+from typecv_tk.results import result
+
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+    | {".heic", ".heif", ".hif", ".avif", ".jp2", ".ppm", ".pgm", ".pnm"}
+)
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
+    | {".3gp", ".3g2", ".wmv", ".flv", ".ogv", ".mxf", ".dv", ".y4m", ".h264", ".h265", ".hevc"}
+)
+
+
+@result
+class Input:
+    """One video, or the photos of one folder.
+
+    `given` is the user's item that it came from. `id` is the SHA-256 of the video, or of the
+    photos' sorted hashes.
+    """
+
+    given: Path
+    label: str
+    kind: Literal["video", "photos"]
+    files: tuple[Path, ...]
+    id: str
+
+
+class _Found(NamedTuple):
+    given: Path
+    kind: Literal["video", "photos"]
+    files: list[Path]
+
+
+def find_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Input]:
+    """The inputs that the paths name, in the order given.
+
+    A folder gives its videos by name, its photos as one input, and then its subfolders likewise.
+    Photos given singly are one input for each folder. Any other file is taken for a video.
+    """
+    found = _find(_paths(inputs))
+    hashes = _hashes([file for entry in found for file in entry.files])
+    identified = []
+    for given, kind, files in found:
+        if kind == "video":
+            label, content_id = files[0].name, hashes[files[0]]
+        else:
+            label = files[0].name if files == [given.absolute()] else files[0].parent.resolve().name
+            listing = "".join(sorted({hashes[file] for file in files}))
+            content_id = hashlib.sha256(listing.encode()).hexdigest()
+        identified.append(Input(given, label, kind, tuple(files), content_id))
+    return identified
+
+
+def _paths(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
+    if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+        return [as_path("inputs", inputs)]
+    paths = [as_path(f"inputs[{i}]", item) for i, item in enumerate(inputs)]
+    if not paths:
+        raise ValueError("inputs is empty: give at least one video, photo or folder")
+    return paths
+
+
+def _find(paths: list[Path]) -> list[_Found]:
+    found: list[_Found] = []
+    single_photos: dict[Path, list[Path]] = {}
+    for given in paths:
+        path = given.absolute()
+        try:
+            path.stat()
+        except (OSError, ValueError) as error:
+            reason = "permission denied" if isinstance(error, PermissionError) else None
+            raise unreadable(given, reason or "no such file or folder") from error
+        if path.is_dir():
+            within = list(_in_folder(given, path, set()))
+            if not within:
+                raise InputError(f"{given}: the folder holds no video or photo")
+            found += within
+        elif path.suffix.lower() in PHOTO_SUFFIXES:
+            photos = single_photos.setdefault(path.parent.resolve(), [])
+            if not photos:
+                found.append(_Found(given, "photos", photos))
+            photos.append(path)
+        else:
+            found.append(_Found(given, "video", [path]))
+    return found
+
+
+def _in_folder(given: Path, folder: Path, visited: set[Path]) -> Iterator[_Found]:
+    if folder.resolve() in visited:  # links may lead in a circle
+        return
+    visited.add(folder.resolve())
+    try:
+        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        subfolders = [entry for entry in entries if entry.is_dir() and not _is_export(entry)]
+        files = [entry for entry in entries if not entry.is_dir()]
+    except OSError as error:
+        raise unreadable(folder, str(error.strerror)) from error
+    for file in files:
+        if file.suffix.lower() in VIDEO_SUFFIXES:
+            yield _Found(given, "video", [file])
+    if photos := [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]:
+        yield _Found(given, "photos", photos)
+    for subfolder in subfolders:
+        yield from _in_folder(given, subfolder, visited)
+
+
+def _is_export(folder: Path) -> bool:
+    return (folder / "record.json").is_file() and (folder / "sparse").is_dir()
+
+
+def _hashes(files: list[Path]) -> dict[Path, str]:
+    distinct, stopped = list(dict.fromkeys(files)), threading.Event()
+    with ThreadPoolExecutor(8) as pool:
+        try:
+            return dict(zip(distinct, pool.map(partial(_hash, stopped), distinct), strict=True))
+        finally:
+            stopped.set()
+
+
+def _hash(stopped: threading.Event, file: Path) -> str:
+    """A file that cannot be read hashes as an empty one; reading it later gives the reason."""
+    digest = hashlib.sha256()
+    try:
+        if file.is_file():
+            with file.open("rb") as stream:
+                while not stopped.is_set() and (block := stream.read(2**22)):
+                    digest.update(block)
+    except OSError:
+        return hashlib.sha256().hexdigest()
+    return digest.hexdigest()

@@ -1,0 +1,213 @@
+"""Reads every input into the frames that the reconstruction works on."""
+
+import contextlib
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from typecv_tk import checks
+from typecv_tk.errors import InputError
+from typecv_tk.io.decoding import Video
+from typecv_tk.io.files import reason_of
+from typecv_tk.io.photos import read_photo
+from typecv_tk.results import result
+from typecv_tk.sfm.gate import Candidate, Gate
+from typecv_tk.sfm.inputs import Input
+from typecv_tk.sfm.motion import measure_motion
+from typecv_tk.sfm.thinning import thinned
+from typecv_tk.sfm.workers import Workers
+
+VIDEO_EDGE = 640
+PHOTO_EDGE = 1600
+
+# Memory while a file is read: a video's decoder and gate hold some thirty frames between them.
+_VIDEO_BYTES_PER_PIXEL = 80
+_PHOTO_BYTES_PER_PIXEL = 12
+
+
+@dataclass(frozen=True)
+class KeyframeOptions:
+    """How frames are chosen and sized; docs/inputs.md explains each setting."""
+
+    sample_fps: float = 4
+    analysis_edge: int | None = None
+    min_shift: float = 0.04
+    min_gap_s: float = 0.2
+    max_gap_s: float = 0.5
+    max_keyframes_per_video: int = 60
+
+    def __post_init__(self) -> None:
+        edge, cap = self.analysis_edge, self.max_keyframes_per_video
+        clean = {
+            "sample_fps": checks.positive("sample_fps", self.sample_fps),
+            "analysis_edge": None if edge is None else checks.integer("analysis_edge", edge, 32),
+            "min_shift": checks.number("min_shift", self.min_shift, 0, 1),
+            "min_gap_s": checks.number("min_gap_s", self.min_gap_s, 0),
+            "max_gap_s": checks.positive("max_gap_s", self.max_gap_s),
+            "max_keyframes_per_video": checks.integer("max_keyframes_per_video", cap, 2),
+        }
+        if self.min_gap_s > self.max_gap_s:
+            raise ValueError(
+                f"min_gap_s={self.min_gap_s!r} is above max_gap_s={self.max_gap_s!r}: "
+                "lower the first or raise the second"
+            )
+        for name, value in clean.items():
+            object.__setattr__(self, name, value)
+
+
+@result
+class Frame:
+    """A keyframe or a photo; `index` and `time` are None for a photo.
+
+    `grey` is the whole upright picture, area-averaged from `source_size` (width, height), and
+    `thumbnail` is the same in RGB at half of that. `key` is the hash of `grey`. `focal_ratio` is
+    the focal length over the long side, from metadata. `lens` names a photo's camera and zoom.
+    """
+
+    file: Path
+    index: int | None
+    time: float | None
+    key: str
+    grey: np.ndarray
+    thumbnail: np.ndarray
+    source_size: tuple[int, int]
+    focal_ratio: float | None
+    lens: str
+
+
+@result
+class Footage:
+    """What one input gave: `frames` out of the `frame_count` read, and what went wrong.
+
+    A problem with a photo names its file. No other problem holds a name.
+    """
+
+    frames: tuple[Frame, ...]
+    problems: tuple[str, ...]
+    frame_count: int
+
+
+def read_footage(
+    inputs: Sequence[Input], options: KeyframeOptions, advance: Callable[[int], None]
+) -> list[Footage]:
+    """The footage of each input. `advance(1)` is called on this thread as each one is finished."""
+    workers = Workers(measure_motion)
+    readers = {"video": _read_video, "photos": _read_photo}
+    owners = [source for source in inputs for _ in source.files]
+    jobs = [
+        partial(readers[source.kind], file, options, workers)
+        for source in inputs
+        for file in source.files
+    ]
+    unread = Counter(owners)
+
+    def finished(job: int) -> None:
+        unread[owners[job]] -= 1
+        if not unread[owners[job]]:
+            advance(1)
+
+    parts = iter(workers.run(jobs, finished))
+    return [
+        next(parts) if source.kind == "video" else _album([next(parts) for _ in source.files])
+        for source in inputs
+    ]
+
+
+def _read_video(file: Path, options: KeyframeOptions, workers: Workers) -> Footage:
+    gate = Gate(
+        measure=workers.ask,
+        sample_fps=options.sample_fps,
+        min_shift=options.min_shift,
+        min_gap_s=options.min_gap_s,
+        max_gap_s=options.max_gap_s,
+    )
+
+    def candidates(video: Video) -> Iterator[Candidate]:
+        for picture in video.pictures():
+            workers.check()
+            yield Candidate(picture, _fitted(picture.size, options.analysis_edge or VIDEO_EDGE))
+
+    try:
+        with Video(file) as video, workers.reserved(_VIDEO_BYTES_PER_PIXEL * video.pixels):
+            steps = gate.keyframes(candidates(video))
+            keyframes = ((_keyframe(chosen, video), motion) for chosen, motion in steps)
+            frames = thinned(keyframes, options.max_keyframes_per_video)
+            return Footage(tuple(frames), video.problems(), video.frame_count)
+    except InputError as error:
+        return Footage((), (reason_of(error, file),), 0)
+
+
+def _keyframe(chosen: Candidate, video: Video) -> Frame:
+    return Frame(
+        file=video.path,
+        index=chosen.picture.index,
+        time=chosen.time,
+        key=_key(chosen.grey),
+        grey=chosen.grey,
+        thumbnail=chosen.picture.rgb(_halved(chosen.analysis_size)),
+        source_size=chosen.picture.size,
+        focal_ratio=video.focal_ratio,
+        lens="",
+    )
+
+
+def _read_photo(file: Path, options: KeyframeOptions, workers: Workers) -> Footage:
+    with contextlib.ExitStack() as held:
+
+        def reserve(pixels: int) -> None:
+            held.enter_context(workers.reserved(_PHOTO_BYTES_PER_PIXEL * pixels))
+
+        try:
+            photo = read_photo(file, reserve)
+        except InputError as error:
+            return Footage((), (f"{file.name}: {reason_of(error, file)}",), 0)
+        source_size = photo.rgb.shape[1], photo.rgb.shape[0]
+        size = _fitted(source_size, options.analysis_edge or PHOTO_EDGE)
+        shrunk = partial(cv2.resize, interpolation=cv2.INTER_AREA)
+        grey = shrunk(cv2.cvtColor(photo.rgb, cv2.COLOR_RGB2GRAY), size)
+        frame = Frame(
+            file=file,
+            index=None,
+            time=None,
+            key=_key(grey),
+            grey=grey,
+            thumbnail=shrunk(photo.rgb, _halved(size)),
+            source_size=source_size,
+            focal_ratio=photo.focal_ratio,
+            lens=photo.lens,
+        )
+        return Footage((frame,), (), 1)
+
+
+def _album(parts: list[Footage]) -> Footage:
+    """The photos in the order of their keys. Of equal ones, that with the most EXIF is kept."""
+
+    def rank(frame: Frame) -> tuple[object, ...]:
+        metadata = frame.focal_ratio or 0, frame.lens, frame.source_size
+        return frame.key, metadata, _key(frame.thumbnail)
+
+    photos = sorted((frame for part in parts for frame in part.frames), key=rank)
+    problems = sorted(problem for part in parts for problem in part.problems)
+    distinct = {frame.key: frame for frame in photos}
+    return Footage(tuple(distinct.values()), tuple(problems), len(photos))
+
+
+def _fitted(size: tuple[int, int], edge: int) -> tuple[int, int]:
+    scale = min(1, edge / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def _halved(size: tuple[int, int]) -> tuple[int, int]:
+    return (size[0] + 1) // 2, (size[1] + 1) // 2
+
+
+def _key(image: np.ndarray) -> str:
+    digest = hashlib.sha256(repr(image.shape).encode())
+    digest.update(image.data)
+    return digest.hexdigest()

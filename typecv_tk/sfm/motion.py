@@ -1,0 +1,62 @@
+"""How far the picture has moved between two frames, judged on small thumbnails."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from typecv_tk.kernels import phase_correlation
+from typecv_tk.kernels.types import u8, vec2, vec3
+from typecv_tk.runtime import download, empty, on_device, upload
+
+SIDE = 64  # of the thumbnails; the two figures below hold for this size
+WEAK_PEAK = 0.15  # unrelated pictures peak at about 0.09
+_DISTORTION_PER_PEAK = 0.02  # measured on zooms of 2% to 20%
+
+# Frames further apart than this share of the frame may leave too little in common with a third.
+MAX_STEP = 0.25
+
+
+class Motion(NamedTuple):
+    """A shift, in widths and heights of the frame, and the height of its correlation peak."""
+
+    x: float
+    y: float
+    peak: float
+
+    @property
+    def distortion(self) -> float:
+        """The RMS displacement that no shift explains, as in forward motion or an orbit.
+
+        Such motion spreads the peak, and lowers it in proportion. A weak peak says nothing of how
+        far the picture went, so it counts as infinitely far.
+        """
+        return _DISTORTION_PER_PEAK * (1 / self.peak - 1) if self.peak >= WEAK_PEAK else math.inf
+
+    @property
+    def distance(self) -> float:
+        """The RMS displacement of the picture, as a share of the frame."""
+        return math.hypot(self.x, self.y, self.distortion)
+
+
+def has_changed(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether two thumbnails differ by more than noise and exposure."""
+    flat, busy = sorted((image - image.mean() for image in (before, after)), key=_rms)
+    if _rms(flat) > 1:
+        flat = flat * (_rms(busy) / _rms(flat))
+    return _rms(busy - flat) > max(1.0, 0.05 * _rms(busy))
+
+
+def _rms(values: np.ndarray) -> float:
+    return math.sqrt(np.square(values).mean())
+
+
+@on_device
+def measure_motion(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Motion]:
+    """The motion within each pair of square grey thumbnails, whose side is a power of two."""
+    side = len(pairs[0][0])
+    images = np.reshape(pairs, (-1, side, side))
+    found = empty(len(pairs), vec3)
+    phase_correlation.correlate(upload(images, u8), empty(images.size, vec2), found)
+    return [Motion(x / side, y / side, peak) for x, y, peak in download(found).tolist()]

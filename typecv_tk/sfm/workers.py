@@ -1,0 +1,94 @@
+"""Threads that read files side by side, while the thread that started them runs their kernels."""
+
+import contextlib
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_MEMORY_BYTES = 2**31
+_POLL_S = 0.05
+
+
+class Workers:
+    """Runs jobs once. The questions that they `ask` are answered in batches by `answer`."""
+
+    def __init__(self, answer: Callable[[list[Any]], list[Any]]):
+        self._answer = answer
+        # Holds (question, future) from `ask`, and the number of each job that ends.
+        self._inbox: queue.SimpleQueue[tuple[Any, Future[Any]] | int] = queue.SimpleQueue()
+        self._stopped = threading.Event()
+        self._memory = threading.Condition()
+        self._reserved_bytes = 0
+
+    def run(self, jobs: Sequence[Callable[[], T]], finished: Callable[[int], None]) -> list[T]:
+        """The jobs' results; `finished` learns each job's number. Any exception stops them all."""
+        pool = ThreadPoolExecutor(_thread_count(), "typecv-reader")
+        try:
+            futures = [pool.submit(self._work, job, number) for number, job in enumerate(jobs)]
+            remaining = len(jobs)
+            while remaining:
+                for number in self._serve():
+                    futures[number].result()
+                    finished(number)
+                    remaining -= 1
+            return [future.result() for future in futures]
+        finally:
+            self._stopped.set()
+            pool.shutdown(cancel_futures=True)
+
+    def check(self) -> None:
+        """Ends the calling job if the run has been stopped."""
+        if self._stopped.is_set():
+            raise CancelledError
+
+    def ask(self, question: Any) -> Any:
+        """Waits for the answer."""
+        reply: Future[Any] = Future()
+        self._inbox.put((question, reply))
+        while not wait([reply], _POLL_S).done:
+            self.check()
+        return reply.result()
+
+    @contextlib.contextmanager
+    def reserved(self, size_bytes: int) -> Iterator[None]:
+        """Waits for a share of the memory. A job that needs more than all of it runs alone."""
+        size_bytes = min(size_bytes, _MEMORY_BYTES)
+        with self._memory:
+            while self._reserved_bytes + size_bytes > _MEMORY_BYTES:
+                self._memory.wait()
+            self.check()
+            self._reserved_bytes += size_bytes
+        try:
+            yield
+        finally:
+            with self._memory:
+                self._reserved_bytes -= size_bytes
+                self._memory.notify_all()
+
+    def _work(self, job: Callable[[], T], number: int) -> T:
+        try:
+            return job()
+        finally:
+            self._inbox.put(number)
+
+    def _serve(self) -> list[int]:
+        """Answers every waiting question at once, and gives the jobs that have ended."""
+        messages = []
+        with contextlib.suppress(queue.Empty):
+            messages.append(self._inbox.get(timeout=_POLL_S))
+            while True:
+                messages.append(self._inbox.get_nowait())
+        if asked := [message for message in messages if isinstance(message, tuple)]:
+            answers = self._answer([question for question, _ in asked])
+            for (_, reply), answer in zip(asked, answers, strict=True):
+                reply.set_result(answer)
+        return [message for message in messages if isinstance(message, int)]
+
+
+def _thread_count() -> int:
+    return min(os.cpu_count() or 1, 32)
