@@ -1,0 +1,74 @@
+"""Writes frames as an H.264 video."""
+
+import itertools
+import tempfile
+from collections.abc import Iterable
+from fractions import Fraction
+from os import PathLike
+from pathlib import Path
+
+import av
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks
+
+_CONTAINERS = (".mp4", ".mov", ".mkv")
+# FFmpeg converts RGB by the BT.601 matrix; untagged, players would assume BT.709 for large frames.
+_BT601 = 6
+
+
+def write_video(
+    path: str | PathLike,
+    frames: Iterable[ArrayLike],
+    *,
+    fps: float,
+    crf: int = 18,
+    comment: str = "",
+) -> Path:
+    """Write grey, RGB or RGBA frames of one size to an .mp4, .mov or .mkv file, one at a time.
+
+    `crf` runs from 0 (best) to 51 (smallest). The same frames give the same bytes, and the file
+    appears whole or not at all. An odd width or height needs 4:4:4 colour, which not every
+    player shows.
+    """
+    target = Path(path).expanduser()
+    checks.choice("path's suffix", target.suffix.lower(), _CONTAINERS)
+    rate = Fraction(checks.number("fps", fps, 0.001, 1000)).limit_denominator(1001)
+    options = {"crf": str(checks.integer("crf", crf, 0, 51)), "preset": "veryfast"}
+    images = (_rgb_bytes(f"frames[{index}]", frame) for index, frame in enumerate(frames))
+    first = next(images, None)
+    if first is None or first.size == 0:
+        raise ValueError("frames is empty: give at least one image")
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent.absolute(), prefix=".writing-") as scratch:
+        draft = Path(scratch) / f"video{target.suffix}"
+        with av.open(draft, "w", container_options={"fflags": "+bitexact"}) as container:
+            container.metadata["comment"] = comment
+            stream = container.add_stream("libx264", rate, options)
+            stream.height, stream.width = first.shape[:2]
+            stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+            stream.codec_context.colorspace = _BT601
+            # The bytes depend on the number of threads, so it must not follow the machine's.
+            stream.codec_context.thread_count = 4
+            stream.codec_context.thread_type = "FRAME"
+            for index, image in enumerate(itertools.chain([first], images)):
+                if image.shape != first.shape:
+                    sizes = f"{image.shape[:2]} but frames[0] is {first.shape[:2]}"
+                    raise ValueError(f"frames[{index}] is {sizes}: give frames of one size")
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+            container.mux(stream.encode())
+        draft.replace(target)
+    return target
+
+
+def _rgb_bytes(name: str, value: ArrayLike) -> np.ndarray:
+    image = checks.image(name, value)
+    if image.dtype != np.uint8:
+        low, high = 0, 1
+        if image.dtype.kind in "iu":
+            low, high = np.iinfo(image.dtype).min, np.iinfo(image.dtype).max
+        unit = (image.astype(np.float64) - low) / (high - low)
+        image = np.rint(255 * unit.clip(0, 1)).astype(np.uint8)
+    return np.ascontiguousarray(np.dstack([image] * 3) if image.ndim == 2 else image[..., :3])
