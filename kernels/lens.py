@@ -23,7 +23,7 @@ def radial_slope(lens, r2):
 def undistort(lens, pixel):
     """The normalised point of a pixel, by Newton's method along the radius."""
     distorted = (pixel - lens[2:4]) / lens[:2]
-    scale = f64(1)
+    scale = f64(1.0)
     for _ in range(20):
         r2 = distorted.norm_sqr() * scale * scale
         excess = scale * (1 + r2 * (lens[4] + r2 * lens[5])) - 1

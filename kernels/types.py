@@ -1,6 +1,6 @@
 """Taichi's types, under names that mypy accepts as annotations.
 
-Float literals are f32 in every kernel: start an f64 variable with `f64(0)`.
+Float literals are f32 in every kernel: start an f64 variable with `f64(0.0)`.
 """
 
 from typing import Any
