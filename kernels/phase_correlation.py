@@ -72,7 +72,8 @@ def correlate(images: Array3[u8], work: Array[vec2], found: Array[vec3]):
     """For images 2i and 2i + 1, find the shift (x, y) from the first to the second, and the peak.
 
     The side is a power of two from 8 to 256; `work` has a cell for each pixel of `images`. The peak
-    is the root of the energy within a pixel of the maximum: near 1 for a pure shift, whole or not.
+    is the root of the energy within a pixel of the maximum: 1 for equal images, and 0.6 or more
+    for a small pure shift, whole or not.
     """
     count, side = found.shape[0], images.shape[1]
     area = side * side

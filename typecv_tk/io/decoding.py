@@ -130,7 +130,10 @@ class Video:
                     self._packets_end = max(self._packets_end, end)
                 if is_ours and packet.is_corrupt:
                     self._note_damage()
-                elif is_ours and packet.size:
+                    # Decoding the stump of a truncated file would lose the frames still queued.
+                    if (packet.pos or 0) + packet.size >= self._container.size:
+                        return
+                if is_ours and packet.size:
                     yield packet
         except av.FFmpegError:
             self._note_damage()

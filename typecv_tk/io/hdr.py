@@ -18,7 +18,7 @@ _BT709_FROM_BT2020 = np.array(
 def to_standard_range(rgb: np.ndarray, transfer: int) -> np.ndarray:
     """BT.709 bytes from 16-bit BT.2020 RGB. The curve is fixed, so frames stay comparable."""
     light = cv2.transform(_light_table(transfer)[rgb], _BT709_FROM_BT2020)
-    return _byte_table()[light]
+    return _byte_table()[np.asarray(light, np.uint16)]
 
 
 @functools.cache

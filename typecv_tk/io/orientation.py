@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 
@@ -31,5 +32,9 @@ class Orientation(NamedTuple):
 
     def upright(self, stored: np.ndarray) -> np.ndarray:
         """A new, contiguous, upright array."""
-        turned = stored.swapaxes(0, 1) if self.swap else stored
-        return turned[:: -1 if self.reverse_y else 1, :: -1 if self.reverse_x else 1].copy()
+        picture = cv2.transpose(stored) if self.swap else stored
+        if self.reverse_x:
+            picture = cv2.flip(picture, 1)
+        if self.reverse_y:
+            picture = cv2.flip(picture, 0)
+        return stored.copy() if picture is stored else picture

@@ -67,7 +67,7 @@ def read_photo(path: Path, on_size: Callable[[int], object] = lambda pixels: Non
 
 def _tags(image: Image.Image) -> exif.Tags:
     """As much of the EXIF as can be read: damage there does not spoil the pixels."""
-    tags = {}
+    tags: dict[int, object] = {}
     with contextlib.suppress(*_DAMAGE):
         main = image.getexif()
         tags.update(main)

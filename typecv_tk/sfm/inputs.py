@@ -1,6 +1,7 @@
 """Finds the videos and sets of photos among the user's paths, and names each by its content."""
 
 import hashlib
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -103,7 +104,7 @@ def _in_folder(given: Path, folder: Path, visited: set[Path]) -> Iterator[_Found
     visited.add(folder.resolve())
     try:
         entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-        subfolders = [entry for entry in entries if entry.is_dir() and not _is_export(entry)]
+        subfolders = [entry for entry in entries if entry.is_dir() and _is_searched(entry)]
         files = [entry for entry in entries if not entry.is_dir()]
     except OSError as error:
         raise unreadable(folder, str(error.strerror)) from error
@@ -114,6 +115,13 @@ def _in_folder(given: Path, folder: Path, visited: set[Path]) -> Iterator[_Found
         yield _Found(given, "photos", photos)
     for subfolder in subfolders:
         yield from _in_folder(given, subfolder, visited)
+
+
+def _is_searched(subfolder: Path) -> bool:
+    """Not one closed to the user, as a memory card has, nor the pictures of an earlier export."""
+    if not os.access(subfolder, os.R_OK | os.X_OK) or _is_export(subfolder):
+        return False
+    return not (subfolder.name == "images" and _is_export(subfolder.parent))
 
 
 def _is_export(folder: Path) -> bool:

@@ -28,7 +28,7 @@ PHOTO_EDGE = 1600
 
 # Memory while a file is read: a video's decoder and gate hold some thirty frames between them.
 _VIDEO_BYTES_PER_PIXEL = 80
-_PHOTO_BYTES_PER_PIXEL = 12
+_PHOTO_BYTES_PER_PIXEL = 16
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,8 @@ def _read_video(file: Path, options: KeyframeOptions, workers: Workers) -> Foota
     def candidates(video: Video) -> Iterator[Candidate]:
         for picture in video.pictures():
             workers.check()
-            yield Candidate(picture, _fitted(picture.size, options.analysis_edge or VIDEO_EDGE))
+            if not picture.frame.is_corrupt:
+                yield Candidate(picture, _fitted(picture.size, options.analysis_edge or VIDEO_EDGE))
 
     try:
         with Video(file) as video, workers.reserved(_VIDEO_BYTES_PER_PIXEL * video.pixels):

@@ -1,7 +1,7 @@
 """Holds a video's keyframes to their cap, evenly and without breaking their chain."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -37,18 +37,22 @@ def thinned(steps: Iterable[tuple[T, Motion]], cap: int) -> list[T]:
         place = place.after(motion)
         held[place] = keyframe
         if len(held) > limit:
-            held = {kept: held[kept] for kept in _evenly(list(held), 2 * cap)}
-            limit = len(held) + 2 * cap
-    return [held[kept] for kept in _evenly(list(held), cap)]
+            # Strides that double keep a subset of what the last pass kept, so it stays even.
+            stride = 2 ** int(math.log2(place.number / (2 * cap)))
+            held = _nearest(held, [*range(0, place.number, stride), place.number])
+            limit = len(held) + cap
+    if len(held) > cap:
+        held = _nearest(held, np.linspace(0, place.number, cap).tolist())
+    return list(held.values())
 
 
-def _evenly(places: list[_Place], count: int) -> list[_Place]:
-    if len(places) <= count:
-        return places
-    numbers = [place.number for place in places]
-    positions = np.interp(np.linspace(0, numbers[-1], count), numbers, range(len(places)))
+def _nearest(held: dict[_Place, T], numbers: Sequence[float]) -> dict[_Place, T]:
+    """The keyframes nearest to these numbers, and those that link them."""
+    places = list(held)
+    positions = np.interp(numbers, [place.number for place in places], range(len(places)))
     chosen = np.unique(np.rint(positions).astype(int)).tolist()
-    return places[:1] + [kept for a, b in pairwise(chosen) for kept in _linked(places[a : b + 1])]
+    later = [place for a, b in pairwise(chosen) for place in _linked(places[a : b + 1])]
+    return {place: held[place] for place in places[:1] + later}
 
 
 def _linked(run: list[_Place]) -> list[_Place]:

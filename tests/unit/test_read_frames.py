@@ -1,0 +1,242 @@
+import socket
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+import typecv_tk as tk
+from tests.reference.clips import add_track, difference, pan, truncate, write_clip
+from typecv_tk.io import video as video_module
+from typecv_tk.io.decoding import Video
+
+IMAGES = pan(range(0, 160, 4))
+CODING_ERROR = 4  # grey levels; a neighbouring frame differs by 20
+
+
+def assert_frames(path, expected, bound=CODING_ERROR):
+    for frame, image in zip(tk.read_frames(path), expected, strict=True):
+        assert frame.dtype == np.uint8 and frame.flags.c_contiguous and frame.flags.writeable
+        assert difference(frame, image) < bound
+
+
+def times_and_problems(path):
+    with Video(path) as video:
+        return np.array([picture.time for picture in video.pictures()]), video.problems()
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    return write_clip(tmp_path_factory.mktemp("clips") / "clip.mp4", IMAGES)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [(f"clip.{suffix}", "libx264") for suffix in ("mp4", "MOV", "mkv", "avi", "mts", "flv", "h264")]
+    + [("clip.webm", "libvpx"), ("clip.avi", "mpeg4"), ("clip.wmv", "wmv2")]
+    + [("clip.mpg", "mpeg2video"), ("clip.m2v", "mpeg2video"), ("é 12:30 %d.mp4", "libx264")],
+)
+def test_containers(tmp_path, name, codec):
+    path = write_clip(tmp_path / name, IMAGES, codec=codec)
+    assert_frames(path, IMAGES, 6)
+    times, problems = times_and_problems(path)
+    np.testing.assert_allclose(np.diff(times), 1 / 30, atol=0.001)
+    assert problems == ()
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_rotation_and_mirroring(tmp_path, turns, mirrored):
+    def tag(stream):
+        stream.set_display_rotation(90 * turns, hflip=mirrored)
+
+    shown = np.rot90(IMAGES[0], turns)[:, :: -1 if mirrored else 1]
+    assert_frames(write_clip(tmp_path / "a.mp4", IMAGES[:1], prepare=tag), [shown])
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+def test_pixels_are_made_square(tmp_path, turns):
+    def tag(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
+        stream.set_display_rotation(90 * turns)
+
+    squeezed = cv2.resize(IMAGES[0], (120, 120), interpolation=cv2.INTER_AREA)
+    path = write_clip(tmp_path / "a.mp4", [squeezed], prepare=tag)
+    assert_frames(path, [np.rot90(IMAGES[0], turns)], 5)
+
+
+@pytest.mark.parametrize(("codec", "layout"), [("libx264", "yuv444p"), ("ffv1", "yuv420p")])
+def test_odd_sizes(tmp_path, codec, layout):
+    images = pan([0, 5], (157, 99))
+    assert_frames(write_clip(tmp_path / "a.mkv", images, codec=codec, layout=layout), images)
+
+
+@pytest.mark.parametrize("layout", ["yuv420p", "yuv420p10le"])
+@pytest.mark.parametrize("color_range", [1, 2])
+def test_range_depth_and_matrix(tmp_path, layout, color_range):
+    def tag(stream):
+        stream.codec_context.color_range, stream.codec_context.colorspace = color_range, 1
+
+    image = np.repeat([[[0, 0, 0], [255] * 3, [40] * 3, [200, 60, 30]]], 32, 1).astype(np.uint8)
+    convert = {"dst_color_range": color_range, "dst_colorspace": "ITU709"}
+    path = tmp_path / "a.mkv"
+    write_clip(path, [image.repeat(32, 0)], layout=layout, prepare=tag, convert=convert)
+    np.testing.assert_allclose(next(tk.read_frames(path))[16, 16::32], image[0, 16::32], atol=3)
+    with Video(path) as video:
+        grey = next(video.pictures()).grey((64, 16))
+    np.testing.assert_allclose(grey[8, 8:48:16], [0, 255, 40], atol=1)
+
+
+@pytest.mark.parametrize(
+    # The signals of black, an 18% grey card and white paper, from ITU-R BT.2408, and the peak.
+    ("transfer", "signals"),
+    [(16, [0, 0.38, 0.58, 1]), (18, [0, 0.38, 0.75, 1])],
+)
+def test_hdr_is_tone_mapped(tmp_path, transfer, signals):
+    def tag(stream):
+        stream.codec_context.color_trc, stream.codec_context.color_primaries = transfer, 9
+
+    bars = np.rint(65535 * np.repeat(signals, 16)).astype(np.uint16)
+    image = np.broadcast_to(bars[:, None], (32, 64, 3))
+    path = write_clip(tmp_path / "a.mp4", [image], layout="yuv420p10le", prepare=tag)
+    expected = [[0] * 3, [108] * 3, [232] * 3, [252] * 3]
+    np.testing.assert_allclose(next(tk.read_frames(path))[16, 8::16], expected, atol=4)
+
+
+def test_interlaced_frames_show_one_instant(tmp_path):
+    woven = IMAGES[0].copy()
+    woven[1::2] = IMAGES[2][1::2]
+    path = write_clip(tmp_path / "a.mts", [woven] * 3, options={"x264-params": "tff=1"})
+    assert difference(woven, IMAGES[0]) > 12
+    assert_frames(path, [IMAGES[0]] * 3, 6)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_variable_frame_rate(tmp_path, suffix):
+    ticks = [0, 1, 2, 10, 11, 30, 33, 34]
+    path = write_clip(tmp_path / f"a.{suffix}", IMAGES[:8], ticks=ticks)
+    assert_frames(path, IMAGES[:8])
+    times, problems = times_and_problems(path)
+    np.testing.assert_allclose(times, np.divide(ticks, 30), atol=0.001)
+    assert problems == ()
+
+
+def test_an_edit_list_hides_frames(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", IMAGES, ticks=range(-12, 28))
+    assert_frames(path, IMAGES[12:])
+    times, problems = times_and_problems(path)
+    assert times[0] == 0 and problems == ()
+    assert difference(next(tk.read_frames(path, [5])), IMAGES[17]) < CODING_ERROR
+    with pytest.raises(ValueError, match="30"):
+        list(tk.read_frames(path, [30]))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_cover_art_previews_and_longer_sound_are_passed_over(tmp_path, suffix):
+    path = tmp_path / f"a.{suffix}"
+    tracks = [pan([0], (320, 240), seed=1), pan(range(9), (64, 48), seed=2), IMAGES[:9]]
+    with av.open(str(path), "w") as container:
+        cover = add_track(container, (240, 320), "mjpeg", "yuvj420p")
+        cover.disposition = av.stream.Disposition.attached_pic.value
+        streams = [cover, add_track(container, (48, 64)), add_track(container, (120, 160))]
+        sound = container.add_stream("aac", rate=8000, layout="mono")
+        for stream, images in zip(streams, tracks, strict=True):
+            for image in images:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(image)))
+            container.mux(stream.encode())
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 16000), np.float32), "fltp", "mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        container.mux(sound.encode(silence) + sound.encode())
+    assert_frames(path, IMAGES[:9])
+    assert times_and_problems(path)[1] == ()
+
+
+@pytest.mark.parametrize("size", [(160, 120), (960, 640)])  # the larger decodes on two threads
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_a_truncated_video_gives_its_start_and_says_so(tmp_path, suffix, size):
+    images = [cv2.resize(image, size) for image in IMAGES[:16]]
+    settings = {"muxer": {"movflags": "faststart"}, "options": {"g": "1", "preset": "ultrafast"}}
+    path = truncate(write_clip(tmp_path / f"a.{suffix}", images, fps=10, **settings), 0.53)
+    times, (problem,) = times_and_problems(path)
+    assert len(times) in (7, 8)
+    assert problem.startswith(f"truncated: it ends after {len(times)} frames")
+    assert_frames(path, images[: len(times)])
+
+
+def test_decoding_goes_on_after_damage(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", IMAGES, options={"g": "5"})
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 9000] = bytes(9000)
+    path.write_bytes(content)
+    assert difference(list(tk.read_frames(path))[-1], IMAGES[-1]) < CODING_ERROR
+    assert times_and_problems(path)[1][0].startswith("damaged")
+
+
+@pytest.mark.parametrize("held_frames", [1, 3, 100])
+def test_frames_come_in_the_order_asked(clip, monkeypatch, held_frames):
+    monkeypatch.setattr(video_module, "_HELD_PIXELS", held_frames * 160 * 120)
+    indices = [39, 0, 7, 7, 8, 20, 3, 39]
+    everything = list(tk.read_frames(clip))
+    for frame, index in zip(tk.read_frames(clip, np.array(indices)), indices, strict=True):
+        np.testing.assert_array_equal(frame, everything[index])
+        frame[:] = 0
+    assert list(tk.read_frames(clip, [])) == []
+
+
+@pytest.mark.parametrize("indices", [[-1], [1.5], [True], 3, "12", [[1]], np.array(2), [0, 40]])
+def test_bad_indices_raise_at_the_call(clip, indices):
+    with pytest.raises(ValueError, match="indices"):
+        tk.read_frames(clip, indices)
+
+
+def test_unreadable_files_raise_at_the_call(tmp_path, clip):
+    contents = {
+        "empty.mp4": b"",
+        "notes.txt": b"Some words, line after line.\n" * 500,
+        "notes.mp4": b"Some words, line after line.\n" * 500,
+        "noise.mov": np.random.default_rng(0).bytes(50_000),
+        "unfinished.mp4": clip.read_bytes()[:5000],
+        "list.mp4": b"ffconcat version 1.0\nfile real.mp4\n",
+    }
+    for name, content in {**contents, "real.mp4": clip.read_bytes()}.items():
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "folder.mp4").mkdir()
+    for name in [*contents, "folder.mp4", "missing.mp4"]:
+        with pytest.raises(tk.InputError, match=name):
+            tk.read_frames(tmp_path / name)
+    with pytest.raises(ValueError, match="video"):
+        tk.read_frames(IMAGES[0])
+
+
+def test_urls_and_playlists_open_no_connection(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/clip.ts"
+        playlist = tmp_path / "list.m3u8"
+        playlist.write_text(
+            f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{url}\n#EXT-X-ENDLIST\n"
+        )
+        for video in (url, playlist):
+            with pytest.raises(tk.InputError):
+                tk.read_frames(video)
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("gopro_karma_drone.mp4", (480, 854, 3)),
+        ("pan_av1_hdr10.mp4", (1280, 720, 3)),
+        ("pan_hevc10_hlg_rot90_editlist.mov", (1920, 1080, 3)),
+        ("still_h264_4k60_rot90.mp4", (3840, 2160, 3)),
+    ],
+)
+def test_camera_files_stand_as_in_opencv(data, name, shape):
+    path = data / "camera-files" / name
+    frame = next(tk.read_frames(path))
+    assert frame.shape == shape
+    if "av1" not in name:  # OpenCV has no decoder for it
+        peer = cv2.VideoCapture(str(path)).read()[1]
+        assert np.corrcoef(frame[::9, ::9, 1].ravel(), peer[::9, ::9, 1].ravel())[0, 1] > 0.95
