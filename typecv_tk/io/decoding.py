@@ -131,7 +131,7 @@ class Video:
                 if is_ours and packet.is_corrupt:
                     self._note_damage()
                     # Decoding the stump of a truncated file would lose the frames still queued.
-                    if (packet.pos or 0) + packet.size >= self._container.size:
+                    if (packet.pos or 0) + packet.size >= (self._container.size or 0):
                         return
                 if is_ours and packet.size:
                     yield packet
