@@ -4,9 +4,10 @@ from typing import Any
 
 import taichi as ti
 
-from typecv_tk.kernels.scale_space import BAND, BASE_SIGMA, LEVELS, STEPS
+from typecv_tk.kernels.scale_space import BAND, BASE_SIGMA, LEVELS, MAX_FLOATS, MAX_PLANE, STEPS
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, mat3, vec2, vec3, vec3i
+from typecv_tk.kernels.vectorising import RUN, bounded
 
 BORDER = 5  # pixels of an octave's edge that hold no keypoint
 MAX_CURVATURE_RATIO = 10
@@ -23,6 +24,17 @@ _SAMPLE_SHARE = 0.8
 
 
 @ti.func
+def _higher(a, b):
+    """One instruction on the CPU, where `ti.max` spends three to allow for NaN."""
+    return ti.select(a > b, a, b)
+
+
+@ti.func
+def _lower(a, b):
+    return ti.select(a < b, a, b)
+
+
+@ti.func
 def _extremal_levels(space: Template, at, width, area, threshold):
     """A bit for each level whose difference at this pixel tops or bottoms its 26 neighbours."""
     centre = ti.Vector.zero(f32, LEVELS - 1)
@@ -32,11 +44,11 @@ def _extremal_levels(space: Template, at, width, area, threshold):
         high[level], low[level] = centre[level], centre[level]
         for dy, dx in ti.static(ti.ndrange((-1, 2), (-1, 2))):
             value = _difference(space, at + (level * area + dy * width + dx), area)
-            high[level], low[level] = ti.max(high[level], value), ti.min(low[level], value)
+            high[level], low[level] = _higher(high[level], value), _lower(low[level], value)
     levels = 0
     for level in ti.static(range(1, STEPS + 1)):
-        top = ti.max(high[level - 1], high[level], high[level + 1], threshold)
-        bottom = ti.min(low[level - 1], low[level], low[level + 1], -threshold)
+        top = _higher(_higher(high[level - 1], high[level]), _higher(high[level + 1], threshold))
+        bottom = _lower(_lower(low[level - 1], low[level]), _lower(low[level + 1], -threshold))
         levels |= ti.select((centre[level] >= top) | (centre[level] <= bottom), 1 << level, 0)
     return levels
 
@@ -128,7 +140,6 @@ def _append(arrays: Template, stride, octave, number, image, x, y, levels):
 @ti.kernel
 def find_keypoints(
     space: Array[f32],
-    scratch: Array[f32],
     thresholds: Array[f32],
     stride: i32,
     octave: vec3i,
@@ -147,14 +158,21 @@ def find_keypoints(
             threshold = _SAMPLE_SHARE * thresholds[image]
             for y in range(BORDER + top, BORDER + ti.min(top + BAND, rows)):
                 row = image * stride + octave.x + y * width
-                # A loop with no branch, which the compiler vectorises.
-                for x in range(width):
-                    levels = _extremal_levels(space, row + x, width, area, threshold)
-                    scratch[task * width + x] = f32(levels)
-                for x in range(width):
-                    marks = scratch[task * width + x]
-                    if marks > 0:
-                        _append(arrays, stride, octave, number, image, x, y, i32(marks))
+                for run in range((width + RUN - 1) // RUN):
+                    # The last run reads on into the next row, which `_append` ignores.
+                    marks = ti.Vector.zero(i32, RUN)
+                    at, pitch, depth = (
+                        bounded(row + run * RUN, MAX_FLOATS),
+                        bounded(width, MAX_PLANE),
+                        bounded(area, MAX_PLANE),
+                    )
+                    for x in range(RUN):
+                        marks[x] = _extremal_levels(space, at + x, pitch, depth, threshold)
+                    for x in range(RUN):
+                        if marks[x]:
+                            _append(
+                                arrays, stride, octave, number, image, run * RUN + x, y, marks[x]
+                            )
     else:
         light_tasks()
         for i in range(thresholds.shape[0] * rows * width):

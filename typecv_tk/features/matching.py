@@ -8,17 +8,17 @@ from numpy.typing import ArrayLike
 
 from typecv_tk import checks
 from typecv_tk.features.sift import Features
-from typecv_tk.kernels import matching
+from typecv_tk.kernels import matching, neighbours, sketches
 from typecv_tk.kernels.descriptors import LENGTH
-from typecv_tk.kernels.matching import TILE
+from typecv_tk.kernels.neighbours import TILE
 from typecv_tk.kernels.schedule import on_cpu
-from typecv_tk.kernels.types import f64, i32, u32, vec3i
-from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload
+from typecv_tk.kernels.types import f32, f64, i32, u32, vec3i
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, zeros
 
 # Images are dealt into blocks of this many descriptors; the device holds two blocks at a time.
 _BLOCK_ROWS = (512 << 20) // LENGTH
 # A launch takes pairs until it has this many distances to find, which is a fraction of a second.
-_CPU_LAUNCH_DISTANCES = 1 << 27
+_CPU_LAUNCH_DISTANCES = 1 << 28
 _GPU_LAUNCH_DISTANCES = 1 << 32
 # A query counts as this many distances at least, which bounds a launch's memory as well.
 _MIN_QUERY_COST = 1024
@@ -73,14 +73,33 @@ class _Table:
     def __init__(self, descriptors: list[np.ndarray]):
         self.sizes = np.array([len(rows) for rows in descriptors])
         self.firsts = self.sizes.cumsum() - self.sizes
-        self.words = upload(np.concatenate(descriptors, axis=None).view(np.uint32), u32)
-        self.norms = empty(self.sizes.sum(), i32)
-        matching.square_norms(self.words, self.norms)
+        rows = np.concatenate(descriptors)
+        self.words = upload(rows.ravel().view(np.uint32), u32)
+        self.norms = empty(len(rows), i32)
+        neighbours.square_norms(self.words, self.norms)
+        if on_cpu():
+            self.values = rows.ravel()
+            self.sketches = zeros(-(-len(rows) // sketches.GROUP) * sketches.GROUP_FLOATS, f32)
+            sketches.sketch(self.values, upload(_principal_axes(rows).ravel(), f32), self.sketches)
+
+    def search(self, search: tuple[DeviceArray, ...], bounds: DeviceArray, ratio: float) -> None:
+        if on_cpu():
+            table = (self.sketches, self.values, self.norms)
+            sketches.search_pruned(*table, *search, bounds, ratio**2)
+        else:
+            neighbours.search_all(self.words, self.norms, *search)
 
     def searches(self, first_slots: np.ndarray, images: np.ndarray) -> DeviceArray:
         """Searches among the descriptors of `images`, as the kernels take them."""
         firsts = self.firsts[images]
         return upload(np.stack([first_slots, firsts, firsts + self.sizes[images]], axis=1), vec3i)
+
+
+def _principal_axes(descriptors: np.ndarray) -> np.ndarray:
+    """Where descriptors differ most. The choice of axes changes the speed, never the result."""
+    sample = descriptors[:: 1 + len(descriptors) // 2048].astype(np.float64)
+    sample -= sample.mean(axis=0)
+    return np.linalg.eigh(sample.T @ sample).eigenvectors.T[-sketches.AXES :]
 
 
 def _launches(query_counts: np.ndarray, target_counts: np.ndarray) -> Iterator[slice]:
@@ -96,17 +115,21 @@ def _match_launch(table: _Table, pairs: np.ndarray, ratio: float, mutual: bool) 
     first_slots, slots = (tiles.cumsum() - tiles) * TILE, tiles.sum() * TILE
     tile_searches = upload(np.repeat(np.arange(len(pairs)), tiles), i32)
     forward, counts = table.searches(first_slots, b), upload(table.sizes[a], i32)
-    queries, found, partners = empty(slots, i32), empty(slots, vec3i), empty(slots, i32)
+    firsts, found = upload(table.firsts[a], i32), empty(slots, vec3i)
+    queries, bounds, partners = (empty(slots, i32) for _ in range(3))
 
-    matching.list_queries(tile_searches, forward, upload(table.firsts[a], i32), queries)
+    matching.list_queries(tile_searches, forward, firsts, queries, bounds)
     search = (tile_searches, forward, counts, queries, found)
-    matching.search(table.words, table.norms, *search)
+    table.search(search, bounds, ratio)
     matching.keep_distinct(table.norms, *search, upload([ratio**2], f64), partners)
     if mutual:
         # Few descriptors pass the ratio test, and only their partners need a search back.
         back, askers = table.searches(first_slots, a), empty(slots, i32)
-        matching.list_partners(tile_searches, forward, partners, counts, queries, askers)
-        matching.search(table.words, table.norms, tile_searches, back, counts, queries, found)
+        listed = (counts, queries, bounds, askers)
+        matching.list_partners(
+            table.norms, tile_searches, forward, firsts, found, partners, *listed
+        )
+        table.search((tile_searches, back, counts, queries, found), bounds, 1)
         matching.keep_mutual(tile_searches, back, counts, askers, found, partners)
 
     return [_index_pairs(run) for run in np.split(download(partners), first_slots[1:])]

@@ -65,7 +65,7 @@ class ScaleSpace:
 
     def find_keypoints(self, thresholds: list[float]) -> np.ndarray:
         """`KEYPOINT` records in no fixed order, given the least response for each image."""
-        arrays = (self.space, self._scratch, upload(thresholds, f32))
+        arrays = (self.space, upload(thresholds, f32))
         total = zeros(1, i32)
         for number, octave in enumerate(self.octaves):
             keypoints.find_keypoints(*arrays, self.stride, octave, number, self._keypoints, total)

@@ -158,5 +158,5 @@ def _pixel_size(found: np.ndarray) -> np.ndarray:
 
 
 def _no_features() -> Features:
-    reals = (np.zeros(shape, np.float32) for shape in ((0, 2), 0, 0, 0))
-    return Features(*reals, descriptors=np.zeros((0, LENGTH), np.uint8))  # type: ignore[misc]
+    points, scales, angles, responses = (np.zeros(shape, np.float32) for shape in ((0, 2), 0, 0, 0))
+    return Features(points, scales, angles, responses, np.zeros((0, LENGTH), np.uint8))
