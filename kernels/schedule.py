@@ -18,3 +18,9 @@ def heavy_tasks():
 def light_tasks():
     """Each task takes nanoseconds, so a CPU thread should take many at a time."""
     ti.loop_config(block_dim=ti.static(1024 if on_cpu() else 128))
+
+
+@ti.func
+def medium_tasks():
+    """Each task takes about a microsecond."""
+    ti.loop_config(block_dim=ti.static(128 if on_cpu() else 64))

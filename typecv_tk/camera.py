@@ -65,10 +65,7 @@ class Camera:
 
     def project(self, points: ArrayLike) -> np.ndarray:
         """The pixels (N, 2) of points (N, 3) given in the camera's frame."""
-        in_camera = checks.points("points", points, 3)
-        xy = in_camera[:, :2] / in_camera[:, 2:]
-        r2 = (xy**2).sum(axis=1, keepdims=True)
-        return xy * (1 + r2 * (self.k1 + r2 * self.k2)) * (self.fx, self.fy) + (self.cx, self.cy)
+        return project(self.lens, checks.points("points", points, 3))
 
 
 @result
@@ -117,3 +114,11 @@ def are_rotations(matrices: np.ndarray) -> bool:
 def centers(poses: np.ndarray) -> np.ndarray:
     """The centres (N, 3) of poses given as matrices (N, 3, 4)."""
     return -np.einsum("nji,nj->ni", poses[:, :, :3], poses[:, :, 3])
+
+
+def project(lenses: np.ndarray, in_camera: np.ndarray) -> np.ndarray:
+    """The pixels of points (N, 3) in their cameras' frames, through one lens or one each."""
+    xy = in_camera[:, :2] / in_camera[:, 2:]
+    r2 = (xy**2).sum(axis=1, keepdims=True)
+    gain = 1 + r2 * (lenses[..., 4:5] + r2 * lenses[..., 5:6])
+    return xy * gain * lenses[..., :2] + lenses[..., 2:4]

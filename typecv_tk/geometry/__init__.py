@@ -1,0 +1,1 @@
+"""Geometry from correspondences: poses, homographies, points and their joint adjustment."""

@@ -1,0 +1,84 @@
+"""Takes a step and prices the result."""
+
+import taichi as ti
+
+from typecv_tk.kernels.bundle.observation import Measurement, lens_offset, linearize, moved_lens
+from typecv_tk.kernels.bundle.reduction import Prior, gather_at_point, prior_row
+from typecv_tk.kernels.geometry.rotation import join, small_rotation, split
+from typecv_tk.kernels.schedule import medium_tasks
+from typecv_tk.kernels.types import Array, f64, i32, mat3d, mat34d, mat63d, vec2i, vec3d, vec6d
+
+POINTS_PER_SUM = 256
+
+
+@ti.kernel
+def take_step(
+    poses: Array[mat34d],
+    lenses: Array[vec6d],
+    points: Array[vec3d],
+    block_owners: Array[vec2i],
+    pose_block_count: i32,
+    block_count: i32,
+    point_links: Array[i32],
+    links_by_point: Array[vec2i],
+    links: Array[mat63d],
+    inverse_factors: Array[mat3d],
+    point_gradients: Array[vec3d],
+    step: Array[vec6d],
+    new_poses: Array[mat34d],
+    new_lenses: Array[vec6d],
+    new_points: Array[vec3d],
+):
+    """Move the blocks by `step` and the points by back-substitution. Writes nothing fixed."""
+    medium_tasks()
+    for block in range(block_count):
+        owner, change = block_owners[block][0], step[block]
+        if block < pose_block_count:
+            rotation, center = split(poses[owner])
+            new_poses[owner] = join(small_rotation(change[:3]) @ rotation, center + change[3:])
+        else:
+            new_lenses[owner] = moved_lens(lenses[owner], change)
+    medium_tasks()
+    for p in points:
+        pull = point_gradients[p] + gather_at_point((point_links, links_by_point, links), step, p)
+        new_points[p] = points[p] - inverse_factors[p].transpose() @ pull
+
+
+@ti.kernel
+def total_cost(
+    poses: Array[mat34d],
+    lenses: Array[vec6d],
+    points: Array[vec3d],
+    view_lens: Array[i32],
+    views: Array[i32],
+    measurements: Array[Measurement],
+    point_observations: Array[i32],
+    priors: Array[Prior],
+    huber_px: f64,
+    point_costs: Array[f64],
+    total: Array[f64],
+):
+    """Every observation counts, in front of its camera or not: no step gains by losing one."""
+    medium_tasks()
+    for p in points:
+        cost = f64(0.0)
+        for i in range(point_observations[p], point_observations[p + 1]):
+            share, _residual, _by_point, _by_pose, _by_lens = linearize(
+                (poses, lenses, points), (view_lens, views, measurements), i, points[p], huber_px
+            )
+            cost += share
+        point_costs[p] = cost
+    medium_tasks()
+    for group in range((points.shape[0] + POINTS_PER_SUM - 1) // POINTS_PER_SUM):
+        first, cost = group * POINTS_PER_SUM, f64(0.0)
+        for p in range(first, ti.min(first + POINTS_PER_SUM, points.shape[0])):
+            cost += point_costs[p]
+        point_costs[first] = cost
+    for _ in range(1):
+        cost = f64(0.0)
+        for group in range((points.shape[0] + POINTS_PER_SUM - 1) // POINTS_PER_SUM):
+            cost += point_costs[group * POINTS_PER_SUM]
+        for lens in range(lenses.shape[0]):
+            offset = lens_offset(lenses[lens], prior_row(priors[lens], 0))
+            cost += prior_row(priors[lens], 1).dot(offset * offset) / 2
+        total[0] = cost

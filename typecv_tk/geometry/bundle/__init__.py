@@ -1,0 +1,1 @@
+"""The machinery of bundle adjustment; `kernels.bundle` explains blocks, links and chunks."""

@@ -1,0 +1,108 @@
+"""The two solvers of the reduced system. Each gives a step on the device, or None if it fails."""
+
+import numpy as np
+import scipy.linalg
+
+from typecv_tk import segments
+from typecv_tk.geometry.bundle.problem import Layout
+from typecv_tk.geometry.bundle.system import ReducedSystem
+from typecv_tk.kernels.bundle import conjugate_gradients as cg
+from typecv_tk.kernels.bundle import dense
+from typecv_tk.kernels.types import f64, i32, mat6d, u32, vec3d, vec4i, vec6d
+from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
+
+# The dense matrix of so many blocks takes 1.2 GB.
+MAX_CHOLESKY_BLOCKS = 2048
+LINKS_PER_TASK = 512
+CG_ITERATIONS_PER_LOOK = 8
+
+
+def better_solver(layout: Layout) -> str:
+    """Forming S costs the square of a track's length, and long tracks are what PCG likes best."""
+    lengths = np.diff(layout.point_links).astype(float)
+    chain_like = lengths @ lengths <= 24 * lengths.sum()
+    return "cholesky" if layout.block_count <= (600 if chain_like else 100) else "pcg"
+
+
+class Cholesky:
+    """Forms S on the device and factors it with LAPACK."""
+
+    name = "cholesky"
+    cg_iterations = 0
+
+    def __init__(self, system: ReducedSystem):
+        self._system, layout = system, system.layout
+        shape = layout.block_count, int(layout.link_points.max()) // 32 + 1
+        self._index = zeros(shape, u32), empty(shape, i32)
+        dense.index_links(upload(layout.link_blocks, i32), system.link_points, *self._index)
+        tasks, pair_tasks = _assembly_tasks(layout)
+        self._tasks = upload(tasks, vec4i), upload(pair_tasks, i32)
+        self._shares = empty(len(tasks), mat6d)
+        self._matrix = zeros((6 * layout.block_count,) * 2, f64)
+
+    def solve(self) -> DeviceArray | None:
+        system = self._system
+        dense.assemble(
+            *self._tasks, *self._index, system.block_owners, system.links, system.blocks,
+            self._shares, self._matrix,
+        )  # fmt: skip
+        # The transpose is in LAPACK's order, with the filled triangle below.
+        _, step, failure = scipy.linalg.lapack.dposv(
+            download(self._matrix).T, download(system.rhs).ravel(), lower=True
+        )
+        solved = failure == 0 and np.isfinite(step).all()
+        return upload(step.reshape(-1, 6), vec6d) if solved else None
+
+
+def _assembly_tasks(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair of blocks whose ranges of points overlap, cut into tasks of bounded work."""
+    first = layout.link_points[layout.block_links[:-1]] // 32
+    last = layout.link_points[layout.block_links[1:] - 1] // 32
+    a, b = np.nonzero(np.triu((first[:, None] <= last) & (first <= last[:, None])))
+    begin = np.maximum(first[a], first[b])
+    words = np.where(a == b, 0, np.minimum(last[a], last[b]) + 1 - begin)
+    links = np.diff(layout.block_links)
+    cuts = np.where(a == b, 1, 1 + np.minimum(links[a], links[b]) // LINKS_PER_TASK)
+    pair_tasks = segments.offsets_of(cuts)
+    pair, cut = segments.owners(pair_tasks), segments.ranks(pair_tasks)
+    starts, stops = (begin[pair] + words[pair] * k // cuts[pair] for k in (cut, cut + 1))
+    return np.column_stack([a[pair], b[pair], starts, stops]), pair_tasks
+
+
+class ConjugateGradients:
+    """Matrix-free, preconditioned by the diagonal blocks of S."""
+
+    name = "pcg"
+
+    def __init__(self, system: ReducedSystem, max_iterations: int, tolerance: float):
+        self.cg_iterations = 0
+        self._max_iterations, self._tolerance = max_iterations, tolerance
+        layout, count = system.layout, system.layout.block_count
+        self._step, self._scalars = empty(count, vec6d), zeros(cg.SCALARS, f64)
+        direction, dots = empty(count, vec6d), empty(count, f64)
+        self._state = system.blocks, system.rhs, direction, self._step, dots, self._scalars
+        self._operator = (
+            system.block_owners,
+            system.block_chunks,
+            upload(layout.lens_members, i32),
+            upload(layout.members, i32),
+            system.chunk_links,
+            system.link_points,
+            system.point_links,
+            system.links_by_point,
+            system.links,
+            zeros(len(layout.point_links) - 1, vec3d),
+            zeros(len(layout.chunk_links) - 1, vec6d),
+            empty(count, vec6d),
+        )
+
+    def solve(self) -> DeviceArray | None:
+        cg.start(*self._state, self._tolerance)
+        for done in range(0, self._max_iterations, CG_ITERATIONS_PER_LOOK):
+            for _ in range(min(CG_ITERATIONS_PER_LOOK, self._max_iterations - done)):
+                cg.iterate(*self._state, *self._operator)
+            scalars = download(self._scalars)
+            if scalars[cg.OUTCOME] != cg.RUNNING:
+                break
+        self.cg_iterations += int(scalars[cg.ITERATIONS])
+        return self._step if scalars[cg.OUTCOME] == cg.CONVERGED else None

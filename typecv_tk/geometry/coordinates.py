@@ -1,0 +1,36 @@
+"""Brings pixels and points to the unit-sized coordinates in which the estimators work."""
+
+import numpy as np
+
+from typecv_tk.camera import Camera
+from typecv_tk.kernels.lens import undistort_pixels
+from typecv_tk.kernels.types import i32, vec2d, vec6d
+from typecv_tk.runtime import download, empty, on_device, upload
+
+
+@on_device
+def rays(lenses: np.ndarray, lens_of: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The ray (x, y, 1) of each pixel through its own lens, in float32."""
+    result = np.ones((len(pixels), 3), np.float32)
+    if len(pixels):
+        normalised = empty(len(pixels), vec2d)
+        undistort_pixels(
+            upload(lenses, vec6d), upload(lens_of, i32), upload(pixels, vec2d), normalised
+        )
+        result[:, :2] = download(normalised)
+    return result
+
+
+def camera_rays(name: str, camera: Camera, pixels: np.ndarray) -> np.ndarray:
+    """The rays of pixels through the camera that was given as the argument `name`."""
+    if not isinstance(camera, Camera):
+        raise ValueError(f"{name} is a {type(camera).__name__}: give a tk.Camera")
+    return rays(camera.lens[None], np.zeros(len(pixels), np.int32), pixels)
+
+
+def center_and_radius(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where points (..., N, D) lie and how far they spread, unmoved by a minority of wild ones."""
+    center = np.median(points, axis=-2)
+    distances = np.linalg.norm(points - center[..., None, :], axis=-1)
+    median, greatest = np.median(distances, axis=-1), distances.max(axis=-1)
+    return center, np.select([median > 0, greatest > 0], [median, greatest], 1.0)

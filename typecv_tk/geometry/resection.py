@@ -1,0 +1,76 @@
+"""The pose of a view from known points."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks, segments
+from typecv_tk.camera import Camera, Pose
+from typecv_tk.geometry.coordinates import camera_rays, center_and_radius
+from typecv_tk.geometry.ransac import (
+    MAX_TRIALS,
+    Consensus,
+    Problems,
+    RansacOptions,
+    find_consensus,
+    require_inliers,
+)
+from typecv_tk.kernels.geometry import absolute_pose as model
+from typecv_tk.results import result
+
+
+@result
+class AbsolutePose:
+    """The camera from the world, and which correspondences agree with it."""
+
+    pose: Pose
+    inliers: np.ndarray
+    trials: int
+
+
+def absolute_pose(
+    points: ArrayLike,
+    pixels: ArrayLike,
+    camera: Camera,
+    *,
+    max_error_px: float = 3.0,
+    max_trials: int = MAX_TRIALS,
+    min_inliers: int | None = None,
+    seed: int = 0,
+) -> AbsolutePose:
+    """The pose that takes four or more points (N, 3), planar or not, to their pixels (N, 2).
+
+    P3P RANSAC, refined. The error is in undistorted pixels. Raises `GeometryEstimationError` with
+    fewer than `min_inliers`, which by default is more than unrelated data would give.
+    """
+    options = RansacOptions(max_error_px, max_trials, min_inliers, seed)
+    points, pixels = checks.points("points", points, 3), checks.points("pixels", pixels)
+    checks.same_length(points=points, pixels=pixels)
+    rays = camera_rays("camera", camera, pixels)
+    required = options.required_inliers("a pose", len(points), 4, chance_share=0.002)
+    problem = Problems.single(np.hstack([points, rays]), [camera.fx, camera.fy] * 2, seed)
+    found = estimate_poses(problem, max_error_px, max_trials, required)
+    require_inliers("a pose", found, required)
+    return AbsolutePose(Pose.from_matrix(found.models[0]), found.inliers, int(found.trials[0]))
+
+
+def estimate_poses(
+    problems: Problems, max_error_px: float, max_trials: int, min_inliers: ArrayLike
+) -> Consensus:
+    """A pose for each problem, whose float64 rows hold points at any scale and origin."""
+    starts = problems.offsets[:-1]
+    # A spread of a few points of each problem is enough to centre it.
+    samples = starts[:, None] + np.diff(problems.offsets)[:, None] * np.arange(31) // 31
+    center, radius = center_and_radius(problems.rows[samples, :3])
+    owner = segments.owners(problems.offsets)
+    rows = problems.rows.copy()
+    rows[:, :3] = (rows[:, :3] - center[owner]) / radius[owner, None]
+    found = find_consensus(
+        model, replace(problems, rows=rows), max_error_px, max_trials, min_inliers
+    )
+    poses = found.models
+    poses[:, :, 3] = radius[:, None] * poses[:, :, 3] - np.einsum(
+        "nij,nj->ni", poses[:, :, :3], center
+    )
+    return found

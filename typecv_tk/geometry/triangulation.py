@@ -1,0 +1,113 @@
+"""Points from their observations in known views."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks, segments
+from typecv_tk.camera import Camera, Pose
+from typecv_tk.kernels.geometry import triangulation as kernel
+from typecv_tk.kernels.types import f32, i32, mat34d, vec2d, vec3d, vec6d
+from typecv_tk.results import result
+from typecv_tk.runtime import download, empty, on_device, upload
+from typecv_tk.scene import Scene
+
+
+class TriangulationStatus(IntEnum):
+    """What became of a track."""
+
+    OK = kernel.OK
+    TOO_FEW_OBSERVATIONS = kernel.TOO_FEW_OBSERVATIONS
+    NO_CONSENSUS = kernel.NO_CONSENSUS
+    TOO_LITTLE_PARALLAX = kernel.TOO_LITTLE_PARALLAX
+
+
+@result
+class Triangulation:
+    """`points` (NaN unless `ok`) and `status` by track; `errors_px` by observation, as given.
+
+    An observation's error is NaN unless it is one of the `inliers` of a track that is `ok`.
+    """
+
+    points: np.ndarray
+    status: np.ndarray
+    errors_px: np.ndarray
+
+    @property
+    def ok(self) -> np.ndarray:
+        return self.status == TriangulationStatus.OK
+
+    @property
+    def inliers(self) -> np.ndarray:
+        return ~np.isnan(self.errors_px)
+
+
+def triangulate(
+    tracks: Sequence[Sequence[tuple[Camera, Pose, ArrayLike]]] | Scene,
+    *,
+    max_error_px: float = 3.0,
+    min_angle_deg: float = 0.5,
+) -> Triangulation:
+    """A point for each track, robust to bad observations.
+
+    A track is a sequence of (camera, pose, pixel), of any length. A `Scene` gives one track for
+    each of its points, whose present positions are ignored.
+    """
+    checks.positive("max_error_px", max_error_px, 1e9)
+    checks.number("min_angle_deg", min_angle_deg, 0, 180)
+    if isinstance(tracks, Scene):
+        offsets, order = segments.group_by(tracks.observed_points, len(tracks.points))
+        lenses = tracks.lenses[tracks.view_cameras]
+        views, pixels = tracks.observed_views[order], tracks.pixels[order]
+        found = triangulate_tracks(
+            tracks.poses, lenses, offsets, views, pixels, max_error_px, min_angle_deg
+        )
+        found.errors_px[order] = found.errors_px.copy()
+        return found
+    try:
+        offsets = segments.offsets_of([len(track) for track in tracks])
+        flat = [(c.lens, pose.matrix, pixel) for track in tracks for c, pose, pixel in track]
+    except (TypeError, ValueError, AttributeError) as error:
+        raise ValueError(
+            f"tracks is malformed ({error}): give sequences of (tk.Camera, tk.Pose, pixel)"
+        ) from error
+    lenses, poses = (np.array([item[k] for item in flat]) for k in (0, 1))
+    pixels = checks.points("the pixels of tracks", [item[2] for item in flat])
+    views = np.arange(len(flat))
+    return triangulate_tracks(poses, lenses, offsets, views, pixels, max_error_px, min_angle_deg)
+
+
+@on_device
+def triangulate_tracks(
+    poses: np.ndarray,
+    lenses: np.ndarray,
+    offsets: np.ndarray,
+    views: np.ndarray,
+    pixels: np.ndarray,
+    max_error_px: float,
+    min_angle_deg: float,
+    guesses: np.ndarray | None = None,
+) -> Triangulation:
+    """`triangulate` on arrays: a pose and a lens by view, and `guesses` (or NaN) by track."""
+    if guesses is None:
+        guesses = np.full((len(offsets) - 1, 3), np.nan)
+    status = np.where(np.isnan(guesses[:, 0]), kernel.TOO_FEW_OBSERVATIONS, kernel.OK)
+    if not len(views):
+        return Triangulation(guesses.copy(), status, np.empty(0, np.float32))
+    outputs = upload(np.nan_to_num(guesses), vec3d), upload(status, i32), empty(len(views), f32)
+    kernel.triangulate(
+        upload(poses, mat34d),
+        upload(lenses, vec6d),
+        upload(offsets, i32),
+        upload(views, i32),
+        upload(pixels, vec2d),
+        max_error_px,
+        min_angle_deg,
+        *outputs,
+    )
+    points, status, errors_px = map(download, outputs)
+    points[status != kernel.OK] = np.nan
+    errors_px[errors_px == kernel.OUTLIER] = np.nan
+    return Triangulation(points, status, errors_px)

@@ -1,0 +1,126 @@
+"""The relative pose of two views, and whether a plane or a rotation explains them as well."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks, segments
+from typecv_tk.camera import Camera, Pose
+from typecv_tk.geometry.coordinates import camera_rays
+from typecv_tk.geometry.ransac import (
+    Consensus,
+    Problems,
+    RansacOptions,
+    find_consensus,
+    require_inliers,
+)
+from typecv_tk.kernels.geometry import homography, pan
+from typecv_tk.kernels.geometry import relative_pose as essential
+from typecv_tk.kernels.geometry.ransac import Row
+from typecv_tk.kernels.types import f32, i32, mat34d
+from typecv_tk.results import result
+from typecv_tk.runtime import download, empty, on_device, upload
+
+# A simpler model explains a pair when it fits this share of the pose's inliers.
+EXPLAINED_SHARE = 0.9
+# A transfer error gathers the noise of both views in two directions; Sampson's does not.
+TRANSFER_SLACK = 1.5
+# So many inliers tell a share to a few per cent.
+SIMPLER_MODEL_ROWS = 256
+
+
+@result
+class RelativePose:
+    """View 1 from view 0, with |t| = 1.
+
+    `parallax_deg` is the median angle between the inliers' rays. If `planar`, a homography
+    explains the pair, and a second pose may fit as well. If `pure_rotation`, a turn alone explains
+    it: `pose.R` holds, but the direction of `pose.t` means nothing.
+    """
+
+    pose: Pose
+    inliers: np.ndarray
+    parallax_deg: float
+    planar: bool
+    pure_rotation: bool
+    trials: int
+
+
+@result
+class TwoViews:
+    """The fields of `RelativePose` for a batch of pairs."""
+
+    consensus: Consensus
+    parallax_deg: np.ndarray
+    planar: np.ndarray
+    pure_rotation: np.ndarray
+
+
+def relative_pose(
+    pixels0: ArrayLike,
+    pixels1: ArrayLike,
+    camera0: Camera,
+    camera1: Camera,
+    *,
+    max_error_px: float = 2.0,
+    max_trials: int = 10_000,
+    min_inliers: int | None = None,
+    seed: int = 0,
+) -> RelativePose:
+    """The pose of view 1 from view 0, by five-point RANSAC on six or more matched pixels (N, 2).
+
+    The error is Sampson's distance in undistorted pixels. Raises `GeometryEstimationError` with
+    fewer than `min_inliers`, which by default is more than unrelated pixels would give.
+    """
+    options = RansacOptions(max_error_px, max_trials, min_inliers, seed)
+    pixels0, pixels1 = checks.points("pixels0", pixels0), checks.points("pixels1", pixels1)
+    checks.same_length(pixels0=pixels0, pixels1=pixels1)
+    rows = np.hstack(
+        [camera_rays("camera0", camera0, pixels0), camera_rays("camera1", camera1, pixels1)]
+    )
+    required = options.required_inliers("a relative pose", len(rows), 6, chance_share=0.04)
+    problem = Problems.single(rows, [camera0.fx, camera0.fy, camera1.fx, camera1.fy], seed)
+    found = estimate_two_views(problem, max_error_px, max_trials, required)
+    require_inliers("a relative pose", found.consensus, required)
+    return RelativePose(
+        Pose.from_matrix(found.consensus.models[0]),
+        found.consensus.inliers,
+        float(found.parallax_deg[0]),
+        bool(found.planar[0]),
+        bool(found.pure_rotation[0]),
+        int(found.consensus.trials[0]),
+    )
+
+
+@on_device
+def estimate_two_views(
+    problems: Problems, max_error_px: float, max_trials: int, min_inliers: int
+) -> TwoViews:
+    """Each context ends with the range by which the focal length of a pure rotation may be off."""
+    found = find_consensus(essential, problems, max_error_px, max_trials, min_inliers)
+    offsets, chosen = segments.select(
+        segments.offsets_of(found.counts), np.arange(len(found.counts)), SIMPLER_MODEL_ROWS
+    )
+    rows = problems.rows[np.flatnonzero(found.inliers)[chosen]]
+    inliers = Problems(rows, offsets, problems.contexts, problems.seeds)
+    enough = np.maximum(EXPLAINED_SHARE * np.diff(offsets), 1)
+    planar, pure_rotation = (
+        find_consensus(model, inliers, TRANSFER_SLACK * max_error_px, max_trials, enough).counts
+        >= enough
+        for model in (homography, pan)
+    )
+    parallax_deg = _median_parallax_deg(inliers, found.models)
+    return TwoViews(found, parallax_deg, planar | pure_rotation, pure_rotation)
+
+
+def _median_parallax_deg(inliers: Problems, poses: np.ndarray) -> np.ndarray:
+    if not len(inliers.rows):
+        return np.zeros(len(poses), np.float32)
+    medians = empty(len(poses), f32)
+    essential.median_parallax_deg(
+        upload(inliers.rows, Row),
+        upload(inliers.offsets, i32),
+        upload(poses, mat34d),
+        empty(len(inliers.rows), f32),
+        medians,
+    )
+    return download(medians)

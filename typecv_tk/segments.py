@@ -1,0 +1,49 @@
+"""Ragged data as one flat array, in which segment i runs from offsets[i] to offsets[i + 1]."""
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+
+
+def offsets_of(lengths: ArrayLike) -> np.ndarray:
+    """The offsets of segments of these lengths."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def owners(offsets: np.ndarray) -> np.ndarray:
+    """The segment of each element."""
+    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
+
+
+def ranks(offsets: np.ndarray) -> np.ndarray:
+    """The position of each element within its segment."""
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
+
+
+def group_by(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and the stable order that group elements by a key in [0, count)."""
+    # Transposing a sparse matrix is a counting sort, several times faster than argsort.
+    rows = scipy.sparse.csr_array(
+        (np.ones(len(keys), bool), keys, np.arange(len(keys) + 1, dtype=np.int32)),
+        shape=(len(keys), count),
+    )
+    columns = rows.tocsc()
+    return columns.indptr, columns.indices
+
+
+def select(
+    offsets: np.ndarray, segments: np.ndarray, at_most: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """New offsets and element indices for some segments, each thinned evenly to `at_most`."""
+    lengths = np.diff(offsets)[segments]
+    kept = lengths if at_most is None else np.minimum(lengths, at_most)
+    new_offsets = offsets_of(kept)
+    within = ranks(new_offsets)
+    if at_most is not None:
+        within = within * np.repeat(lengths, kept) // np.repeat(kept, kept)
+    return new_offsets, np.repeat(offsets[segments], kept) + within
+
+
+def count_true(offsets: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """How many flags are set in each segment."""
+    return np.diff(offsets_of(flags)[offsets])
