@@ -27,6 +27,8 @@ OCTAVES = 8
 FREQUENCY, GRAIN, PATCH, RELIEF = range(12, 16)
 # The columns of a solid's paint. The ground's comes first.
 BASE, PATCHES, FINISH = range(3)
+# What one cell along each axis adds to the key of a lattice point.
+X_STEP, Y_STEP, Z_STEP = 0x1E3779B1, 0x5BD1E995, 0x27D4EB2F
 
 SUNLIGHT = (1.15, 1.05, 0.88)
 SKYLIGHT = (0.3, 0.34, 0.45)
@@ -42,9 +44,15 @@ def _smoothstep(value):
 
 
 @ti.func
+def _wrapped(value, factor, offset):
+    """value · factor + offset modulo 2³², in a form that debug mode does not report as overflow."""
+    return ti.cast(ti.cast(value, ti.u64) * ti.cast(factor, ti.u64) + ti.cast(offset, ti.u64), u32)
+
+
+@ti.func
 def _lattice_value(key):
-    mixed = (key ^ (key >> 15)) * u32(0x2C1B3C6D)
-    mixed = (mixed ^ (mixed >> 13)) * u32(0x297A2D39)
+    mixed = _wrapped(key ^ (key >> 15), 0x2C1B3C6D, 0)
+    mixed = _wrapped(mixed ^ (mixed >> 13), 0x297A2D39, 0)
     return ti.cast(ti.bit_cast(mixed, i32), f32) * 2.0**-31
 
 
@@ -52,7 +60,7 @@ def _lattice_value(key):
 def _edge(key, weight):
     """Value and difference along one x edge of a lattice cell."""
     low = _lattice_value(key)
-    step = _lattice_value(key + u32(0x1E3779B1)) - low
+    step = _lattice_value(_wrapped(key, 1, X_STEP)) - low
     return low + weight * step, step
 
 
@@ -63,12 +71,11 @@ def _value_noise(point, direction):
     t = point - cell
     weight, rate = t * t * (3 - 2 * t), 6 * t * (1 - t) * direction
     index = ti.cast(ti.cast(cell, i32), u32)
-    y_step, z_step = u32(0x5BD1E995), u32(0x27D4EB2F)
-    key = index.x * u32(0x1E3779B1) + index.y * y_step + index.z * z_step
+    key = _wrapped(index.x, X_STEP, _wrapped(index.y, Y_STEP, _wrapped(index.z, Z_STEP, 0)))
     a, da = _edge(key, weight.x)
-    b, db = _edge(key + y_step, weight.x)
-    c, dc = _edge(key + z_step, weight.x)
-    d, dd = _edge(key + y_step + z_step, weight.x)
+    b, db = _edge(_wrapped(key, 1, Y_STEP), weight.x)
+    c, dc = _edge(_wrapped(key, 1, Z_STEP), weight.x)
+    d, dd = _edge(_wrapped(key, 1, u32(Y_STEP) + u32(Z_STEP)), weight.x)
     low = vec2(a + weight.y * (b - a), rate.x * (da + weight.y * (db - da)) + rate.y * (b - a))
     high = vec2(c + weight.y * (d - c), rate.x * (dc + weight.y * (dd - dc)) + rate.y * (d - c))
     mixed = low + weight.z * (high - low)

@@ -4,7 +4,6 @@ import itertools
 import tempfile
 from collections.abc import Iterable
 from fractions import Fraction
-from os import PathLike
 from pathlib import Path
 
 import av
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks
+from typecv_tk.io.files import PathLike, as_path
 
 _CONTAINERS = (".mp4", ".mov", ".mkv")
 # FFmpeg converts RGB by the BT.601 matrix; untagged, players would assume BT.709 for large frames.
@@ -19,7 +19,7 @@ _BT601 = 6
 
 
 def write_video(
-    path: str | PathLike,
+    path: PathLike,
     frames: Iterable[ArrayLike],
     *,
     fps: float,
@@ -32,7 +32,7 @@ def write_video(
     appears whole or not at all. An odd width or height needs 4:4:4 colour, which not every
     player shows.
     """
-    target = Path(path).expanduser()
+    target = as_path("path", path)
     checks.choice("path's suffix", target.suffix.lower(), _CONTAINERS)
     rate = Fraction(checks.number("fps", fps, 0.001, 1000)).limit_denominator(1001)
     options = {"crf": str(checks.integer("crf", crf, 0, 51)), "preset": "veryfast"}

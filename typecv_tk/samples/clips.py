@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
 import av
@@ -11,6 +10,7 @@ import platformdirs
 
 from typecv_tk import checks
 from typecv_tk.camera import Camera, Pose
+from typecv_tk.io.files import PathLike, as_path
 from typecv_tk.io.video_writer import write_video
 from typecv_tk.results import result
 from typecv_tk.samples.rendering import look_at, render
@@ -81,7 +81,7 @@ def clip(name: str, *, size: tuple[int, int] = (640, 360), frame_count: int | No
     return Clip(name, scene, camera, tuple(map(path, np.linspace(0, 1, count))), FPS)
 
 
-def videos(folder: str | PathLike | None = None, names: Iterable[str] = NAMES) -> list[Path]:
+def videos(folder: PathLike | None = None, names: Iterable[str] = NAMES) -> list[Path]:
     """The clips as files `<name>.mp4` in `folder`, by default in the user's cache.
 
     A sample that is already there is reused. Any other file of that name raises `FileExistsError`.
@@ -89,7 +89,7 @@ def videos(folder: str | PathLike | None = None, names: Iterable[str] = NAMES) -
     wanted = [names] if isinstance(names, str) else list(names)
     if folder is None:
         folder = platformdirs.user_cache_path("typecv-tk") / f"samples-{VERSION}"
-    root = Path(folder).expanduser()
+    root = as_path("folder", folder)
     paths = [root / f"{checks.choice('names', name, NAMES)}.mp4" for name in wanted]
     for path in paths:
         if path.exists() and not _is_sample(path):
