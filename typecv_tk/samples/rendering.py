@@ -21,7 +21,7 @@ _SUN_CAMERA = Camera.centered(1024, 1024, _SUN_DISTANCE / (2 * RADIUS))
 
 def look_at(center: ArrayLike, target: ArrayLike) -> Pose:
     """The level camera at `center` that looks at `target`. Looking straight down, +y is up."""
-    eye, aim = checks.points("center", [center], 3)[0], checks.points("target", [target], 3)[0]
+    eye, aim = _position("center", center), _position("target", target)
     if (eye == aim).all():
         raise ValueError(f"target={aim.tolist()} is the camera's centre: give another point")
     forward = (aim - eye) / np.linalg.norm(aim - eye)
@@ -112,3 +112,10 @@ def _checked(scene: str, camera: Camera, poses: Iterable[Pose]) -> list[Pose]:
                 f"poses[{index}] is at z={pose.center[2]:g}: raise it above the ground"
             )
     return listed
+
+
+def _position(name: str, value: ArrayLike) -> np.ndarray:
+    position = checks.real_array(name, value)
+    if position.shape != (3,):
+        raise ValueError(f"{name} has shape {position.shape}: give (x, y, z)")
+    return position.astype(np.float64)
