@@ -6,7 +6,7 @@ import taichi as ti
 
 from typecv_tk.kernels.scale_space import BAND, BASE_SIGMA, LEVELS, MAX_FLOATS, MAX_PLANE, STEPS
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, on_cpu
-from typecv_tk.kernels.types import Array, Template, f32, i32, mat3, vec2, vec3, vec3i
+from typecv_tk.kernels.types import Array, Template, f32, i32, mat3, vec2i, vec3, vec3i, vec4
 from typecv_tk.kernels.vectorising import RUN, bounded
 
 BORDER = 5  # pixels of an octave's edge that hold no keypoint
@@ -54,6 +54,17 @@ def _extremal_levels(space: Template, at, width, area, threshold):
 
 
 @ti.func
+def _mark_run(space: Template, start, width, area, threshold):
+    """`_extremal_levels` for a run of pixels, which may go on into the next row."""
+    at = bounded(start, MAX_FLOATS)
+    steps = bounded(vec2i(width, area), MAX_PLANE)
+    marks = ti.Vector.zero(i32, RUN)
+    for x in range(RUN):
+        marks[x] = _extremal_levels(space, at + x, steps[0], steps[1], threshold)
+    return marks
+
+
+@ti.func
 def _difference(space: Template, at, area):
     return space[at + area] - space[at]
 
@@ -82,6 +93,23 @@ def _quadratic(space: Template, at, width, area):
 
 
 @ti.func
+def _peak(space: Template, at, width, area):
+    """The offset and response of the quadratic's peak; no response if it lies along an edge."""
+    value, gradient, hessian = _quadratic(space, at, width, area)
+    # Relative to the value, so that the determinant stays in range at any brightness.
+    scale = 1 / ti.max(abs(value), 1e-12)
+    gradient, hessian = gradient * scale, hessian * scale
+    offset, response = vec3(0), 0.0
+    if abs(hessian.determinant()) > 1e-12:
+        offset = -(hessian.inverse() @ gradient)
+        plane = hessian[:2, :2]
+        limit = (MAX_CURVATURE_RATIO + 1) ** 2 / MAX_CURVATURE_RATIO
+        if plane.trace() ** 2 < limit * plane.determinant():
+            response = abs(value + 0.5 * gradient.dot(offset) / scale)
+    return offset, response
+
+
+@ti.func
 def _locate(space: Template, origin, size, start):
     """Walk from the sample `start` (x, y, level) to the peak: its sample, offset and response.
 
@@ -89,52 +117,37 @@ def _locate(space: Template, origin, size, start):
     """
     area = size.x * size.y
     lowest, highest = vec3i(BORDER, BORDER, 1), vec3i(size - 1 - BORDER, STEPS)
-    sample, offset, response = start, vec3(0), 0.0
+    sample, moved, offset, response = vec3i(-1), start, vec3(0), 0.0
     for _ in range(_MAX_MOVES):
-        at = origin + sample.z * area + sample.y * size.x + sample.x
-        value, gradient, hessian = _quadratic(space, at, size.x, area)
-        # Relative to the value, so that the determinant stays in range at any brightness.
-        scale = 1 / ti.max(abs(value), 1e-12)
-        gradient, hessian = gradient * scale, hessian * scale
-        if abs(hessian.determinant()) < 1e-12:
-            break
-        offset = -(hessian.inverse() @ gradient)
-        move = ti.select(offset > _MOVE_BEYOND, 1, ti.select(offset < -_MOVE_BEYOND, -1, 0))
-        moved = ti.math.clamp(sample + move, lowest, highest)
-        if (moved == sample).all():
-            trace = hessian[0, 0] + hessian[1, 1]
-            determinant = hessian[0, 0] * hessian[1, 1] - hessian[0, 1] ** 2
-            limit = (MAX_CURVATURE_RATIO + 1) ** 2 / MAX_CURVATURE_RATIO
-            if trace**2 < limit * determinant and abs(offset).max() < 1:
-                response = abs(value + 0.5 * gradient.dot(offset) / scale)
-            break
-        sample = moved
-    return sample, offset, response
+        if (moved != sample).any():
+            sample = moved
+            at = origin + sample.z * area + sample.y * size.x + sample.x
+            offset, response = _peak(space, at, size.x, area)
+            move = ti.select(offset > _MOVE_BEYOND, 1, ti.select(offset < -_MOVE_BEYOND, -1, 0))
+            moved = ti.math.clamp(sample + move, lowest, highest)
+    arrived = (moved == sample).all() and abs(offset).max() < 1
+    return sample, offset, ti.select(arrived, response, 0.0)
 
 
 @ti.func
 def _append(arrays: Template, stride, octave, number, image, x, y, levels):
     """Add the keypoints of one pixel's extremal `levels` to the list, while it has room."""
     space, thresholds, keypoints, total = ti.static(arrays)
-    if BORDER <= x < octave.y - BORDER:
-        for level in range(1, STEPS + 1):
-            if levels >> level & 1:
-                origin = image * stride + octave.x
-                sample, offset, response = _locate(space, origin, octave.yz, vec3i(x, y, level))
-                if response >= thresholds[image]:
-                    slot = ti.atomic_add(total[0], 1)
-                    if slot < keypoints.shape[0]:
-                        point = vec2(sample.xy + offset.xy)
-                        sigma = BASE_SIGMA * 2 ** ((sample.z + offset.z) / STEPS)
-                        keypoints[slot] = Keypoint(
-                            ti.bit_cast(point.x, i32),
-                            ti.bit_cast(point.y, i32),
-                            ti.bit_cast(sigma, i32),
-                            ti.bit_cast(response, i32),
-                            image,
-                            number,
-                            octave.x + (sample.z * octave.z + sample.y) * octave.y + sample.x,
-                        )
+    # Walks the set bits: lavapipe 22.3 drops keypoints from a counted loop over the levels.
+    pending = ti.select(BORDER <= x < octave.y - BORDER, levels, 0)
+    while pending:
+        level = 31 - ti.math.clz(pending)
+        pending ^= 1 << level
+        origin = image * stride + octave.x
+        sample, offset, response = _locate(space, origin, octave.yz, vec3i(x, y, level))
+        if response >= thresholds[image]:
+            slot = ti.atomic_add(total[0], 1)
+            if slot < keypoints.shape[0]:
+                peak = sample + offset
+                reals = vec4(peak.xy, BASE_SIGMA * 2 ** (peak.z / STEPS), response)
+                bits = [ti.bit_cast(reals[i], i32) for i in ti.static(range(4))]
+                place = octave.x + (sample.z * octave.z + sample.y) * octave.y + sample.x
+                keypoints[slot] = Keypoint(*bits, image, number, place)
 
 
 @ti.kernel
@@ -159,20 +172,11 @@ def find_keypoints(
             for y in range(BORDER + top, BORDER + ti.min(top + BAND, rows)):
                 row = image * stride + octave.x + y * width
                 for run in range((width + RUN - 1) // RUN):
-                    # The last run reads on into the next row, which `_append` ignores.
-                    marks = ti.Vector.zero(i32, RUN)
-                    at, pitch, depth = (
-                        bounded(row + run * RUN, MAX_FLOATS),
-                        bounded(width, MAX_PLANE),
-                        bounded(area, MAX_PLANE),
-                    )
-                    for x in range(RUN):
-                        marks[x] = _extremal_levels(space, at + x, pitch, depth, threshold)
-                    for x in range(RUN):
-                        if marks[x]:
-                            _append(
-                                arrays, stride, octave, number, image, run * RUN + x, y, marks[x]
-                            )
+                    marks = _mark_run(space, row + run * RUN, width, area, threshold)
+                    for i in range(RUN):
+                        if marks[i]:
+                            x = run * RUN + i
+                            _append(arrays, stride, octave, number, image, x, y, marks[i])
     else:
         light_tasks()
         for i in range(thresholds.shape[0] * rows * width):

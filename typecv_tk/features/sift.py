@@ -27,7 +27,7 @@ _LEAST_CONTRAST = 0.04
 
 @result
 class Features:
-    """An image's features, the most distinct first. A point with two angles appears twice.
+    """An image's features, the strongest first. A point with two angles appears twice.
 
     Attributes:
         points: (N, 2) float32, x and y; the centre of the top-left pixel is (0, 0).
@@ -57,7 +57,7 @@ def sift(
     """The SIFT features of an image, or a list of them for a list or tuple of images.
 
     Images are grey, RGB or RGBA, of any sizes. A list is faster than separate calls, and gives the
-    same bits. Beyond `max_features` in an image, those with the highest response × scale are kept.
+    same bits. Beyond `max_features` in an image, those with the highest response are kept.
     """
     max_features = checks.integer("max_features", max_features, 1)
     if isinstance(images, list | tuple):
@@ -116,13 +116,13 @@ def _extract_batch(
     found, angles = found.take(owners[places]), angles[places]
     descriptors = space.describe(found, angles)
 
-    pixel = _pixel_size(found)
+    pixel = (1 << found["octave"]).astype(np.float32) / 2
     points = found["point"] * pixel[:, None]
     if (zoom != 1).any():
         points = (points + 0.5) * zoom - 0.5
     fields = (points, found["sigma"] * pixel * zoom.mean(), angles, found["response"], descriptors)
     bounds = itertools.pairwise(itertools.accumulate(map(len, kept), initial=0))
-    return [Features(*(field[start:end].copy() for field in fields)) for start, end in bounds]
+    return [Features(*(field[start:end] for field in fields)) for start, end in bounds]
 
 
 def _min_response(image: np.ndarray) -> float:
@@ -133,12 +133,11 @@ def _min_response(image: np.ndarray) -> float:
 def _ranked(found: np.ndarray, image_count: int, limit: int) -> np.ndarray:
     """The indices of each image's best keypoints in turn, best first and without repeats.
 
-    Pixel noise adds to a response in inverse proportion to the scale, so response × scale is the
-    ratio of signal to noise. Ties go by the sample; two walks that end on one sample are the same.
+    Noise moves a keypoint in inverse proportion to its response, whatever its scale, so the
+    strongest are the best placed. Ties go by the sample; two walks that end on one are the same.
     """
-    merit = found["response"] * found["sigma"] * _pixel_size(found)
     # Positive floats sort as their bits do.
-    keys = found["sample"] - (merit.view(np.int32).astype(np.int64) << 32)
+    keys = found["sample"] - (found["response"].view(np.int32).astype(np.int64) << 32)
     best = []
     for run in _by_image(found["image"], image_count):
         order = run[np.argsort(keys[run])]
@@ -151,10 +150,6 @@ def _by_image(image_of: np.ndarray, image_count: int) -> list[np.ndarray]:
     # In the narrowest type, which NumPy sorts by radix.
     order = np.argsort(image_of.astype(np.min_scalar_type(image_count)), kind="stable")
     return np.split(order, np.bincount(image_of, minlength=image_count).cumsum()[:-1])
-
-
-def _pixel_size(found: np.ndarray) -> np.ndarray:
-    return (1 << found["octave"]).astype(np.float32) / 2
 
 
 def _no_features() -> Features:
