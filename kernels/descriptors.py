@@ -1,16 +1,16 @@
 """Orientations and RootSIFT descriptors (Lowe 2004, sections 5 and 6; Arandjelović 2012).
 
 Both take their gradients on a square grid that scales and turns with the keypoint, rather than on
-the image's pixels, so every keypoint costs the same. A keypoint is given as its plane of the
-scale space (start, width, height) and its frame (x, y, sigma, angle) in that plane's pixels.
+the image's pixels, so every keypoint costs the same.
 """
 
 import math
 
 import taichi as ti
 
+from typecv_tk.kernels.keypoints import Keypoint, plane_and_frame
 from typecv_tk.kernels.schedule import on_cpu
-from typecv_tk.kernels.types import Array, Template, f32, i32, u32, vec2, vec3i, vec4
+from typecv_tk.kernels.types import Array, Template, f32, i32, u32, vec2, vec3i
 
 NO_ANGLE = -1.0
 
@@ -101,11 +101,19 @@ def _angle_histogram(space: Template, plane, frame):
 
 
 @ti.kernel
-def orient(space: Array[f32], planes: Array[vec3i], frames: Array[vec4], angles: Array[vec2]):
-    """The two strongest gradient directions around each upright frame, or `NO_ANGLE`."""
+def orient(
+    space: Array[f32],
+    octaves: Array[vec3i],
+    stride: i32,
+    keypoints: Array[Keypoint],
+    chosen: Array[i32],
+    angles: Array[vec2],
+):
+    """The two strongest gradient directions around each chosen keypoint, or `NO_ANGLE`."""
     ti.loop_config(block_dim=ti.static(32 if on_cpu() else 64))
-    for k in range(planes.shape[0]):
-        histogram = _angle_histogram(space, planes[k], frames[k])
+    for k in range(chosen.shape[0]):
+        plane, frame = plane_and_frame(keypoints[chosen[k]], octaves, stride, 0.0)
+        histogram = _angle_histogram(space, plane, frame)
         heights, peaks = vec2(0), vec2(NO_ANGLE)
         for i in range(ANGLE_BINS):
             before = histogram[(i - 1) & (ANGLE_BINS - 1)]
@@ -163,11 +171,19 @@ def _store_root_sift(cell_rows: Template, words: Template, start):
 
 
 @ti.kernel
-def describe(space: Array[f32], planes: Array[vec3i], frames: Array[vec4], words: Array[u32]):
-    """Each frame's descriptor, four bytes to a word."""
+def describe(
+    space: Array[f32],
+    octaves: Array[vec3i],
+    stride: i32,
+    keypoints: Array[Keypoint],
+    chosen: Array[i32],
+    angles: Array[f32],
+    words: Array[u32],
+):
+    """The descriptor of each chosen keypoint at its angle, four bytes to a word."""
     ti.loop_config(block_dim=ti.static(32 if on_cpu() else 64))
-    for k in range(planes.shape[0]):
-        plane, frame = planes[k], frames[k]
+    for k in range(chosen.shape[0]):
+        plane, frame = plane_and_frame(keypoints[chosen[k]], octaves, stride, angles[k])
         # One vector for each row of cells: Taichi warns of any with more than 32 entries.
         zero = ti.Vector.zero(f32, _ROW_BINS)
         cell_rows = [zero, zero, zero, zero]

@@ -13,8 +13,8 @@ BORDER = 5  # pixels of an octave's edge that hold no keypoint
 MAX_CURVATURE_RATIO = 10
 
 # x, y and sigma in its octave's pixels, as the bits of an f32 like the response that follows;
-# then the image, the octave's number, and the sample of the image's scale space that is nearest.
-Keypoint: Any = ti.types.vector(7, i32)
+# then the image, the octave's number, the level, and the nearest sample of the image's scale space.
+Keypoint: Any = ti.types.vector(8, i32)
 
 _MAX_MOVES = 5
 # Above one half, so that a peak midway between two samples does not bounce between them.
@@ -147,7 +147,17 @@ def _append(arrays: Template, stride, octave, number, image, x, y, levels):
                 reals = vec4(peak.xy, BASE_SIGMA * 2 ** (peak.z / STEPS), response)
                 bits = [ti.bit_cast(reals[i], i32) for i in ti.static(range(4))]
                 place = octave.x + (sample.z * octave.z + sample.y) * octave.y + sample.x
-                keypoints[slot] = Keypoint(*bits, image, number, place)
+                keypoints[slot] = Keypoint(*bits, image, number, sample.z, place)
+
+
+@ti.func
+def plane_and_frame(keypoint, octaves: Template, stride, angle):
+    """A keypoint's plane of the scale space (start, width, height), and its x, y, sigma, angle."""
+    image, number, level = keypoint[4], keypoint[5], keypoint[6]
+    start, width, height = octaves[number]
+    x, y, sigma = [ti.bit_cast(keypoint[i], f32) for i in ti.static(range(3))]
+    plane = vec3i(image * stride + start + level * width * height, width, height)
+    return plane, vec4(x, y, sigma, angle)
 
 
 @ti.kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from typecv_tk.kernels import descriptors, keypoints, scale_space
 from typecv_tk.kernels.schedule import on_cpu
-from typecv_tk.kernels.types import f32, i32, u8, u32, vec2, vec3i, vec4
+from typecv_tk.kernels.types import f32, i32, u8, u32, vec2, vec3i
 from typecv_tk.runtime import download, empty, upload, zeros
 
 # The fields of `kernels.keypoints.Keypoint`.
@@ -15,6 +15,7 @@ KEYPOINT = np.dtype(
         ("response", np.float32),
         ("image", np.int32),
         ("octave", np.int32),
+        ("level", np.int32),
         ("sample", np.int32),
     ]
 )
@@ -25,8 +26,8 @@ MIN_IMAGE_SIDE = _MIN_OCTAVE_SIDE // 2
 # What a batch's scale spaces may take: a CPU's last cache, or a small share of a GPU's memory.
 _CPU_BATCH_BYTES = 32 << 20
 _GPU_BATCH_BYTES = 768 << 20
-# Room for keypoints at first; richly textured images have about one in 25 pixels.
-_PIXELS_PER_KEYPOINT = 24
+# Room for keypoints at first, which is more than a richly textured photo needs.
+_PIXELS_PER_KEYPOINT = 32
 
 
 class ScaleSpace:
@@ -43,6 +44,7 @@ class ScaleSpace:
 
         budget = _CPU_BATCH_BYTES if on_cpu() else _GPU_BATCH_BYTES
         self.batch_size = max(1, min(budget // (4 * self.stride), image_count))
+        self._octaves = upload(self.octaves, vec3i)
         self.space = empty(self.batch_size * self.stride, f32)
         scratch_rows = -(-2 * height // (scale_space.BAND if on_cpu() else 1))
         padded_width = 2 * (width + scale_space.MARGIN)
@@ -75,29 +77,23 @@ class ScaleSpace:
             return self.find_keypoints(thresholds)
         return download(self._keypoints)[:count].view(KEYPOINT)[:, 0]
 
-    def orient(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Up to two angles for each keypoint, the stronger first: (keypoint's index, angle)."""
-        if len(found) == 0:
-            return np.zeros(0, int), np.zeros(0, np.float32)
-        angles = empty(len(found), vec2)
-        descriptors.orient(self.space, *self._planes_and_frames(found, 0.0), angles)
+    def orient(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The keypoints numbered `chosen`, once for each of their angles, and those angles."""
+        if len(chosen) == 0:
+            return chosen, np.zeros(0, np.float32)
+        angles = empty(len(chosen), vec2)
+        descriptors.orient(*self._with_keypoints(chosen), angles)
         angles = download(angles).ravel()
         places = np.flatnonzero(angles != descriptors.NO_ANGLE)
-        return places // 2, angles[places]
+        return chosen[places // 2], angles[places]
 
-    def describe(self, found: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        """The descriptors (N, 128) of keypoints turned by `angles`."""
-        if len(found) == 0:
+    def describe(self, chosen: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """The descriptors (N, 128) of the keypoints numbered `chosen`, turned by `angles`."""
+        if len(chosen) == 0:
             return np.zeros((0, descriptors.LENGTH), np.uint8)
-        words = empty(len(found) * descriptors.WORDS, u32)
-        descriptors.describe(self.space, *self._planes_and_frames(found, angles), words)
+        words = empty(len(chosen) * descriptors.WORDS, u32)
+        descriptors.describe(*self._with_keypoints(chosen), upload(angles, f32), words)
         return download(words).view(np.uint8).reshape(-1, descriptors.LENGTH)
 
-    def _planes_and_frames(self, found: np.ndarray, angles: np.ndarray | float) -> tuple:
-        planes = np.array(self.octaves, np.int32).take(found["octave"], axis=0)
-        within_plane = (found["sample"] - planes[:, 0]) % (planes[:, 1] * planes[:, 2])
-        planes[:, 0] = found["image"] * self.stride + found["sample"] - within_plane
-        frames = np.empty((len(found), 4), np.float32)
-        frames[:, 0], frames[:, 1] = found["point"].T
-        frames[:, 2], frames[:, 3] = found["sigma"], angles
-        return upload(planes, vec3i), upload(frames, vec4)
+    def _with_keypoints(self, chosen: np.ndarray) -> tuple:
+        return self.space, self._octaves, self.stride, self._keypoints, upload(chosen, i32)

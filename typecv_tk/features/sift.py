@@ -109,13 +109,13 @@ def _extract_batch(
 ) -> list[Features]:
     space.build(greys)
     found = space.find_keypoints([_min_response(image) for image in greys])
-    found = found.take(_ranked(found, len(greys), max_features))
-    owners, angles = space.orient(found)
-    kept = [run[:max_features] for run in _by_image(found["image"][owners], len(greys))]
+    chosen, angles = space.orient(_ranked(found, len(greys), max_features))
+    kept = [run[:max_features] for run in _by_image(found["image"][chosen], len(greys))]
     places = np.concatenate(kept)
-    found, angles = found.take(owners[places]), angles[places]
-    descriptors = space.describe(found, angles)
+    chosen, angles = chosen[places], angles[places]
+    descriptors = space.describe(chosen, angles)
 
+    found = found.take(chosen)
     pixel = (1 << found["octave"]).astype(np.float32) / 2
     points = found["point"] * pixel[:, None]
     if (zoom != 1).any():
@@ -126,7 +126,8 @@ def _extract_batch(
 
 
 def _min_response(image: np.ndarray) -> float:
-    contrast = float(image[::4, ::4].std()) / (255 if image.dtype == np.uint8 else 1)
+    step = 1 + math.isqrt(image.size) // 64
+    contrast = float(image[::step, ::step].std()) / (255 if image.dtype == np.uint8 else 1)
     return _MIN_RESPONSE * min(max(contrast, _LEAST_CONTRAST) / _FULL_CONTRAST, 1)
 
 
