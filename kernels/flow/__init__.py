@@ -1,0 +1,1 @@
+"""Kernels of optical flow, tracking and alignment."""

@@ -1,0 +1,143 @@
+"""Grey images in flat arrays: reading them between pixels, filtering and halving.
+
+An image is an array and a *layout*, (width, height, start, pitch): pixel (x, y) lies at
+start + y · pitch + x. A pitch holds whole runs, and many images may share one array.
+"""
+
+import taichi as ti
+
+from typecv_tk.kernels.flow.lanes import LANES, columns, filled, load, runs_in, store
+from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.kernels.types import Array, Template, f32, i32, vec2, vec2i, vec3, vec4, vec4i
+
+# Zeros at each end of an array, so that a run may overhang the first and the last row.
+MARGIN = 16
+LINEAR, CUBIC = 2, 4  # an interpolation is named by the pixels that it reads along each axis
+
+
+@ti.func
+def index(layout: Template, x: Template, y: Template):
+    return layout[2] + y * layout[3] + x
+
+
+@ti.func
+def pixel(image: Template, layout, x, y):
+    """The pixel at (x, y), or the nearest one inside."""
+    inside = ti.math.clamp(vec2i(x, y), 0, layout.xy - 1)
+    return image[index(layout, inside.x, inside.y)]
+
+
+@ti.func
+def contains(layout, position):
+    return (position >= 0).all() and (position <= layout.xy - 1).all()
+
+
+@ti.func
+def tap_weights(t, taps: Template):
+    """The weights of the `taps` pixels around a position `t` past a pixel."""
+    if ti.static(taps == LINEAR):
+        return vec2(1 - t, t)
+    s = 1 - t
+    return vec4(s**3, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t**3) / 6
+
+
+@ti.func
+def sample(image: Template, layout, position, taps: Template):
+    """The image between its pixels. For CUBIC it must hold B-spline coefficients."""
+    inside = ti.math.clamp(position, 0, layout.xy - 1)
+    whole = ti.floor(inside, i32)
+    across, down = tap_weights(inside.x - whole.x, taps), tap_weights(inside.y - whole.y, taps)
+    first = whole - (taps // 2 - 1)
+    value = 0.0
+    for j, i in ti.static(ti.ndrange(taps, taps)):
+        value += down[j] * across[i] * pixel(image, layout, first.x + i, first.y + j)
+    return value
+
+
+@ti.func
+def sample_spline(image: Template, layout, position):
+    """(Ix, Iy, I) of the cubic B-spline that has the image as its coefficients."""
+    inside = ti.math.clamp(position, 0, layout.xy - 1)
+    whole = ti.floor(inside, i32)
+    t = inside - whole
+    across, down = tap_weights(t.x, CUBIC), tap_weights(t.y, CUBIC)
+    across_slope, down_slope = _spline_slopes(t.x), _spline_slopes(t.y)
+    xs, total = mirrored(whole.x + vec4i(-1, 0, 1, 2), layout.x), vec3(0)
+    for j in ti.static(range(CUBIC)):
+        start = index(layout, 0, mirrored(whole.y + j - 1, layout.y))
+        row = vec4([image[start + xs[i]] for i in ti.static(range(CUBIC))])
+        value = across.dot(row)
+        total += vec3(down[j] * across_slope.dot(row), down_slope[j] * value, down[j] * value)
+    return total
+
+
+@ti.func
+def _spline_slopes(t):
+    s = 1 - t
+    return vec4(-s * s, t * (3 * t - 4), s * (4 - 3 * s), t * t) / 2
+
+
+@ti.func
+def mirrored(i, size):
+    """Reflect an index about the first and last pixel."""
+    return ti.math.clamp(size - 1 - ti.abs(size - 1 - ti.abs(i)), 0, size - 1)
+
+
+@ti.func
+def _mirrored_run(image: Template, layout, x, y, step: Template):
+    row = index(layout, 0, mirrored(y, layout.y))
+    run = filled(0.0)
+    if 0 <= x <= layout.x - step * LANES.run:
+        run = load(image, row + x, step)
+    else:
+        at = row + mirrored(x + step * columns(0), layout.x)
+        run = ti.Vector([f32(image[at[k]]) for k in ti.static(range(LANES.run))])
+    return run
+
+
+@ti.func
+def _filter(source: Template, old, target: Template, new, taps: Template, count, axis: Template):
+    """Correlate along x or y. `axis` is the step from one output to the next: (2, 0), say."""
+    runs = runs_in(new.x)
+    runs_per_task = runs if ti.static(on_cpu()) else 1
+    tasks_per_row = 1 if ti.static(on_cpu()) else runs
+    ti.loop_config(block_dim=ti.static(16 if on_cpu() else 128))
+    for task in range(new.y * tasks_per_row):
+        y = task // tasks_per_row
+        for run in range(runs_per_task):
+            x = (task % tasks_per_row + run) * LANES.run
+            total = filled(0.0)
+            for k in range(count):
+                offset = k - (count >> 1)
+                if ti.static(axis[0]):
+                    total += taps[k] * _mirrored_run(source, old, axis[0] * x + offset, y, axis[0])
+                else:
+                    row = mirrored(axis[1] * y + offset, old.y)
+                    total += taps[k] * load(source, index(old, x, row))
+            store(target, index(new, x, y), total)
+
+
+@ti.kernel
+def take_in(values: Array[None], unit: f32, image: Array[f32], layout: vec4i):
+    """Lay out densely packed `values` times `unit` as an image, and clear the array's margins."""
+    packed, scale = vec4i(layout.x, layout.y, 0, layout.x), ti.Vector([unit])
+    _filter(values, packed, image, layout, scale, 1, (1, 0))
+    for k in range(MARGIN):
+        image[k], image[image.shape[0] - 1 - k] = 0.0, 0.0
+
+
+@ti.kernel
+def blur(image: Array[f32], layout: vec4i, taps: Array[f32], scratch: Array[f32]):
+    """Filter in place with the same taps along both axes."""
+    between = vec4i(layout.x, layout.y, 0, layout[3])
+    _filter(image, layout, scratch, between, taps, taps.shape[0], (0, 1))
+    _filter(scratch, between, image, layout, taps, taps.shape[0], (1, 0))
+
+
+@ti.kernel
+def halve(image: Array[f32], fine: vec4i, coarse: vec4i, scratch: Array[f32]):
+    """The next level of a pyramid: its pixel (x, y) lies on the finer level's (2x, 2y)."""
+    binomial = ti.Vector([1.0, 4.0, 6.0, 4.0, 1.0]) / 16
+    between = vec4i(fine.x, coarse.y, 0, fine[3])
+    _filter(image, fine, scratch, between, binomial, 5, (0, 2))
+    _filter(scratch, between, image, coarse, binomial, 5, (2, 0))

@@ -1,0 +1,84 @@
+"""How neighbouring pixels are worked on side by side. The arithmetic is the same everywhere.
+
+A CPU thread takes a *run* of eight pixels as one SIMD vector; on a GPU a run is one pixel.
+On CUDA a *team* of 32 threads, its *lanes*, shares one window; elsewhere a team is one thread.
+"""
+
+import taichi as ti
+
+from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.kernels.types import Template, f32, i32, u32
+
+LONGEST_RUN = 8
+LARGEST_TEAM = 32
+_ALL_LANES = 0xFFFFFFFF
+# Masking an index tells LLVM that the next few cannot overflow, so that it loads them as one.
+_INDEX_BITS = 2**30 - 1
+
+
+class _Lanes:
+    """The sizes for the backend that a kernel is being compiled for."""
+
+    @property
+    def run(self) -> int:
+        return LONGEST_RUN if on_cpu() else 1
+
+    @property
+    def team(self) -> int:
+        return LARGEST_TEAM if ti.lang.impl.current_cfg().arch == ti.cuda else 1
+
+
+LANES = _Lanes()
+
+
+@ti.func
+def filled(value):
+    """A run of one value."""
+    return ti.Vector([value for _ in ti.static(range(LANES.run))])
+
+
+@ti.func
+def columns(x):
+    """The columns of the run that starts at x."""
+    return ti.Vector([x + k for k in ti.static(range(LANES.run))])
+
+
+@ti.func
+def load(array: Template, start, step: Template = 1):
+    """The run of every `step`-th value from `start` on."""
+    first = start & _INDEX_BITS
+    return ti.Vector([f32(array[first + step * k]) for k in ti.static(range(LANES.run))])
+
+
+@ti.func
+def store(array: Template, start, run):
+    first = start & _INDEX_BITS
+    values = run
+    if ti.static(on_cpu()):
+        # Taichi fetches the array's address anew after each store, which keeps LLVM from joining
+        # the stores. This load, which LLVM then drops, makes it find all the addresses first.
+        values = ti.select(first >= 0, run, load(array, start))
+    for k in ti.static(range(LANES.run)):
+        array[first + k] = values[k]
+
+
+@ti.func
+def runs_in(length):
+    return (length + LANES.run - 1) // LANES.run
+
+
+@ti.func
+def team_wait():
+    """Past this point each lane sees what the others have stored."""
+    if ti.static(LANES.team > 1):
+        ti.simt.warp.sync(u32(_ALL_LANES))
+
+
+@ti.func
+def team_sum(part):
+    """The sum of each lane's vector, with the same bits in every lane."""
+    total = part
+    for bit, k in ti.static(ti.ndrange(LANES.team.bit_length() - 1, part.n)):
+        other = ti.simt.warp.shfl_xor_i32(u32(_ALL_LANES), ti.bit_cast(total[k], i32), 1 << bit)
+        total[k] += ti.bit_cast(other, f32)
+    return total

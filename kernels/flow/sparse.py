@@ -1,0 +1,201 @@
+"""Lucas–Kanade at chosen points, on one level of a pyramid.
+
+The template T is the window in the first image. Each iteration warps the second image by the flow
+w, takes It = I(x + w) − T(x), and solves M Δw = −Σ g ∇T It, where M = Σ g ∇T ∇Tᵀ.
+"""
+
+from typing import Any, NamedTuple
+
+import taichi as ti
+
+from typecv_tk.kernels.flow import windows
+from typecv_tk.kernels.flow.lanes import LANES
+from typecv_tk.kernels.flow.tensor import eigenvalues
+from typecv_tk.kernels.flow.windows import TEMPLATE, WARPED, Patch, Shape, Window
+from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.kernels.types import Array, Array3, Template, f32, i32, vec2, vec3, vec4i
+
+CONVERGED, FLAT, OUTSIDE, UNSETTLED = range(4)
+# What is known of a point. COARSE_RESIDUAL is the least on the levels above the finest, or 0.
+SMALLER, LARGER, RESIDUAL, COARSE_RESIDUAL, MEAN_DIFFERENCE, OUTCOME = range(6)
+Fit: Any = ti.types.vector(6, f32)
+
+Rules: Any = ti.types.struct(
+    iterations=i32,
+    epsilon_px=f32,
+    min_eigenvalue=f32,
+    min_roundness=f32,  # the smaller eigenvalue over the larger
+    gain_bias=i32,
+    history=i32,
+    search=i32,
+    coarsest=i32,
+)
+
+Run: Any = ti.types.struct(flow=vec2, outcome=i32, residual=f32, mean_difference=f32)
+
+NO_STEP = -1.0  # ends a level's history
+UNRELATED = 2**0.5  # the residual between two patches that have nothing in common
+_SINGULAR, _LEAST_GAIN = 1e-6, 0.01
+_SETTLED_PX = 0.01  # out of iterations with no more than this left to go, a run has converged
+# A search tries a square grid of starts, when the fit from the given one is poor.
+_POOR_RESIDUAL, _GRID_SIDE, _GRID_STEP_PX = 0.4, 9, 1.5
+
+
+class _Task(NamedTuple):
+    """What stays the same while one point is tracked. It exists only while a kernel compiles."""
+
+    window: Window
+    image: Any
+    centre: Any
+    box: Any
+    rules: Any
+    history: Any
+    point: Any
+    level: Any
+
+
+@ti.func
+def _solve(m, b):
+    """Δ with m Δ = b, for a structure tensor m that may be singular."""
+    size = ti.max(m.trace(), 1e-30)
+    return (m / size + _SINGULAR * ti.Matrix.identity(f32, 2)).inverse() @ (b / size)
+
+
+@ti.func
+def _step(patch: Template, difference: Template, gain_bias: Template):
+    """The Gauss–Newton step, and the RMS difference over the template's contrast."""
+    mean_f = patch.mean_f
+    m, b = patch.mean_ff[:2, :2], difference.mean_f_it.xy
+    variance = ti.max(patch.mean_ff[2, 2] - mean_f.z**2, 1e-30)
+    mismatch = difference.mean_it_it / variance
+    if gain_bias:
+        # In I(x + w) = gain · T(x) + bias, the bias explains the means, and the gain explains
+        # whatever looks like T. The motion is left with the rest.
+        t_gradient = patch.mean_ff[:2, 2] - mean_f.xy * mean_f.z
+        t_it = (difference.mean_f_it.z - mean_f.z * difference.mean_it) / variance
+        m -= mean_f.xy.outer_product(mean_f.xy) + t_gradient.outer_product(t_gradient / variance)
+        b -= mean_f.xy * difference.mean_it + t_gradient * t_it
+        mismatch -= difference.mean_it**2 / variance
+        gain = ti.sqrt(ti.max(1 + 2 * t_it + mismatch, 0))  # the ratio of the two contrasts
+        if gain > _LEAST_GAIN:
+            b, mismatch = b / gain, ti.max(mismatch - (gain - 1) ** 2, 0) / gain
+        else:
+            b, mismatch = vec2(0), UNRELATED**2
+    return -_solve(m, b), ti.sqrt(mismatch)
+
+
+@ti.func
+def _iterate(task: Template, patch: Template, start, iterations):
+    """Warp, compare and step from the flow `start`, until a step is small."""
+    window = ti.static(task.window)
+    rules = task.rules
+    run, last_step, box = Run(start, UNSETTLED, UNRELATED, 0), vec2(0), task.box
+    # The last pass takes no step. It measures the residual, which coarse levels can do without.
+    for done in range(iterations + 1):
+        corner, seen = windows.locate(window, task.centre + run.flow)
+        # The box only shrinks, or a window on the border could flip between two answers.
+        box = vec4i(ti.max(box.xy, seen.xy), ti.min(box.zw, seen.zw))
+        if windows.is_empty(box):
+            run.outcome, run.residual = OUTSIDE, UNRELATED
+            break
+        windows.restrict(window, patch, box)
+        windows.sample(window, WARPED, task.image, corner, box)
+        difference = windows.compare(window, patch)
+        step, residual = _step(patch, difference, rules.gain_bias)
+
+        if rules.history and done > 0 and window.lane == 0:
+            task.history[task.point, task.level, done - 1] = vec3(run.flow, residual)
+            task.history[task.point, task.level, done].z = NO_STEP
+        if task.level == 0 or run.outcome != CONVERGED:
+            run.residual, run.mean_difference = residual, difference.mean_abs_it
+        if run.outcome == CONVERGED or done == iterations:
+            run.outcome = ti.select(step.norm() <= _SETTLED_PX, CONVERGED, run.outcome)
+            break
+
+        # Differences understate sharp gradients, so steps may overshoot and turn back.
+        if step.dot(last_step) < -0.5 * last_step.norm_sqr():
+            step *= 0.5
+        run.flow, last_step = run.flow + step, step
+        if step.norm() <= rules.epsilon_px:
+            run.outcome = CONVERGED
+            if task.level > 0 and not rules.history:
+                break
+    return run
+
+
+@ti.func
+def _search(task: Template, patch: Template, guess):
+    """Iterate from the guess. If that fits poorly, look over a grid, and iterate from its best."""
+    rules = task.rules
+    probes = ti.select(rules.search and task.level == rules.coarsest, _GRID_SIDE**2, 0)
+    best, whole_weight = Run(), patch.weight
+    start, least = guess, UNRELATED
+    # One loop serves all three stages, since each call of `_iterate` would be compiled anew.
+    for attempt in range(-1, probes + 1):
+        is_probe = 0 <= attempt < probes
+        node = vec2(attempt % _GRID_SIDE, attempt // _GRID_SIDE) - _GRID_SIDE // 2
+        begin = ti.select(is_probe, guess + _GRID_STEP_PX * node, start)
+        run = _iterate(task, patch, begin, ti.select(is_probe, 0, rules.iterations))
+        if not is_probe:
+            best, least = run, run.residual
+        elif run.residual < least and patch.weight > 0.5 * whole_weight:
+            start, least = begin, run.residual
+        nothing_better = attempt == probes - 1 and least == best.residual
+        if best.residual < _POOR_RESIDUAL or nothing_better:
+            break
+    return best
+
+
+@ti.kernel
+def refine(
+    image0: Array[f32],
+    image1: Array[f32],
+    layout: vec4i,
+    level: i32,
+    points: Array[vec2],
+    flows: Array[vec2],
+    fits: Array[Fit],
+    history: Array3[vec3],
+    scratch: Array[f32],
+    teams: i32,
+    shape: Shape,
+    rules: Rules,
+    taps: Template,
+):
+    """Improve each point's flow. Points and flows are in full-size pixels, the history is not."""
+    ti.loop_config(block_dim=ti.static(1 if on_cpu() else 64))
+    for thread in range(teams * LANES.team):
+        team, lane, scale = thread // LANES.team, thread % LANES.team, f32(1 << level)
+        start = team * windows.PLANES * shape.plane
+        window = ti.static(Window(scratch, shape, start, lane, layout, taps))
+        patch = Patch()
+        share = (points.shape[0] + teams - 1) // teams
+        for i in range(team * share, ti.min((team + 1) * share, points.shape[0])):
+            centre = points[i] / scale
+            corner, box = windows.locate(window, centre)
+            windows.sample(window, TEMPLATE, image0, corner, box)
+            windows.differentiate(window)
+            box += vec4i(1, 1, -1, -1)  # its outermost cells have no gradient
+
+            run, smaller, larger = Run(flows[i] / scale, OUTSIDE, UNRELATED, 0), 0.0, 0.0
+            if not windows.is_empty(box):
+                patch.weight = 0
+                windows.restrict(window, patch, box)
+                m = patch.mean_ff
+                smaller, larger = eigenvalues(m[0, 0], m[0, 1], m[1, 1])
+                run.outcome, run.residual = FLAT, 0
+                if smaller > rules.min_eigenvalue and smaller >= rules.min_roundness * larger:
+                    task = ti.static(_Task(window, image1, centre, box, rules, history, i, level))
+                    run = _search(task, patch, run.flow)
+
+            if lane == 0:
+                coarse = ti.select(level > 0, run.residual, 0.0)
+                if level < rules.coarsest:
+                    coarse = ti.min(
+                        fits[i][COARSE_RESIDUAL], ti.select(level > 0, coarse, UNRELATED)
+                    )
+                fits[i] = Fit(
+                    smaller, larger, run.residual, coarse, run.mean_difference, run.outcome
+                )
+                if level == 0 or run.outcome != OUTSIDE:
+                    flows[i] = run.flow * scale

@@ -1,0 +1,181 @@
+"""The window around a tracked point: sampling it, and the sums over it that Lucas–Kanade needs.
+
+A team keeps its window in `PLANES` planes of a scratch array. A plane is the window with a rim
+of one pixel, for the gradients; sums run straight through it, and the rim has no weight.
+A *box*, (left, top, right, bottom) with the ends left out, is the part of a plane in the image.
+"""
+
+from typing import Any, NamedTuple
+
+import taichi as ti
+
+from typecv_tk.kernels.flow import lanes
+from typecv_tk.kernels.flow.images import index, tap_weights
+from typecv_tk.kernels.flow.lanes import LANES, load, store
+from typecv_tk.kernels.types import Template, f32, i32, mat3, vec2i, vec3, vec4i
+
+PLANES = 5
+WEIGHT, TEMPLATE, GRADIENT_X, GRADIENT_Y, WARPED = range(PLANES)
+
+Shape: Any = ti.types.struct(
+    size=vec2i,
+    channels=i32,  # which follow one another, in a plane and in an image
+    falloff=f32,  # 1 / 2σ² of the Gaussian weights; 0 for uniform ones
+    cross_smoothing=f32,  # of the gradients: 0 for central differences, 3/16 for Scharr's
+    pitch=i32,
+    area=i32,  # the cells that a sum visits
+    plane=i32,  # the cells of a plane
+)
+# A template's weighted means over a box, with f = (Tx, Ty, T − grey). Taking T about one of its
+# own grey levels keeps the digits of f32. A weight of 0 marks the means as out of date.
+Patch: Any = ti.types.struct(box=vec4i, weight=f32, grey=f32, mean_f=vec3, mean_ff=mat3)
+Difference: Any = ti.types.struct(mean_f_it=vec3, mean_it=f32, mean_it_it=f32, mean_abs_it=f32)
+
+
+class Window(NamedTuple):
+    """A thread's view of its team's planes. It exists only while a kernel compiles."""
+
+    scratch: Any
+    shape: Any
+    start: Any
+    lane: Any
+    layout: Any  # of the images that it is sampled from
+    taps: int
+
+
+@ti.func
+def _cell(window: Template, plane: Template, x: Template, y: Template):
+    return window.start + plane * window.shape.plane + y * window.shape.pitch + x
+
+
+@ti.func
+def _column(window: Template, turn: Template):
+    """Where this lane's run starts, when the team takes its `turn`-th helping."""
+    return (turn * LANES.team + window.lane) * LANES.run
+
+
+@ti.func
+def _turns(cells: Template):
+    return ti.raw_div(cells + (LANES.run * LANES.team - 1), LANES.run * LANES.team)
+
+
+@ti.func
+def locate(window: Template, centre):
+    """Where a plane's first cell lies in the image, and the box that can be interpolated."""
+    size, reach = window.shape.size, ti.static(window.taps // 2 - 1)
+    corner = ti.min(ti.max(centre, -1e6), 1e6) - 0.5 * (size + 1)
+    first = ti.ceil(reach - corner, i32)
+    last = ti.floor(window.layout.xy - (1 + reach) - corner, i32)
+    return corner, vec4i(ti.max(first, 0), ti.min(last + 1, size + 2))
+
+
+@ti.func
+def is_empty(box: Template):
+    return (box.z <= box.x) | (box.w <= box.y)
+
+
+@ti.func
+def sample(window: Template, plane: Template, image: Template, corner: Template, box: Template):
+    """Fill a plane's box from the image. All its cells share one set of interpolation weights."""
+    taps = ti.static(window.taps)
+    whole = ti.floor(corner, i32)
+    across, down = tap_weights(corner.x - whole.x, taps), tap_weights(corner.y - whole.y, taps)
+    first = whole - (taps // 2 - 1)
+    lanes.team_wait()
+    for channel in range(window.shape.channels):
+        top = channel * (window.shape.size.y + 2)
+        for turn in range(_turns(box.z)):
+            x = _column(window, turn)
+            if (box.x - LANES.run < x) & (x < box.z):
+                for y in range(box.y, box.w):
+                    values = lanes.filled(0.0)
+                    for j in range(taps):
+                        row = channel * window.layout.y + ti.min(
+                            first.y + y + j, window.layout.y - 1
+                        )
+                        for i in range(taps):
+                            at = index(window.layout, first.x + x + i, row)
+                            values += down[j] * across[i] * load(image, at)
+                    store(window.scratch, _cell(window, plane, x, top + y), values)
+    lanes.team_wait()
+
+
+@ti.func
+def differentiate(window: Template):
+    """The template's gradients: differences along one axis, smoothed along the other."""
+    side = 0.5 * window.shape.cross_smoothing
+    smoothing = vec3(side, 0.5 - 2 * side, side)
+    for axis in range(2):
+        along = ti.select(axis == 0, 1, window.shape.pitch)
+        across = ti.select(axis == 0, window.shape.pitch, 1)
+        for turn in range(_turns(window.shape.area)):
+            x, slope = _column(window, turn), lanes.filled(0.0)
+            for k in range(3):
+                at = _cell(window, TEMPLATE, x, 1) + (k - 1) * across
+                slope += smoothing[k] * (
+                    load(window.scratch, at + along) - load(window.scratch, at - along)
+                )
+            store(window.scratch, _cell(window, GRADIENT_X + axis, x, 1), slope)
+
+
+@ti.func
+def _bell(shape: Template, i, centre: Template, first: Template, end: Template):
+    return ti.select((first <= i) & (i < end), ti.exp(-shape.falloff * (i - centre) ** 2), 0.0)
+
+
+@ti.func
+def _weigh(window: Template, box: Template):
+    """The weights g: uniform or Gaussian in the box, and zero around it."""
+    shape = window.shape
+    centre, turns = 0.5 * (shape.size + 1), ti.raw_div(shape.pitch + LANES.team - 1, LANES.team)
+    lanes.team_wait()
+    for turn in range(turns):
+        x = turn * LANES.team + window.lane
+        if x < shape.pitch:  # the top of the rim, which no sum visits, holds the factors by column
+            window.scratch[_cell(window, WEIGHT, x, 0)] = _bell(shape, x, centre.x, box.x, box.z)
+    for row in range(1, shape.channels * (shape.size.y + 2) - 1):
+        down = _bell(shape, ti.raw_mod(row, shape.size.y + 2), centre.y, box.y, box.w)
+        for turn in range(turns):
+            x = turn * LANES.team + window.lane
+            if x < shape.pitch:
+                across = window.scratch[_cell(window, WEIGHT, x, 0)]
+                window.scratch[_cell(window, WEIGHT, x, row)] = down * across
+    lanes.team_wait()
+
+
+@ti.func
+def _read(window: Template, plane: Template, turn: Template):
+    return window.scratch[_cell(window, plane, turn * LANES.team + window.lane, 1)]
+
+
+@ti.func
+def restrict(window: Template, patch: Template, box: Template):
+    """Bring the weights and the template's means up to date for this box."""
+    if (box != patch.box).any():
+        _weigh(window, box)
+        patch.box, patch.weight = box, 0
+    if patch.weight == 0:
+        grey = window.scratch[_cell(window, TEMPLATE, (box.x + box.z) >> 1, (box.y + box.w) >> 1)]
+        sums = ti.Vector.zero(f32, 10)
+        for turn in range(ti.raw_div(window.shape.area, LANES.team)):
+            g, t = _read(window, WEIGHT, turn), _read(window, TEMPLATE, turn) - grey
+            tx, ty = _read(window, GRADIENT_X, turn), _read(window, GRADIENT_Y, turn)
+            sums += g * ti.Vector([1, tx, ty, t, tx * tx, tx * ty, tx * t, ty * ty, ty * t, t * t])
+        sums = lanes.team_sum(sums)
+        patch.grey, patch.weight = grey, ti.max(sums[0], 1e-30)
+        _, x, y, t, xx, xy, xt, yy, yt, tt = sums / patch.weight
+        patch.mean_f = vec3(x, y, t)
+        patch.mean_ff = mat3([[xx, xy, xt], [xy, yy, yt], [xt, yt, tt]])
+
+
+@ti.func
+def compare(window: Template, patch: Template):
+    """The weighted means that hold It, the warped window less the template."""
+    sums = ti.Vector.zero(f32, 6)
+    for turn in range(ti.raw_div(window.shape.area, LANES.team)):
+        g, t = _read(window, WEIGHT, turn), _read(window, TEMPLATE, turn)
+        tx, ty = _read(window, GRADIENT_X, turn), _read(window, GRADIENT_Y, turn)
+        it = _read(window, WARPED, turn) - t
+        sums += g * ti.Vector([tx * it, ty * it, (t - patch.grey) * it, it, it * it, ti.abs(it)])
+    means = lanes.team_sum(sums) / patch.weight
+    return Difference(means[:3], means[3], means[4], means[5])

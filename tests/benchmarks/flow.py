@@ -1,0 +1,133 @@
+"""Lucas–Kanade beside OpenCV: `python -m tests.benchmarks.flow [PART...]`.
+
+The parts are sparse, dense, align, first and accuracy; the last needs TYPECV_DATA.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import typecv_tk as tk
+from tests.reference import flow_data
+from tests.reference.flow_data import as_bytes, endpoint_error
+from typecv_tk.flow.warps import ALGORITHMS
+
+FULL_HD = (1920, 1080)
+# What OpenCV does: uniform weights, no compensation, no search, and no test but the eigenvalue's.
+AS_OPENCV = {
+    "weights": "uniform",
+    "gain_bias": False,
+    "search": False,
+    "min_eigenvalue": 1.57e-6,
+    "max_residual": None,
+    "max_backward_px": None,
+}
+FIRST_CALL = """
+import time
+start = time.perf_counter()
+import numpy as np, typecv_tk as tk
+image = np.random.default_rng(0).integers(0, 256, (1080, 1920), np.uint8)
+tk.track(image, image, [(500, 500)])
+first = time.perf_counter()
+tk.track(image[:333, :555], image[:333, :555], [(100, 100)] * 3)
+print(f"{first - start:.2f} s, imports included; then a new size {time.perf_counter() - first:.3f} s")
+"""
+
+
+def median_ms(*calls, rounds=9):
+    """The median time of each call, warm, taking turns."""
+    seconds = np.zeros((rounds + 1, len(calls)))
+    for row, column in np.ndindex(seconds.shape):
+        start = time.perf_counter()
+        calls[column]()
+        seconds[row, column] = time.perf_counter() - start
+    return 1000 * np.median(seconds[1:], axis=0)
+
+
+def full_hd_frames():
+    pair = tk.samples.pair("layers", size=FULL_HD)
+    return as_bytes(pair.image0), as_bytes(pair.image1)
+
+
+def sparse():
+    frames = full_hd_frames()
+    print(f"{'sparse, 1080p':32}{'points':>8}{'ms':>9}{'OpenCV':>9}{'ratio':>7}")
+    for count in (1000, 10_000, 100_000)[: 2 if tk.backend() == "cpu" else 3]:
+        points = np.random.default_rng(0).uniform(0, FULL_HD, (count, 2)).astype(np.float32)
+        one_way = partial(cv2.calcOpticalFlowPyrLK, *frames, points, None)
+        round_trip = partial(flow_data.peer_round_trip, *frames, points)
+        for name, ours, theirs in [
+            ("track, set as OpenCV", partial(tk.track, *frames, points, **AS_OPENCV), one_way),
+            ("tk.cv", partial(tk.cv.calcOpticalFlowPyrLK, *frames, points, None), one_way),
+            ("defaults; OpenCV there and back", partial(tk.track, *frames, points), round_trip),
+        ]:
+            ms, peer_ms = median_ms(ours, theirs)
+            print(f"{name:32}{count:8}{ms:9.2f}{peer_ms:9.2f}{peer_ms / ms:7.2f}")
+
+
+def dense():
+    frames, dis = full_hd_frames(), cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    calls = {
+        "lk": partial(tk.dense_flow, *frames, method="lk"),
+        "lk, window 63": partial(tk.dense_flow, *frames, method="lk", window=63),
+        "horn_schunck": partial(tk.dense_flow, *frames, method="horn_schunck"),
+        "clg": partial(tk.dense_flow, *frames, method="clg"),
+        "OpenCV DIS, medium": partial(dis.calc, *frames, None),
+    }
+    print(f"{'dense, 1080p':32}{'ms':>9}{'fps':>9}")
+    for name, call in calls.items():
+        (ms,) = median_ms(call, rounds=1 if tk.backend() == "cpu" else 9)
+        print(f"{name:32}{ms:9.1f}{1000 / ms:9.1f}")
+
+
+def align():
+    pair = tk.samples.pair("shift")
+    print(f"{'affine alignment, 640×480':32}{'ms an iteration':>18}")
+    for name in ALGORITHMS:
+        run = partial(tk.align, pair.image0, pair.image1, algorithm=name, levels=1, epsilon_px=0)
+        short, long = median_ms(partial(run, iterations=1), partial(run, iterations=11), rounds=5)
+        print(f"{name:32}{(long - short) / 10:18.2f}")
+
+
+def first():
+    with tempfile.TemporaryDirectory() as cache:
+        for state in "empty", "filled":
+            print(f"first track, {state} cache:", end=" ", flush=True)
+            environment = os.environ | {"TI_OFFLINE_CACHE_FILE_PATH": cache}
+            subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, check=True)
+
+
+def accuracy():
+    data = Path(os.environ["TYPECV_DATA"])
+    pairs = list(flow_data.middlebury(data))
+    for name, tracker in ("track", flow_data.our_tracks), ("OpenCV", flow_data.peer_tracks):
+        kept, error_px, over = flow_data.sparse_scores(pairs, tracker)
+        print(f"Middlebury, {name}: {kept:.1%} kept, {error_px:.3f} px, {over:.1%} over 1 px")
+    for name in "video-kitti07", "video-office-loop":
+        print(
+            f"{name}: {flow_data.kept_over_peer(data / name, 1):.1%} of the corners that OpenCV keeps"
+        )
+    for noise in 0, 10:
+        noisy = [flow_data.with_noise(pair, noise) for pair in pairs]
+        for method in "lk", "horn_schunck", "clg":
+            errors = [
+                endpoint_error(tk.dense_flow(p.image0, p.image1, method=method).flow, p.flow)
+                for p in noisy
+            ]
+            print(f"{method}, noise {noise}: {np.round(errors, 3)}, mean {np.mean(errors):.3f} px")
+    ours, theirs, _ = flow_data.drift_px(tk.samples.sequence())
+    print(f"drift over 100 frames: KLT {ours:.3f} px, chained OpenCV {theirs:.3f} px")
+
+
+if __name__ == "__main__":
+    print(f"{tk.backend()}; OpenCV {cv2.__version__} on {cv2.getNumThreads()} threads")
+    parts = {part.__name__: part for part in (sparse, dense, align, first, accuracy)}
+    for name in sys.argv[1:] or list(parts)[:-1]:
+        parts[name]()

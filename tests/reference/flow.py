@@ -1,0 +1,109 @@
+"""Lucas–Kanade and Horn–Schunck in plain NumPy and SciPy, in f64."""
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.sparse.linalg import spsolve
+
+
+def window_weights(window, sigma):
+    y, x = np.indices((window, window)) - window // 2
+    return np.exp(-(x**2 + y**2) / (2 * sigma**2))
+
+
+def lucas_kanade(image0, image1, point, window, sigma, steps, order, gain_bias):
+    """The flow and the residual after each step, for a window that stays inside both images."""
+    y, x = np.indices((window, window)) - window // 2 + np.flip(point)[:, None, None]
+    g = window_weights(window, sigma).ravel()
+    g /= g.sum()
+
+    def patch(image, dx, dy):
+        return ndimage.map_coordinates(image, (y + dy, x + dx), float, order, "mirror").ravel()
+
+    def contrast(values):
+        return np.sqrt(g @ (values - g @ values) ** 2)
+
+    def difference(flow):
+        warped = patch(image1, *flow)
+        if gain_bias:
+            warped = (warped - g @ warped) * contrast(template) / contrast(warped) + g @ template
+        return warped - template
+
+    template = patch(image0, 0, 0)
+    columns = [(patch(image0, dx, dy) - patch(image0, -dx, -dy)) / 2 for dx, dy in np.eye(2)]
+    design = np.column_stack(columns + [template, np.ones_like(g)] * gain_bias)
+    flows = [np.zeros(2)]
+    for _ in range(steps):
+        root = np.sqrt(g)
+        solution = np.linalg.lstsq(design * root[:, None], -difference(flows[-1]) * root)[0]
+        flows.append(flows[-1] + solution[:2])
+    residuals = [np.sqrt(g @ difference(flow) ** 2) / contrast(template) for flow in flows[1:]]
+    return np.array(flows[1:]), np.array(residuals)
+
+
+def structure_tensor(image, window, sigma):
+    """(H, W, 2, 2), over the pixels that have both central differences."""
+    inner = np.pad(np.ones(np.subtract(image.shape, 2)), 1)
+    gradient = np.dstack(np.gradient(image.astype(float))[::-1]) * inner[..., None]
+    weights = window_weights(window, sigma)
+    products = gradient[..., :, None] * gradient[..., None, :]
+    sums = ndimage.correlate(products, weights[..., None, None], mode="constant")
+    return sums / ndimage.correlate(inner, weights, mode="constant")[..., None, None]
+
+
+def spline_with_gradient(image, x, y):
+    """(Ix, Iy, I) of the cubic spline through the pixels, by finite differences."""
+
+    def at(dx, dy):
+        return ndimage.map_coordinates(image, (y + dy, x + dx), float, 3, "mirror")
+
+    h = 1e-4
+    return (at(h, 0) - at(-h, 0)) / (2 * h), (at(0, h) - at(0, -h)) / (2 * h), at(0, 0)
+
+
+def motion_tensors(image0, image1, window):
+    """(H, W, 3, 3) at zero flow, as means over a box that counts zeros outside the image."""
+    y, x = np.indices(image0.shape)
+    first, second = (np.dstack(spline_with_gradient(image, x, y)) for image in (image0, image1))
+    row = np.dstack([(first + second)[..., :2] / 2, (second - first)[..., 2]])
+    products = row[..., :, None] * row[..., None, :]
+    return ndimage.uniform_filter(products, (window, window, 1, 1), mode="constant")
+
+
+def horn_schunck(tensors, smoothness):
+    """The exact minimum of Σ wᵀ J w + smoothness · (|∇u|² + |∇v|²)."""
+    height, width = tensors.shape[:2]
+
+    def second_differences(n):
+        differences = sparse.eye(n - 1, n, 1) - sparse.eye(n - 1, n)
+        return differences.T @ differences
+
+    laplacian = sparse.kronsum(second_differences(width), second_differences(height))
+    data = sparse.block_diag(tensors[..., :2, :2].reshape(-1, 2, 2))
+    system = data + smoothness * sparse.kron(laplacian, sparse.eye(2))
+    return spsolve(system.tocsc(), -tensors[..., :2, 2].ravel()).reshape(height, width, 2)
+
+
+def moved(matrix, points):
+    projective = np.concatenate([points, np.ones_like(points[..., :1])], axis=-1) @ matrix.T
+    return projective[..., :2] / projective[..., 2:]
+
+
+def corner_error_px(matrix, truth, shape):
+    corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1.0]]) * (np.flip(shape[:2]) - 1)
+    return np.linalg.norm(moved(matrix, corners) - moved(truth, corners), axis=1).max()
+
+
+def affine_step(template, image, start, inverse):
+    """One Gauss–Newton step of an affine warp, with derivatives by finite differences."""
+    pixels = np.dstack(np.indices(template.shape)[::-1]).astype(float)
+
+    def seen(source, matrix):
+        x, y = moved(matrix, pixels).transpose(2, 0, 1)
+        return ndimage.map_coordinates(source, (y, x), float, 3, "mirror").ravel()
+
+    source, base = (template, np.eye(3)) if inverse else (image, start)
+    nudges = 1e-6 * np.eye(9)[:6].reshape(6, 3, 3)
+    jacobian = [(seen(source, base + d) - seen(source, base - d)) / 2e-6 for d in nudges]
+    step = np.linalg.lstsq(np.transpose(jacobian), template.ravel() - seen(image, start))[0]
+    change = np.append(step, np.zeros(3)).reshape(3, 3)
+    return start @ np.linalg.inv(np.eye(3) - change) if inverse else start + change

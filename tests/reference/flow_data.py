@@ -1,0 +1,116 @@
+"""The real footage that flow is judged on, and OpenCV's results on it."""
+
+import itertools
+
+import cv2
+import numpy as np
+
+import typecv_tk as tk
+from tests.reference.flow import moved
+
+MIDDLEBURY = ("Dimetrodon", "Grove2", "RubberWhale", "Urban2")
+
+
+def middlebury(data):
+    """Grey bytes and true flow for each of the four pairs."""
+    for name in MIDDLEBURY:
+        folder = data / "flow-middlebury" / name
+        frames = (cv2.imread(str(folder / f"frame{i}.png"), cv2.IMREAD_GRAYSCALE) for i in (10, 11))
+        yield tk.samples.Pair(*frames, tk.read_flo(folder / "flow10.flo"))
+
+
+def neighbours(folder, every):
+    """Pairs of consecutive grey frames from all the clips of a video."""
+    for clip in sorted(folder.glob("clip_*.mp4")):
+        frames = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in tk.read_frames(clip)]
+        yield from zip(frames[:-1:every], frames[1::every], strict=True)
+
+
+def peer_corners(image):
+    return cv2.goodFeaturesToTrack(image, 1000, 0.01, 7).reshape(-1, 2)
+
+
+def peer_round_trip(image0, image1, points):
+    """Where OpenCV takes the points, and which of them it brings back to within 0.5 px."""
+    ends, there, _ = cv2.calcOpticalFlowPyrLK(image0, image1, points, None)
+    starts, back, _ = cv2.calcOpticalFlowPyrLK(image1, image0, ends, None)
+    return ends, (there & back).ravel().astype(bool) & (np.hypot(*(starts - points).T) <= 0.5)
+
+
+def sparse_scores(pairs, tracker):
+    """Means over the pairs: the share kept, its error, and the share of it over 1 px off."""
+    scores = []
+    for pair in pairs:
+        points = peer_corners(pair.image0)
+        ends, ok = tracker(pair.image0, pair.image1, points)
+        x, y = points.astype(int).T
+        errors = np.hypot(*(ends - points - pair.flow[y, x]).T)
+        errors = errors[ok & np.isfinite(errors)]
+        scores.append((ok.mean(), errors.mean(), (errors > 1).mean()))
+    return np.mean(scores, axis=0)
+
+
+def endpoint_error(flow, truth):
+    return np.nanmean(np.linalg.norm(flow - truth, axis=-1))
+
+
+def with_noise(pair, sigma):
+    noise = np.random.default_rng(0).normal(0, sigma, (2, *pair.image0.shape))
+    return tk.samples.Pair(*(np.array([pair.image0, pair.image1]) + noise), pair.flow)
+
+
+def as_bytes(image):
+    return np.rint(255 * image.clip(0, 1)).astype(np.uint8)
+
+
+def drift_px(sequence):
+    """The mean error in the last frame of KLT and of chained OpenCV, and the share that KLT keeps.
+
+    Both follow the first frame's corners; those that stay 12 px inside the image count.
+    """
+    tracker = tk.KLTTracker(max_count=200)
+    first, *_, last = (tracker.update(frame) for frame in sequence.frames)
+    chained = first.points
+    for before, after in itertools.pairwise(sequence.frames):
+        chained = cv2.calcOpticalFlowPyrLK(before, after, chained, None)[0]
+    paths = np.array([moved(matrix, first.points) for matrix in sequence.matrices])
+    stays = ((paths > 12) & (paths < np.flip(sequence.frames.shape[1:]) - 13)).all(axis=(0, 2))
+    ids, rows, _ = np.intersect1d(last.ids, first.ids[stays], return_indices=True)
+    errors = (
+        np.hypot(*(ends - paths[-1, ids]).T).mean() for ends in (last.points[rows], chained[ids])
+    )
+    return *errors, len(ids) / stays.sum()
+
+
+def shake_px(video):
+    """A video's shake as OpenCV sees it: the RMS distance of its corners from a cubic in time."""
+    frames = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in tk.read_frames(video)]
+    path = [np.array([[0, 0], [1, 0], [0, 1], [1, 1.0]]) * np.flip(frames[0].shape)]
+    for before, after in itertools.pairwise(frames):
+        points = peer_corners(before)[:150]
+        ends, ok = peer_round_trip(before, after, points)
+        step = cv2.estimateAffinePartial2D(points[ok], ends[ok], ransacReprojThreshold=0.5)[0]
+        path.append(moved(np.vstack([step, (0, 0, 1)]), path[-1]))
+    design, path = np.vander(np.linspace(-1, 1, len(path)), 4), np.reshape(path, (-1, 8))
+    return np.sqrt(2 * np.mean((path - design @ np.linalg.lstsq(design, path)[0]) ** 2))
+
+
+def our_tracks(image0, image1, points):
+    found = tk.track(image0, image1, points)
+    return found.points, found.ok
+
+
+def peer_tracks(image0, image1, points):
+    ends, status, _ = cv2.calcOpticalFlowPyrLK(image0, image1, points, None)
+    return ends, status.ravel() == 1
+
+
+def kept_over_peer(folder, every):
+    """The corners that we keep between frames, over those that OpenCV brings back."""
+    counts = np.zeros(2)
+    for first, second in neighbours(folder, every):
+        points = peer_corners(first)
+        counts += [
+            tracks(first, second, points)[1].sum() for tracks in (our_tracks, peer_round_trip)
+        ]
+    return counts[0] / counts[1]

@@ -1,0 +1,171 @@
+"""OpenCV's two tracking calls, with its signatures, flags, shapes and units, on our kernels.
+
+These keep OpenCV's behaviour, even where `tk.track` knows better: a status of 1 says only that the
+window had texture and stayed near the image. A bad argument raises `ValueError`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks
+from typecv_tk.flow import arguments, pyramid
+from typecv_tk.flow.corners import SOBEL, candidates, spread_out
+from typecv_tk.flow.following import Method, follow
+from typecv_tk.kernels.flow import sparse
+from typecv_tk.runtime import on_device
+
+TERM_CRITERIA_COUNT = TERM_CRITERIA_MAX_ITER = 1
+TERM_CRITERIA_EPS = 2
+OPTFLOW_USE_INITIAL_FLOW = 4
+OPTFLOW_LK_GET_MIN_EIGENVALS = 8
+
+_SCHARR = 3 / 16
+_EIGENVALUE_UNIT = 255**2 / 1024  # OpenCV's figure for 1 (intensity per pixel)²
+# For each gradientSize: a blur before the 3×3 derivative, and that one's smoothing across.
+_GRADIENTS = {
+    -1: ([1], _SCHARR),
+    1: ([1], 0),
+    3: ([1], SOBEL),
+    5: ([1, 2, 1], SOBEL),
+    7: ([1, 4, 6, 4, 1], SOBEL),
+}
+
+
+@on_device
+def calcOpticalFlowPyrLK(
+    prevImg: ArrayLike,
+    nextImg: ArrayLike,
+    prevPts: ArrayLike,
+    nextPts: ArrayLike | None,
+    status: np.ndarray | None = None,
+    err: np.ndarray | None = None,
+    winSize: Sequence[int] = (21, 21),
+    maxLevel: int = 3,
+    criteria: Sequence[float] = (TERM_CRITERIA_COUNT | TERM_CRITERIA_EPS, 30, 0.01),
+    flags: int = 0,
+    minEigThreshold: float = 1e-4,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | tuple[None, None, None]:
+    """(nextPts, status, err), as from `cv2.calcOpticalFlowPyrLK`.
+
+    As there, output arrays of the right shape and type are filled in place, and no points give
+    three Nones. A colour image is tracked in all its channels at once.
+    """
+    first, second = _channels("prevImg", prevImg), _channels("nextImg", nextImg)
+    arguments.same_size(prevImg=first[0], nextImg=second[0])
+    if len(first) != len(second):
+        raise ValueError(f"prevImg has {len(first)} channels but nextImg has {len(second)}")
+    starts = _points("prevPts", prevPts)
+    if len(starts) == 0:
+        return None, None, None
+    guess = np.zeros_like(starts)
+    if checks.integer("flags", flags, 0) & OPTFLOW_USE_INITIAL_FLOW:
+        guesses = _points("nextPts", nextPts)
+        checks.same_length(prevPts=starts, nextPts=guesses)
+        guess = guesses - starts
+    given = (np.abs(starts) + np.abs(guess) < 1e6).all(axis=1, keepdims=True)
+
+    if np.shape(winSize) != (2,) or np.shape(criteria) != (3,):
+        raise ValueError(
+            f"{winSize=}, {criteria=}: give (width, height) and (type, count, epsilon)"
+        )
+    width, height = (checks.integer("winSize", side, 3, arguments.MAX_WINDOW) for side in winSize)
+    kind, count, epsilon = criteria
+    unit = _EIGENVALUE_UNIT * len(first)
+    method = Method(
+        window=(width, height),
+        iterations=int(np.clip(count, 0, 100)) if int(kind) & TERM_CRITERIA_COUNT else 30,
+        epsilon_px=float(np.clip(epsilon, 0, 10)) if int(kind) & TERM_CRITERIA_EPS else 0.01,
+        min_eigenvalue=max(checks.number("minEigThreshold", minEigThreshold), 0) / unit,
+        cross_smoothing=_SCHARR,
+    )
+    most = min(checks.integer("maxLevel", maxLevel, 0) + 1, arguments.MAX_LEVELS)
+    levels = min(
+        pyramid.levels_that_fit([side], window + 1, most)
+        for side, window in zip(first[0].shape, (height, width), strict=True)
+    )
+    before, after = pyramid.build(first, levels), pyramid.build(second, levels)
+    flow, fits, _ = follow(
+        before, after, np.where(given, starts, -1e6), np.where(given, guess, 0), method
+    )
+
+    ends = starts + np.where(given, flow, guess)
+    # OpenCV averages over the whole window, and takes the gradients outside the image as zero.
+    half, far = np.array([width, height]) / 2, np.flip(first[0].shape) - 0.5
+    seen = (np.minimum(starts + half, far) - np.maximum(starts - half, -0.5)).clip(0) / (2 * half)
+    eigenvalue = fits[:, sparse.SMALLER] * unit * np.nan_to_num(seen).prod(axis=1)
+    lost = np.isin(fits[:, sparse.OUTCOME], (sparse.FLAT, sparse.OUTSIDE))
+    found = ~lost & (eigenvalue >= minEigThreshold)
+    wants_eigenvalues = flags & OPTFLOW_LK_GET_MIN_EIGENVALS
+    error = eigenvalue if wants_eigenvalues else 255 * fits[:, sparse.MEAN_DIFFERENCE] * found
+    return (
+        _output(nextPts, ends.astype(np.float32).reshape(np.shape(prevPts))),
+        _output(status, found.astype(np.uint8)[:, None]),
+        _output(err, error.astype(np.float32)[:, None]),
+    )
+
+
+@on_device
+def goodFeaturesToTrack(
+    image: ArrayLike,
+    maxCorners: int,
+    qualityLevel: float,
+    minDistance: float,
+    corners: np.ndarray | None = None,
+    mask: ArrayLike | None = None,
+    blockSize: int = 3,
+    useHarrisDetector: bool = False,
+    k: float = 0.04,
+    *,
+    gradientSize: int | None = None,
+) -> np.ndarray | None:
+    """Corners as float32 (N, 1, 2), or None for none, as from `cv2.goodFeaturesToTrack`."""
+    grey = arguments.grey_holding("image", image, 1)
+    limit = checks.integer("maxCorners", maxCorners, -(2**31))
+    quality = checks.positive("qualityLevel", qualityLevel)
+    distance = checks.number("minDistance", minDistance, 0)
+    block = checks.integer("blockSize", blockSize, 1, arguments.MAX_WINDOW)
+    if gradientSize is None:
+        gradientSize = 3
+    elif mask is None:  # OpenCV's overload with gradientSize has the mask in fifth place
+        mask, corners = corners, None
+    if gradientSize not in _GRADIENTS:
+        raise ValueError(f"{gradientSize=}: choose from {', '.join(map(str, _GRADIENTS))}")
+    blur, cross_smoothing = _GRADIENTS[gradientSize]
+    harris_k = checks.number("k", k) if useHarrisDetector else None
+    allowed = arguments.mask_of(mask, image=grey)
+
+    (level,) = pyramid.build(grey, 1)
+    if len(blur) > 1:
+        pyramid.blur([level], np.divide(blur, sum(blur)))
+    found = candidates(level, quality, allowed, block, cross_smoothing, harris_k)
+    kept = spread_out(found, grey.shape, distance, limit if limit > 0 else None)
+    return _output(corners, kept[:, None]) if len(kept) else None
+
+
+def _channels(name: str, value: ArrayLike) -> np.ndarray:
+    """An image as a stack (channels, H, W)."""
+    planes = np.atleast_3d(checks.image(name, value)).transpose(2, 0, 1)
+    greys = [arguments.grey_holding(name, plane, 1) for plane in planes]
+    return np.stack(greys) if len(greys) > 1 else greys[0][None]
+
+
+def _points(name: str, value: Any) -> np.ndarray:
+    array = checks.real_array(name, value, finite=False)
+    return checks.points(
+        name, array.reshape(-1, 2) if array.shape[-1:] == (2,) else array, finite=False
+    )
+
+
+def _output(given: object, values: np.ndarray) -> np.ndarray:
+    """`values`, in the caller's array if that can take them."""
+    fits = isinstance(given, np.ndarray) and (given.shape, given.dtype) == (
+        values.shape,
+        values.dtype,
+    )
+    if isinstance(given, np.ndarray) and fits and given.flags.writeable:
+        given[...] = values
+        return given
+    return values

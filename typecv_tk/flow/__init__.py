@@ -1,0 +1,1 @@
+"""Lucas–Kanade in every form: corners, tracking, dense flow and alignment."""

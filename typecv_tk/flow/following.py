@@ -1,0 +1,106 @@
+"""Follows points from one pyramid to another: the core of `track`, `KLTTracker` and `tk.cv`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import taichi as ti
+
+from typecv_tk.flow.pyramid import Level, Pyramid, coarse_to_fine, round_up
+from typecv_tk.kernels.flow import lanes, sparse, windows
+from typecv_tk.kernels.flow.images import LINEAR
+from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.kernels.types import f32, vec2, vec3
+from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
+
+# A launch on the CPU blocks Python, so it takes only so many window pixels.
+_CPU_BATCH_PIXELS = 20_000_000
+_CPU_TEAMS = 128
+_GPU_SCRATCH_CELLS = 16_000_000
+
+
+@dataclass(frozen=True)
+class Method:
+    """Everything that the iteration depends on; `track` explains most of it."""
+
+    window: tuple[int, int]  # width and height
+    iterations: int
+    epsilon_px: float
+    min_eigenvalue: float
+    min_roundness: float = 0  # the smaller eigenvalue over the larger
+    sigma: float = np.inf  # on the finest level; the others have uniform weights
+    cross_smoothing: float = 0
+    gain_bias: bool = False
+    search: bool = False
+    taps: int = LINEAR
+    history: bool = False
+
+
+class Followed(NamedTuple):
+    flow: np.ndarray  # (N, 2)
+    fits: np.ndarray  # (N, 6), with the columns that `kernels.flow.sparse` names
+    steps: np.ndarray  # (N, levels, slots, 3): the flow in that level's pixels, and the residual
+
+
+def follow(
+    first: Pyramid, second: Pyramid, points: np.ndarray, guess: np.ndarray, method: Method
+) -> Followed:
+    """Run Lucas–Kanade from finite `points` and a guess of their flow."""
+    batch = _CPU_BATCH_PIXELS // max(method.window) ** 2
+    if on_cpu() and len(points) > batch:
+        rows = (slice(start, start + batch) for start in range(0, len(points), batch))
+        parts = (follow(first, second, points[row], guess[row], method) for row in rows)
+        return Followed(*map(np.concatenate, zip(*parts, strict=True)))
+
+    count, slots = len(points), method.iterations + 1 if method.history else 0
+    steps = np.full((count, len(first), slots, 3), sparse.NO_STEP, np.float32)
+    if count == 0:
+        return Followed(
+            np.zeros((0, 2), np.float32), np.zeros((0, sparse.Fit.n), np.float32), steps
+        )
+
+    (width, height), channels = method.window, first[0].channels
+    pitch = round_up(width + 2, lanes.LONGEST_RUN)
+    area = round_up((channels * (height + 2) - 2) * pitch, lanes.LARGEST_TEAM)
+    plane = round_up(area + 2 * pitch + 1, lanes.LARGEST_TEAM)
+    teams = min(count, _CPU_TEAMS if on_cpu() else _GPU_SCRATCH_CELLS // (windows.PLANES * plane))
+    scratch = zeros(teams * windows.PLANES * plane, f32)
+    starts, fits = upload(points, vec2), empty(count, sparse.Fit)
+    history = upload(steps, vec3) if slots else empty((1, 1, 1), vec3)
+    rules = sparse.Rules(
+        iterations=method.iterations,
+        epsilon_px=method.epsilon_px,
+        min_eigenvalue=method.min_eigenvalue,
+        min_roundness=method.min_roundness,
+        gain_bias=int(method.gain_bias),
+        history=int(method.history),
+        search=int(method.search and len(first) > 1),
+        coarsest=len(first) - 1,
+    )
+
+    def refine(level0: Level, level1: Level, flows: DeviceArray) -> DeviceArray:
+        falloff = 0 if level0.index else 0.5 / method.sigma**2
+        shape = windows.Shape(
+            method.window, channels, falloff, method.cross_smoothing, pitch, area, plane
+        )
+        images = level0.pixels, level1.pixels, level0.layout, level0.index
+        state = starts, flows, fits, history
+        sparse.refine(*images, *state, scratch, teams, shape, rules, method.taps)
+        return flows
+
+    with _quick_compiling():
+        flows = coarse_to_fine(first, second, refine, upload(guess.astype(np.float32), vec2))
+    return Followed(download(flows), download(fits), download(history) if slots else steps)
+
+
+@contextmanager
+def _quick_compiling() -> Iterator[None]:
+    """Skip Taichi's data-flow pass. It doubles this kernel's compile time, and LLVM repeats it."""
+    config = ti.lang.impl.current_cfg()
+    before, config.cfg_optimization = config.cfg_optimization, False
+    try:
+        yield
+    finally:
+        config.cfg_optimization = before

@@ -1,0 +1,146 @@
+"""Image pyramids on the device, and the one coarse-to-fine loop that every method runs."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks
+from typecv_tk.flow.arguments import grey_holding, level_count
+from typecv_tk.kernels.flow import images as kernels
+from typecv_tk.kernels.flow.lanes import LONGEST_RUN
+from typecv_tk.kernels.types import f32, u8
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload
+
+Estimate = TypeVar("Estimate")
+
+INTERPOLATIONS = {"linear": kernels.LINEAR, "cubic": kernels.CUBIC}
+# The inverse of the cubic B-spline's [1, 4, 1] / 6, cut off where f32 no longer tells.
+_SPLINE_TAPS = np.sqrt(3) * (np.sqrt(3) - 2) ** np.abs(np.arange(-12, 13))
+
+
+@dataclass(frozen=True)
+class Level:
+    """An image in a device array; its pixel (x, y) is the full-size image's (x, y) · 2**index."""
+
+    pixels: DeviceArray
+    layout: tuple[int, int, int, int]  # width, height, start, pitch
+    index: int
+    channels: int  # images of this layout that follow one another
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.layout[:2]
+
+    def channel(self, number: int) -> "Level":
+        width, height, start, pitch = self.layout
+        layout = width, height, start + number * height * pitch, pitch
+        return Level(self.pixels, layout, self.index, 1)
+
+    def to_host(self) -> np.ndarray:
+        width, height, start, pitch = self.layout
+        rows = download(self.pixels)[start : start + height * pitch].reshape(height, pitch)
+        return rows[:, :width].copy()
+
+
+Pyramid = list[Level]  # the finest first
+
+
+def coarse_to_fine(
+    first: Pyramid,
+    second: Pyramid,
+    refine: Callable[[Level, Level, Estimate], Estimate],
+    estimate: Estimate,
+) -> Estimate:
+    """Hand an estimate from the coarsest pair of levels down to the finest."""
+    for level0, level1 in reversed(list(zip(first, second, strict=True))):
+        estimate = refine(level0, level1, estimate)
+    return estimate
+
+
+def build(grey: np.ndarray, levels: int, presmooth: float = 0, spline: bool = False) -> Pyramid:
+    """The pyramid of an `images.grey`, or of a stack (channels, H, W) of them.
+
+    With `spline` it holds the levels' cubic B-spline coefficients.
+    """
+    height, width = grey.shape[-2:]
+    stack = grey.reshape(-1, height * width)
+    pyramid = allocate([(-(-width >> i), -(-height >> i)) for i in range(levels)], len(stack))
+    scratch = empty(pyramid[0].layout[3] * -(-height // 2), f32) if levels > 1 else None
+    for channel, values in enumerate(stack):
+        finest, *coarser = (level.channel(channel) for level in pyramid)
+        on_device_values = upload(values, u8 if grey.dtype == np.uint8 else f32)
+        kernels.take_in(on_device_values, unit_of(grey), finest.pixels, finest.layout)
+        if presmooth:
+            blur([finest], gaussian_taps(presmooth))
+        for fine, coarse in itertools.pairwise([finest, *coarser]):
+            kernels.halve(fine.pixels, fine.layout, coarse.layout, scratch)
+        if spline:
+            blur([finest, *coarser], _SPLINE_TAPS)
+    return pyramid
+
+
+def allocate(sizes: list[tuple[int, int]], channels: int) -> list[Level]:
+    """Unfilled images of these widths and heights, in one array."""
+    layouts, end = [], kernels.MARGIN
+    for width, height in sizes:
+        pitch = round_up(width, LONGEST_RUN)
+        layouts.append((width, height, end, pitch))
+        end += channels * height * pitch
+    pixels = empty(end + kernels.MARGIN, f32)
+    return [Level(pixels, layout, index, channels) for index, layout in enumerate(layouts)]
+
+
+def blur(levels: list[Level], taps: np.ndarray) -> None:
+    """Filter images in place along both axes, mirrored at their borders. The first is largest."""
+    _, height, _, pitch = levels[0].layout
+    scratch, on_device_taps = empty(height * pitch, f32), upload(taps, f32)
+    for level in levels:
+        kernels.blur(level.pixels, level.layout, on_device_taps, scratch)
+
+
+def gaussian_taps(sigma: float, radius: int | None = None) -> np.ndarray:
+    radius = int(np.ceil(3 * sigma)) if radius is None else radius
+    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return taps / taps.sum()
+
+
+def levels_that_fit(shape: Sequence[int], min_side: int, most: int) -> int:
+    """How many levels keep both sides at `min_side` pixels or more; at least one."""
+    return max(1, sum(-(-min(shape) >> level) >= min_side for level in range(most)))
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def unit_of(grey: np.ndarray) -> float:
+    """The intensity that a value of 1 stands for in an `images.grey`."""
+    return 1 / 255 if grey.dtype == np.uint8 else 1.0
+
+
+def gradient_energy(grey: np.ndarray) -> float:
+    """The mean of Ix² and Iy², in (intensity per pixel)², from about 4,000 pixels."""
+    step = int(np.sqrt(grey.size / 4096)) | 1  # odd, to miss a codec's block grid
+    return _gradient_energy(grey, step) or _gradient_energy(grey, 1)
+
+
+def _gradient_energy(grey: np.ndarray, step: int) -> float:
+    ends = [
+        (grey[1:-1:step, 2::step], grey[1:-1:step, :-2:step]),
+        (grey[2::step, 1:-1:step], grey[:-2:step, 1:-1:step]),
+    ]
+    slopes = np.subtract(*zip(*ends, strict=True), dtype=np.float64) * (unit_of(grey) / 2)
+    return float(np.mean(slopes**2))
+
+
+@on_device
+def pyramid_levels(image: ArrayLike, *, levels: int = 4, presmooth: float = 0) -> list[np.ndarray]:
+    """The grey levels that `track` works on, finest first, as float32 (H, W)."""
+    grey = grey_holding("image", image, 1)
+    levels = level_count(levels)
+    presmooth = checks.number("presmooth", presmooth, 0, 100)
+    return [level.to_host() for level in build(grey, levels, presmooth)]

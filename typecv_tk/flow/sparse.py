@@ -1,0 +1,205 @@
+"""Sparse pyramidal Lucas–Kanade, with the reason why each lost point was lost."""
+
+from dataclasses import replace
+from enum import IntEnum
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks
+from typecv_tk.flow import arguments, pyramid
+from typecv_tk.flow.following import Method, follow
+from typecv_tk.flow.pyramid import Pyramid
+from typecv_tk.kernels.flow import sparse
+from typecv_tk.results import result
+from typecv_tk.runtime import on_device
+
+# What min_eigenvalue="auto" asks: a share of the image's gradient energy, and of the larger one.
+AUTO_SHARE, AUTO_ROUNDNESS = 0.005, 0.01
+MAX_RESIDUAL, MAX_BACKWARD_PX = 0.6, 0.2
+MIN_LEVEL_SIDE = 8
+_NOWHERE = -1e9  # outside on every level
+
+
+class TrackStatus(IntEnum):
+    """What became of a point."""
+
+    OK = 0
+    FLAT_OR_EDGE = 1  # the smaller eigenvalue is too small: the aperture problem
+    LEFT_IMAGE = 2
+    RESIDUAL = 3  # the two windows do not look alike
+    INCONSISTENT = 4  # tracked back, it misses its start
+    NOT_CONVERGED = 5
+    APPEARANCE = 6  # in a `KLTTracker`: it no longer fits its first appearance
+
+
+@result
+class TrackHistory:
+    """One point after each of its K iterations, from the coarsest level to the finest."""
+
+    flow: np.ndarray  # (K, 2), in full-size pixels
+    level: np.ndarray  # (K,), where 0 is full size
+    residual: np.ndarray  # (K,)
+
+
+@result
+class Tracks:
+    """Where N points went. One that is not `ok` keeps its last estimate."""
+
+    points: np.ndarray  # (N, 2), in the second image
+    flow: np.ndarray  # (N, 2)
+    status: np.ndarray  # (N,), of `TrackStatus`
+    min_eigenvalue: np.ndarray  # (N,), of the structure tensor in the first image
+    max_eigenvalue: np.ndarray  # (N,)
+    residual: np.ndarray  # (N,), the RMS difference over the patch's contrast; NaN if not measured
+    backward_px: np.ndarray  # (N,), how far from its start a point returns; NaN if not measured
+    history: tuple[TrackHistory, ...] | None
+
+    @property
+    def ok(self) -> np.ndarray:
+        return self.status == TrackStatus.OK
+
+
+@on_device
+def track(
+    image0: ArrayLike,
+    image1: ArrayLike,
+    points: ArrayLike,
+    *,
+    window: int = 21,
+    levels: int = 4,
+    weights: str = "gaussian",
+    sigma: float | None = None,
+    iterations: int = 30,
+    epsilon_px: float = 0.01,
+    min_eigenvalue: float | Literal["auto"] | None = "auto",
+    max_residual: float | None = MAX_RESIDUAL,
+    max_backward_px: float | None = MAX_BACKWARD_PX,
+    gain_bias: bool = True,
+    search: bool = True,
+    presmooth: float = 0,
+    initial_flow: ArrayLike | None = None,
+    interpolation: str = "linear",
+    history: bool = False,
+) -> Tracks:
+    """Find the `points` (N, 2) of `image0` in `image1` (Lucas and Kanade 1981).
+
+    window, weights, sigma: the window's side, and "gaussian" (σ defaults to a sixth of the side)
+        or "uniform" weights. The levels above full size always use uniform ones, to reach further.
+    levels: 1 means no pyramid. Levels under 8 px are left out.
+    iterations, epsilon_px: on each level, stop after so many steps or after one so small.
+    min_eigenvalue: in (intensity per pixel)². "auto" asks for 0.5% of the image's mean squared
+        gradient and for 1% of the larger eigenvalue.
+    max_residual: applies at full size, and to the best of the coarser levels.
+    max_backward_px: how near its start a point must land when it is tracked back.
+    gain_bias: compensate for a change of exposure in each window.
+    search: where the coarsest of several levels fits poorly, try starts up to 6 of its pixels away.
+    presmooth: the σ of a blur of both images.
+    initial_flow: (N, 2), or (2,) for all points.
+    interpolation: "linear", or "cubic" B-splines.
+    history: keep every iteration.
+
+    None turns a test off. A point that is NaN or outside `image0` gets the status LEFT_IMAGE.
+    """
+    window = arguments.odd_window(window)
+    first, second = arguments.grey_pair(image0, image1, window)
+    starts = checks.points("points", points, finite=False)
+    guess = _initial_flow(initial_flow, starts)
+    levels = arguments.level_count(levels)
+    presmooth = checks.number("presmooth", presmooth, 0, 100)
+    checks.choice("interpolation", interpolation, pyramid.INTERPOLATIONS)
+    residual_limit = arguments.limit("max_residual", max_residual)
+    backward_limit = arguments.limit("max_backward_px", max_backward_px)
+    least, roundness = eigenvalue_bounds(min_eigenvalue, first)
+    method = Method(
+        window=(window, window),
+        iterations=checks.integer("iterations", iterations, 1, 1000),
+        epsilon_px=checks.number("epsilon_px", epsilon_px, 0),
+        min_eigenvalue=least,
+        min_roundness=roundness,
+        sigma=arguments.window_sigma(window, weights, sigma),
+        gain_bias=checks.flag("gain_bias", gain_bias),
+        search=checks.flag("search", search),
+        taps=pyramid.INTERPOLATIONS[interpolation],
+        history=checks.flag("history", history),
+    )
+    levels = pyramid.levels_that_fit(first.shape, MIN_LEVEL_SIDE, levels)
+    spline = interpolation == "cubic"
+    before, after = (pyramid.build(grey, levels, presmooth, spline) for grey in (first, second))
+    return track_between(before, after, starts, guess, method, residual_limit, backward_limit)
+
+
+def track_between(
+    first: Pyramid,
+    second: Pyramid,
+    points: np.ndarray,
+    guess: np.ndarray,
+    method: Method,
+    max_residual: float,
+    max_backward_px: float,
+) -> Tracks:
+    """`track`, on pyramids that are already built."""
+    size = first[0].size
+    strays = np.flatnonzero(~is_inside(points, size))
+    starts = points.clip(_NOWHERE, -_NOWHERE).astype(np.float32)
+    starts[strays] = _NOWHERE
+    flow, fits, steps = follow(first, second, starts, guess, method)
+    smaller, larger, residual, coarse_residual, _, outcome = fits.T
+    flow[strays] = np.nan
+    ends = starts + flow
+
+    # From the least telling reason to the most, so that the later one wins.
+    status = np.zeros(len(points), np.uint8)
+    flat, outside = outcome == sparse.FLAT, outcome == sparse.OUTSIDE
+    status[outcome == sparse.UNSETTLED] = TrackStatus.NOT_CONVERGED
+    status[np.maximum(residual, coarse_residual) > max_residual] = TrackStatus.RESIDUAL
+    status[outside | ~is_inside(ends, size)] = TrackStatus.LEFT_IMAGE
+    status[flat] = TrackStatus.FLAT_OR_EDGE
+    residual[flat | outside] = np.nan
+
+    backward_px = np.full(len(points), np.nan, np.float32)
+    if max_backward_px < np.inf:
+        rows = np.flatnonzero(status == TrackStatus.OK)
+        there, undone = ends.take(rows, axis=0), -guess.take(rows, axis=0)
+        back = follow(second, first, there, undone, replace(method, history=False)).flow
+        backward_px[rows] = np.hypot(*(flow.take(rows, axis=0) + back).T)
+        status[backward_px > max_backward_px] = TrackStatus.INCONSISTENT
+
+    history = tuple(map(_history, steps)) if method.history else None
+    return Tracks(ends, flow, status, smaller, larger, residual, backward_px, history)
+
+
+def is_inside(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Whether each point lies on a pixel of an image of this width and height."""
+    x, y = points.T
+    return (x >= -0.5) & (x <= size[0] - 0.5) & (y >= -0.5) & (y <= size[1] - 0.5)
+
+
+def _history(steps: np.ndarray) -> TrackHistory:
+    taken = np.logical_and.accumulate(steps[..., 2] != sparse.NO_STEP, axis=1)
+    from_coarsest, iteration = np.nonzero(taken[::-1])
+    level = len(steps) - 1 - from_coarsest
+    rows = steps[level, iteration]
+    return TrackHistory(np.ldexp(rows[:, :2], level[:, None]), level, rows[:, 2])
+
+
+def eigenvalue_bounds(min_eigenvalue: object, grey: np.ndarray) -> tuple[float, float]:
+    """The least smaller eigenvalue, and its least share of the larger, that a setting asks for."""
+    if isinstance(min_eigenvalue, str):
+        checks.choice("min_eigenvalue", min_eigenvalue, ["auto"])
+        return AUTO_SHARE * pyramid.gradient_energy(grey), AUTO_ROUNDNESS
+    if min_eigenvalue is None:
+        return -1, 0
+    return checks.number("min_eigenvalue", min_eigenvalue, 0), 0
+
+
+def _initial_flow(value: ArrayLike | None, points: np.ndarray) -> np.ndarray:
+    if value is None:
+        return np.zeros(points.shape, np.float32)
+    array = checks.real_array("initial_flow", value)
+    flow = checks.points(
+        "initial_flow", np.broadcast_to(array, points.shape) if array.shape == (2,) else array
+    )
+    checks.same_length(points=points, initial_flow=flow)
+    return flow.clip(_NOWHERE, -_NOWHERE)

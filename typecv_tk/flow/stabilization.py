@@ -1,0 +1,158 @@
+"""Steadies a video: measures the camera's path, smooths it, and redraws each frame to suit."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from typecv_tk import checks
+from typecv_tk.flow import warps
+from typecv_tk.flow.alignment import MAX_RESIDUAL, align
+from typecv_tk.io.decoding import Video
+from typecv_tk.io.drafts import replacing
+from typecv_tk.io.files import PathLike, as_path
+from typecv_tk.io.video import read_frames
+from typecv_tk.io.video_writer import write_video
+from typecv_tk.kernels.flow import painting
+from typecv_tk.kernels.types import u8
+from typecv_tk.progress import Advance, Progress, Reporter
+from typecv_tk.results import result
+from typecv_tk.runtime import download, empty, on_device, upload
+
+_ANALYSIS_EDGE = 480
+
+
+@result
+class Stabilization:
+    """What `stabilize` did to N frames."""
+
+    path: Path
+    matrices: np.ndarray  # (N, 3, 3), from a frame's pixels to the steadied frame's
+    zoom: float  # included in the matrices
+    measured: np.ndarray  # (N,), False where a frame did not fit the one before, as after a cut
+
+
+def stabilize(
+    video: PathLike,
+    output: PathLike,
+    *,
+    smoothing_s: float = 1.5,
+    max_zoom: float = 1.25,
+    progress: Progress = True,
+) -> Stabilization:
+    """Write a steadied copy of `video`, of the same size and without sound, to `output`.
+
+    Shifts, turns and zooms that are quicker than `smoothing_s` are taken out; a pan stays. The
+    picture is enlarged just enough to hide the borders, up to `max_zoom`; beyond that, the
+    correction gives way. `max_zoom=1` corrects in full and repeats the border pixels.
+    """
+    source, target = as_path("video", video), as_path("output", output)
+    smoothing_s = checks.positive("smoothing_s", smoothing_s, 1e4)
+    max_zoom = checks.number("max_zoom", max_zoom, 1, 4)
+    with Video(source) as probe:
+        fps = probe.frame_rate
+    if target.exists() and target.samefile(source):
+        raise ValueError(f"output={str(target)!r} is the video itself: give another path")
+    plans: list[Stabilization] = []
+
+    # Lazy, so that the writer refuses a bad `output` before the work starts.
+    def frames() -> Iterator[np.ndarray]:
+        with Video(source) as counted:
+            count = sum(1 for _ in counted.pictures())
+        with reporter.stage("measuring", count) as advance:
+            size, steps = _measure(source, advance)
+        measured = ~np.isnan(steps[:, 0])
+        shots = np.split(np.nan_to_num(steps), np.flatnonzero(~measured))
+        corrections = np.concatenate(
+            [_corrections(shot, smoothing_s * fps) for shot in shots if len(shot)]
+        )
+        matrices, zoom = _cropped(corrections, size, max_zoom)
+        plans.append(Stabilization(target, matrices, zoom, measured))
+        with reporter.stage("writing", len(matrices)) as advance:
+            for frame, matrix in zip(read_frames(source), matrices, strict=True):
+                yield _redraw(frame, matrix)
+                advance(1)
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with Reporter(progress) as reporter, replacing(target) as draft:
+        write_video(draft, frames(), fps=fps)
+    return plans[0]
+
+
+def _measure(source: Path, advance: Advance) -> tuple[tuple[int, int], np.ndarray]:
+    """The size, and each frame's motion from the one before; NaN where none is found.
+
+    With a pixel as a complex number z about the centre, a motion (a, b) takes z to eᵃ z + b.
+    """
+    steps = [(0j, 0j)]
+    with Video(source) as video:
+        pictures = video.pictures()
+        first = next(pictures)
+        shrink = min(1, _ANALYSIS_EDGE / max(first.size))
+        width, height = (max(round(side * shrink), 8) for side in first.size)
+        centre = np.array([width - 1, height - 1]) / 2
+        greys = (picture.grey((width, height)) for picture in itertools.chain([first], pictures))
+        for before, after in itertools.pairwise(greys):
+            fit = align(before, after, warp="similarity", epsilon_px=0.01, iterations=20)
+            shift = (warps.apply(fit.matrix, centre) - centre) * first.size / (width, height)
+            step = np.log(complex(*fit.matrix[:2, 0])), complex(*shift)
+            steps.append(step if fit.residual <= MAX_RESIDUAL else (np.nan, np.nan))
+            advance(1)
+    return first.size, np.array(steps)
+
+
+def _corrections(steps: np.ndarray, sigma_frames: float) -> np.ndarray:
+    """The motion (a, b) that takes each frame of a shot from its path to a smooth one."""
+    turns = _to_smooth(np.cumsum(steps[:, 0]), sigma_frames)
+    shifts = _to_smooth(np.cumsum(np.exp(turns) * steps[:, 1]), sigma_frames)
+    return np.column_stack([turns, shifts])
+
+
+def _to_smooth(path: np.ndarray, sigma_frames: float) -> np.ndarray:
+    """From the path to a line fitted around each frame, which unlike a mean keeps a pan's ends."""
+    reach = min(int(3 * sigma_frames) + 1, len(path))
+    offsets = np.arange(-reach, reach + 1)
+    weights = np.exp(-0.5 * (offsets / sigma_frames) ** 2)
+
+    def moment(values: np.ndarray, power: int) -> np.ndarray:
+        return ndimage.correlate1d(values, weights * offsets**power, mode="constant")
+
+    count, first, second = (moment(np.ones(len(path)), power) for power in range(3))
+    second += 1e-9  # a single frame fixes no slope
+    smooth = (second * moment(path, 0) - first * moment(path, 1)) / (count * second - first**2)
+    return smooth - path
+
+
+def _cropped(
+    corrections: np.ndarray, size: tuple[int, int], max_zoom: float
+) -> tuple[np.ndarray, float]:
+    """The corrections as matrices, with the zoom that hides the borders."""
+    centre = complex(*np.subtract(size, 1)) / 2
+    corners = np.array([centre, -centre, centre.conjugate(), -centre.conjugate()])
+
+    def overhang(corrections: np.ndarray, zoom: float) -> np.ndarray:
+        """How far out the corners of each steadied frame come from; 1 is the source's border."""
+        seen = (corners / zoom - corrections[:, 1:]) / np.exp(corrections[:, :1])
+        return np.maximum(abs(seen.real) / centre.real, abs(seen.imag) / centre.imag).max(axis=1)
+
+    zooms = np.linspace(1, max_zoom, 101)
+    zoom = next((z for z in zooms if overhang(corrections, z).max() <= 1), max_zoom)
+    if max_zoom > 1:
+        excess = (overhang(corrections, zoom) - 1 / zoom) / (1 - 1 / zoom + 1e-12)
+        corrections = corrections / np.maximum(excess, 1)[:, None]
+    turns = zoom * np.exp(corrections[:, 0])
+    shifts = centre - turns * centre + zoom * corrections[:, 1]
+    matrices = [
+        [[a.real, -a.imag, b.real], [a.imag, a.real, b.imag], [0, 0, 1]]
+        for a, b in zip(turns, shifts, strict=True)
+    ]
+    return np.array(matrices), float(zoom)
+
+
+@on_device
+def _redraw(frame: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    steadied = empty(frame.shape, u8)
+    painting.redraw(upload(frame, u8), np.linalg.inv(matrix), steadied)
+    return download(steadied)
