@@ -86,7 +86,7 @@ def calcOpticalFlowPyrLK(
         pyramid.levels_that_fit([side], window + 1, most)
         for side, window in zip(first[0].shape, (height, width), strict=True)
     )
-    before, after = pyramid.build(first, levels), pyramid.build(second, levels)
+    before, after = pyramid.build_pair(first, second, levels)
     flow, fits, _ = follow(
         before, after, np.where(given, starts, -1e6), np.where(given, guess, 0), method
     )

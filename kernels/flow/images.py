@@ -6,12 +6,13 @@ start + y · pitch + x. A pitch holds whole runs, and many images may share one 
 
 import taichi as ti
 
-from typecv_tk.kernels.flow.lanes import LANES, columns, filled, load, runs_in, store
+from typecv_tk.kernels.flow.lanes import LANES, filled, load, runs_in, store
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, vec2, vec2i, vec3, vec4, vec4i
 
-# Zeros at each end of an array, so that a run may overhang the first and the last row.
+# Zeros at each end of an array, and a row more at the far end, so that a run may overhang.
 MARGIN = 16
+X, Y = 0, 1
 LINEAR, CUBIC = 2, 4  # an interpolation is named by the pixels that it reads along each axis
 
 
@@ -84,54 +85,64 @@ def mirrored(i, size):
 
 
 @ti.func
-def _mirrored_run(image: Template, layout, x, y, step: Template):
-    row = index(layout, 0, mirrored(y, layout.y))
-    run = filled(0.0)
-    if 0 <= x <= layout.x - step * LANES.run:
-        run = load(image, row + x, step)
-    else:
-        at = row + mirrored(x + step * columns(0), layout.x)
-        run = ti.Vector([f32(image[at[k]]) for k in ti.static(range(LANES.run))])
-    return run
-
-
-@ti.func
-def _filter(source: Template, old, target: Template, new, taps: Template, count, axis: Template):
-    """Correlate along x or y. `axis` is the step from one output to the next: (2, 0), say."""
-    runs = runs_in(new.x)
-    runs_per_task = runs if ti.static(on_cpu()) else 1
-    tasks_per_row = 1 if ti.static(on_cpu()) else runs
+def _filter(
+    source: Template,
+    old,
+    target: Template,
+    new,
+    taps: Template,
+    count,
+    axis: Template,
+    step: Template,
+):
+    """Correlate along X or Y, and keep every `step`-th value along it."""
+    x_step, y_step = ti.static((step, 1) if axis == X else (1, step))
+    # A task is a row on the CPU, and one run on a GPU.
+    runs_per_task = runs_in(new.x) if ti.static(on_cpu()) else 1
+    tasks_per_row = 1 if ti.static(on_cpu()) else runs_in(new.x)
     ti.loop_config(block_dim=ti.static(16 if on_cpu() else 128))
     for task in range(new.y * tasks_per_row):
-        y = task // tasks_per_row
-        for run in range(runs_per_task):
-            x = (task % tasks_per_row + run) * LANES.run
-            total = filled(0.0)
-            for k in range(count):
-                offset = k - (count >> 1)
-                if ti.static(axis[0]):
-                    total += taps[k] * _mirrored_run(source, old, axis[0] * x + offset, y, axis[0])
-                else:
-                    row = mirrored(axis[1] * y + offset, old.y)
-                    total += taps[k] * load(source, index(old, x, row))
-            store(target, index(new, x, y), total)
+        y, first_run = task // tasks_per_row, task % tasks_per_row
+        origin = vec2i(0, y_step * y)  # the pixel under the first tap, for x = 0
+        origin[axis] -= count >> 1
+        old_row, new_row = index(old, origin.x, origin.y), index(new, 0, y)
+        # The runs that start between these columns need no mirror.
+        low, high = -origin.x, (old.x - origin.x - count) // x_step - LANES.run
+        if ti.static(axis == Y):
+            high = ti.select(0 <= origin.y <= old.y - count, old.x, -1)
+        for run in range(first_run, first_run + runs_per_task):
+            x = run * LANES.run
+            if (low <= x) & (x <= high):
+                total = filled(0.0)
+                for k in range(count):
+                    start = old_row + x_step * x + k * (1 if ti.static(axis == X) else old[3])
+                    total += taps[k] * load(source, start, x_step)
+                store(target, new_row + x, total)
+            else:
+                for i in range(x, x + LANES.run):
+                    value = 0.0
+                    for k in range(count):
+                        at = origin + vec2i(x_step * i, 0)
+                        at[axis] = mirrored(at[axis] + k, old[axis])
+                        value += taps[k] * source[index(old, at.x, at.y)]
+                    target[new_row + i] = value
 
 
 @ti.kernel
 def take_in(values: Array[None], unit: f32, image: Array[f32], layout: vec4i):
     """Lay out densely packed `values` times `unit` as an image, and clear the array's margins."""
     packed, scale = vec4i(layout.x, layout.y, 0, layout.x), ti.Vector([unit])
-    _filter(values, packed, image, layout, scale, 1, (1, 0))
-    for k in range(MARGIN):
-        image[k], image[image.shape[0] - 1 - k] = 0.0, 0.0
+    _filter(values, packed, image, layout, scale, 1, X, 1)
+    for k in range(MARGIN + layout[3]):
+        image[ti.min(k, MARGIN - 1)], image[image.shape[0] - 1 - k] = 0.0, 0.0
 
 
 @ti.kernel
 def blur(image: Array[f32], layout: vec4i, taps: Array[f32], scratch: Array[f32]):
     """Filter in place with the same taps along both axes."""
     between = vec4i(layout.x, layout.y, 0, layout[3])
-    _filter(image, layout, scratch, between, taps, taps.shape[0], (0, 1))
-    _filter(scratch, between, image, layout, taps, taps.shape[0], (1, 0))
+    _filter(image, layout, scratch, between, taps, taps.shape[0], Y, 1)
+    _filter(scratch, between, image, layout, taps, taps.shape[0], X, 1)
 
 
 @ti.kernel
@@ -139,5 +150,5 @@ def halve(image: Array[f32], fine: vec4i, coarse: vec4i, scratch: Array[f32]):
     """The next level of a pyramid: its pixel (x, y) lies on the finer level's (2x, 2y)."""
     binomial = ti.Vector([1.0, 4.0, 6.0, 4.0, 1.0]) / 16
     between = vec4i(fine.x, coarse.y, 0, fine[3])
-    _filter(image, fine, scratch, between, binomial, 5, (0, 2))
-    _filter(scratch, between, image, coarse, binomial, 5, (2, 0))
+    _filter(image, fine, scratch, between, binomial, 5, Y, 2)
+    _filter(scratch, between, image, coarse, binomial, 5, X, 2)

@@ -1,7 +1,7 @@
 """How neighbouring pixels are worked on side by side. The arithmetic is the same everywhere.
 
-A CPU thread takes a *run* of eight pixels as one SIMD vector; on a GPU a run is one pixel.
-On CUDA a *team* of 32 threads, its *lanes*, shares one window; elsewhere a team is one thread.
+On CUDA a *team* of 32 threads, its *lanes*, shares one window, and each takes a pixel at a time.
+Elsewhere a team is one thread, which takes a *run* of eight pixels: on the CPU, one SIMD vector.
 """
 
 import taichi as ti
@@ -21,7 +21,12 @@ class _Lanes:
 
     @property
     def run(self) -> int:
-        return LONGEST_RUN if on_cpu() else 1
+        return LONGEST_RUN if self.team == 1 else 1
+
+    @property
+    def terms(self) -> int:
+        """How many terms a loop adds to a sum at a time. LLVM widens such a loop by itself."""
+        return 1 if on_cpu() else self.run
 
     @property
     def team(self) -> int:

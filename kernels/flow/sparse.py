@@ -36,6 +36,7 @@ Run: Any = ti.types.struct(flow=vec2, outcome=i32, residual=f32, mean_difference
 NO_STEP = -1.0  # ends a level's history
 UNRELATED = 2**0.5  # the residual between two patches that have nothing in common
 _SINGULAR, _LEAST_GAIN = 1e-6, 0.01
+_COARSE_SLACK = 10  # a coarse level need only bring the next one near
 _SETTLED_PX = 0.01  # out of iterations with no more than this left to go, a run has converged
 # A search tries a square grid of starts, when the fit from the given one is poor.
 _POOR_RESIDUAL, _GRID_SIDE, _GRID_STEP_PX = 0.4, 9, 1.5
@@ -116,7 +117,7 @@ def _iterate(task: Template, patch: Template, start, iterations):
         if step.dot(last_step) < -0.5 * last_step.norm_sqr():
             step *= 0.5
         run.flow, last_step = run.flow + step, step
-        if step.norm() <= rules.epsilon_px:
+        if step.norm() <= rules.epsilon_px * ti.select(task.level > 0, _COARSE_SLACK, 1):
             run.outcome = CONVERGED
             if task.level > 0 and not rules.history:
                 break

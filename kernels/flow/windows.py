@@ -83,39 +83,38 @@ def sample(window: Template, plane: Template, image: Template, corner: Template,
     first = whole - (taps // 2 - 1)
     lanes.team_wait()
     for channel in range(window.shape.channels):
-        top = channel * (window.shape.size.y + 2)
+        top, image_top = channel * (window.shape.size.y + 2), channel * window.layout.y + first.y
         for turn in range(_turns(box.z)):
             x = _column(window, turn)
             if (box.x - LANES.run < x) & (x < box.z):
-                for y in range(box.y, box.w):
+                source = index(window.layout, first.x + x, image_top + box.y)
+                target = _cell(window, plane, x, top + box.y)
+                for _ in range(box.y, box.w):
                     values = lanes.filled(0.0)
                     for j in range(taps):
-                        row = channel * window.layout.y + ti.min(
-                            first.y + y + j, window.layout.y - 1
-                        )
                         for i in range(taps):
-                            at = index(window.layout, first.x + x + i, row)
-                            values += down[j] * across[i] * load(image, at)
-                    store(window.scratch, _cell(window, plane, x, top + y), values)
+                            values += (
+                                down[j] * across[i] * load(image, source + j * window.layout[3] + i)
+                            )
+                    store(window.scratch, target, values)
+                    source, target = source + window.layout[3], target + window.shape.pitch
     lanes.team_wait()
 
 
 @ti.func
 def differentiate(window: Template):
     """The template's gradients: differences along one axis, smoothed along the other."""
-    side = 0.5 * window.shape.cross_smoothing
+    side, pitch = 0.5 * window.shape.cross_smoothing, window.shape.pitch
     smoothing = vec3(side, 0.5 - 2 * side, side)
-    for axis in range(2):
-        along = ti.select(axis == 0, 1, window.shape.pitch)
-        across = ti.select(axis == 0, window.shape.pitch, 1)
-        for turn in range(_turns(window.shape.area)):
-            x, slope = _column(window, turn), lanes.filled(0.0)
-            for k in range(3):
-                at = _cell(window, TEMPLATE, x, 1) + (k - 1) * across
-                slope += smoothing[k] * (
-                    load(window.scratch, at + along) - load(window.scratch, at - along)
-                )
-            store(window.scratch, _cell(window, GRADIENT_X + axis, x, 1), slope)
+    for turn in range(_turns(window.shape.area)):
+        x, dx, dy = _column(window, turn), lanes.filled(0.0), lanes.filled(0.0)
+        for j in range(3):
+            for i in range(3):
+                value = load(window.scratch, _cell(window, TEMPLATE, x - 1, 0) + j * pitch + i)
+                dx += (i - 1) * smoothing[j] * value
+                dy += (j - 1) * smoothing[i] * value
+        store(window.scratch, _cell(window, GRADIENT_X, x, 1), dx)
+        store(window.scratch, _cell(window, GRADIENT_Y, x, 1), dy)
 
 
 @ti.func
@@ -127,25 +126,22 @@ def _bell(shape: Template, i, centre: Template, first: Template, end: Template):
 def _weigh(window: Template, box: Template):
     """The weights g: uniform or Gaussian in the box, and zero around it."""
     shape = window.shape
-    centre, turns = 0.5 * (shape.size + 1), ti.raw_div(shape.pitch + LANES.team - 1, LANES.team)
+    centre, rows = 0.5 * (shape.size + 1), shape.size.y + 2
     lanes.team_wait()
-    for turn in range(turns):
-        x = turn * LANES.team + window.lane
-        if x < shape.pitch:  # the top of the rim, which no sum visits, holds the factors by column
-            window.scratch[_cell(window, WEIGHT, x, 0)] = _bell(shape, x, centre.x, box.x, box.z)
-    for row in range(1, shape.channels * (shape.size.y + 2) - 1):
-        down = _bell(shape, ti.raw_mod(row, shape.size.y + 2), centre.y, box.y, box.w)
-        for turn in range(turns):
-            x = turn * LANES.team + window.lane
-            if x < shape.pitch:
-                across = window.scratch[_cell(window, WEIGHT, x, 0)]
-                window.scratch[_cell(window, WEIGHT, x, row)] = down * across
+    for turn in range(_turns(shape.pitch)):
+        x = _column(window, turn)
+        if x < shape.pitch:
+            across = _bell(shape, lanes.columns(x), centre.x, box.x, box.z)
+            for y in range(shape.channels * rows):
+                down = _bell(shape, ti.raw_mod(y, rows), centre.y, box.y, box.w)
+                store(window.scratch, _cell(window, WEIGHT, x, y), down * across)
     lanes.team_wait()
 
 
 @ti.func
-def _read(window: Template, plane: Template, turn: Template):
-    return window.scratch[_cell(window, plane, turn * LANES.team + window.lane, 1)]
+def _read(window: Template, plane: Template, turn: Template, k: Template):
+    x = (turn * LANES.team + window.lane) * LANES.terms + k
+    return window.scratch[_cell(window, plane, x, 1)]
 
 
 @ti.func
@@ -157,10 +153,11 @@ def restrict(window: Template, patch: Template, box: Template):
     if patch.weight == 0:
         grey = window.scratch[_cell(window, TEMPLATE, (box.x + box.z) >> 1, (box.y + box.w) >> 1)]
         sums = ti.Vector.zero(f32, 10)
-        for turn in range(ti.raw_div(window.shape.area, LANES.team)):
-            g, t = _read(window, WEIGHT, turn), _read(window, TEMPLATE, turn) - grey
-            tx, ty = _read(window, GRADIENT_X, turn), _read(window, GRADIENT_Y, turn)
-            sums += g * ti.Vector([1, tx, ty, t, tx * tx, tx * ty, tx * t, ty * ty, ty * t, t * t])
+        for turn in range(ti.raw_div(window.shape.area, LANES.team * LANES.terms)):
+            for k in range(LANES.terms):
+                g, t = _read(window, WEIGHT, turn, k), _read(window, TEMPLATE, turn, k) - grey
+                x, y = _read(window, GRADIENT_X, turn, k), _read(window, GRADIENT_Y, turn, k)
+                sums += g * ti.Vector([1, x, y, t, x * x, x * y, x * t, y * y, y * t, t * t])
         sums = lanes.team_sum(sums)
         patch.grey, patch.weight = grey, ti.max(sums[0], 1e-30)
         _, x, y, t, xx, xy, xt, yy, yt, tt = sums / patch.weight
@@ -172,10 +169,13 @@ def restrict(window: Template, patch: Template, box: Template):
 def compare(window: Template, patch: Template):
     """The weighted means that hold It, the warped window less the template."""
     sums = ti.Vector.zero(f32, 6)
-    for turn in range(ti.raw_div(window.shape.area, LANES.team)):
-        g, t = _read(window, WEIGHT, turn), _read(window, TEMPLATE, turn)
-        tx, ty = _read(window, GRADIENT_X, turn), _read(window, GRADIENT_Y, turn)
-        it = _read(window, WARPED, turn) - t
-        sums += g * ti.Vector([tx * it, ty * it, (t - patch.grey) * it, it, it * it, ti.abs(it)])
+    for turn in range(ti.raw_div(window.shape.area, LANES.team * LANES.terms)):
+        for k in range(LANES.terms):
+            g, t = _read(window, WEIGHT, turn, k), _read(window, TEMPLATE, turn, k)
+            tx, ty = _read(window, GRADIENT_X, turn, k), _read(window, GRADIENT_Y, turn, k)
+            it = _read(window, WARPED, turn, k) - t
+            sums += g * ti.Vector(
+                [tx * it, ty * it, (t - patch.grey) * it, it, it * it, ti.abs(it)]
+            )
     means = lanes.team_sum(sums) / patch.weight
     return Difference(means[:3], means[3], means[4], means[5])

@@ -37,7 +37,7 @@ image = np.random.default_rng(0).integers(0, 256, (1080, 1920), np.uint8)
 tk.track(image, image, [(500, 500)])
 first = time.perf_counter()
 tk.track(image[:333, :555], image[:333, :555], [(100, 100)] * 3)
-print(f"{first - start:.2f} s, imports included; then a new size {time.perf_counter() - first:.3f} s")
+print(f"{first - start:.2f} s with the imports; a new size {time.perf_counter() - first:.3f} s")
 """
 
 
@@ -111,9 +111,7 @@ def accuracy():
         kept, error_px, over = flow_data.sparse_scores(pairs, tracker)
         print(f"Middlebury, {name}: {kept:.1%} kept, {error_px:.3f} px, {over:.1%} over 1 px")
     for name in "video-kitti07", "video-office-loop":
-        print(
-            f"{name}: {flow_data.kept_over_peer(data / name, 1):.1%} of the corners that OpenCV keeps"
-        )
+        print(f"{name}: {flow_data.kept_over_peer(data / name, 1):.1%} of OpenCV's corners")
     for noise in 0, 10:
         noisy = [flow_data.with_noise(pair, noise) for pair in pairs]
         for method in "lk", "horn_schunck", "clg":

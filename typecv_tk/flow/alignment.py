@@ -101,7 +101,7 @@ def align(
         corners=(corners - centre) / frame.radius,
         masks=None if allowed is None else pyramid.build(allowed.astype(np.float32), count),
     )
-    before, after = (pyramid.build(grey, count, spline=True) for grey in (first, second))
+    before, after = pyramid.build_pair(first, second, count, spline=True)
     state = State(
         Estimate(
             warps.nearest(family, frame.warp_of(start)),

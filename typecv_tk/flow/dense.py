@@ -74,7 +74,7 @@ def dense_flow(
     # In these units the settings suit dim and bright images alike.
     energy = pyramid.gradient_energy(first)
     unit = energy**-0.5 if energy > 0 else 1.0
-    before, after = (pyramid.build(grey, count, spline=True) for grey in (first, second))
+    before, after = pyramid.build_pair(first, second, count, spline=True)
     tensors, transposed = empty(first.shape, dense.Tensor), empty(first.shape[::-1], dense.Tensor)
     weights = None if is_local else empty(first.shape, vec3)
     exposure = empty(dense.GRID, dense.Moments), upload([dense.UNKNOWN_EXPOSURE], vec3)

@@ -1,5 +1,6 @@
 """Follows points from one pyramid to another: the core of `track`, `KLTTracker` and `tk.cv`."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
 
 # A launch on the CPU blocks Python, so it takes only so many window pixels.
 _CPU_BATCH_PIXELS = 20_000_000
-_CPU_TEAMS = 128
+_CPU_TEAMS = 16 * (os.cpu_count() or 1)
 _GPU_SCRATCH_CELLS = 16_000_000
 
 
@@ -80,11 +81,13 @@ def follow(
         coarsest=len(first) - 1,
     )
 
+    fine_shape, coarse_shape = (
+        windows.Shape(method.window, channels, falloff, method.cross_smoothing, pitch, area, plane)
+        for falloff in (0.5 / method.sigma**2, 0)
+    )
+
     def refine(level0: Level, level1: Level, flows: DeviceArray) -> DeviceArray:
-        falloff = 0 if level0.index else 0.5 / method.sigma**2
-        shape = windows.Shape(
-            method.window, channels, falloff, method.cross_smoothing, pitch, area, plane
-        )
+        shape = coarse_shape if level0.index else fine_shape
         images = level0.pixels, level1.pixels, level0.layout, level0.index
         state = starts, flows, fits, history
         sparse.refine(*images, *state, scratch, teams, shape, rules, method.taps)

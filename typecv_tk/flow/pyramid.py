@@ -1,11 +1,13 @@
 """Image pyramids on the device, and the one coarse-to-fine loop that every method runs."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import taichi as ti
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks
@@ -61,15 +63,22 @@ def coarse_to_fine(
     return estimate
 
 
-def build(grey: np.ndarray, levels: int, presmooth: float = 0, spline: bool = False) -> Pyramid:
+def build(
+    grey: np.ndarray,
+    levels: int,
+    presmooth: float = 0,
+    spline: bool = False,
+    role: str | None = None,
+) -> Pyramid:
     """The pyramid of an `images.grey`, or of a stack (channels, H, W) of them.
 
-    With `spline` it holds the levels' cubic B-spline coefficients.
+    With `spline` it holds the levels' cubic B-spline coefficients. With a `role` it reuses the
+    memory of the last pyramid in that role, and so must not outlive the call that builds it.
     """
     height, width = grey.shape[-2:]
     stack = grey.reshape(-1, height * width)
-    pyramid = allocate([(-(-width >> i), -(-height >> i)) for i in range(levels)], len(stack))
-    scratch = empty(pyramid[0].layout[3] * -(-height // 2), f32) if levels > 1 else None
+    pyramid = allocate([(-(-width >> i), -(-height >> i)) for i in range(levels)], len(stack), role)
+    scratch = _floats(pyramid[0].layout[3] * -(-height // 2), "halving")
     for channel, values in enumerate(stack):
         finest, *coarser = (level.channel(channel) for level in pyramid)
         on_device_values = upload(values, u8 if grey.dtype == np.uint8 else f32)
@@ -83,15 +92,34 @@ def build(grey: np.ndarray, levels: int, presmooth: float = 0, spline: bool = Fa
     return pyramid
 
 
-def allocate(sizes: list[tuple[int, int]], channels: int) -> list[Level]:
-    """Unfilled images of these widths and heights, in one array."""
+def allocate(sizes: list[tuple[int, int]], channels: int, role: str | None = None) -> list[Level]:
+    """Unfilled images of these widths and heights, the widest first, in one array."""
     layouts, end = [], kernels.MARGIN
     for width, height in sizes:
         pitch = round_up(width, LONGEST_RUN)
         layouts.append((width, height, end, pitch))
         end += channels * height * pitch
-    pixels = empty(end + kernels.MARGIN, f32)
+    pixels = _floats(end + kernels.MARGIN + layouts[0][3], role)
     return [Level(pixels, layout, index, channels) for index, layout in enumerate(layouts)]
+
+
+def build_pair(
+    first: np.ndarray, second: np.ndarray, levels: int, presmooth: float = 0, spline: bool = False
+) -> tuple[Pyramid, Pyramid]:
+    """Two pyramids, for the length of one call."""
+    return build(first, levels, presmooth, spline, "first"), build(
+        second, levels, presmooth, spline, "second"
+    )
+
+
+def _floats(count: int, role: str | None) -> DeviceArray:
+    return _kept(count, role, ti.lang.impl.get_runtime()) if role else empty(count, f32)
+
+
+@functools.lru_cache(maxsize=3)
+def _kept(count: int, role: str, runtime: object) -> DeviceArray:
+    """Touching fresh memory takes longer than tracking a thousand points, so the last is kept."""
+    return empty(count, f32)
 
 
 def blur(levels: list[Level], taps: np.ndarray) -> None:

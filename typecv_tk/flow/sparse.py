@@ -88,7 +88,8 @@ def track(
     window, weights, sigma: the window's side, and "gaussian" (σ defaults to a sixth of the side)
         or "uniform" weights. The levels above full size always use uniform ones, to reach further.
     levels: 1 means no pyramid. Levels under 8 px are left out.
-    iterations, epsilon_px: on each level, stop after so many steps or after one so small.
+    iterations, epsilon_px: on each level, stop after so many steps or after one so small (ten
+        times that, on the coarser levels).
     min_eigenvalue: in (intensity per pixel)². "auto" asks for 0.5% of the image's mean squared
         gradient and for 1% of the larger eigenvalue.
     max_residual: applies at full size, and to the best of the coarser levels.
@@ -126,7 +127,7 @@ def track(
     )
     levels = pyramid.levels_that_fit(first.shape, MIN_LEVEL_SIDE, levels)
     spline = interpolation == "cubic"
-    before, after = (pyramid.build(grey, levels, presmooth, spline) for grey in (first, second))
+    before, after = pyramid.build_pair(first, second, levels, presmooth, spline)
     return track_between(before, after, starts, guess, method, residual_limit, backward_limit)
 
 
