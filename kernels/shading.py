@@ -7,6 +7,7 @@ import taichi as ti
 
 from typecv_tk.kernels.render import FACES, SKY, first_hit
 from typecv_tk.kernels.schedule import light_tasks
+from typecv_tk.kernels.random import wrapped
 from typecv_tk.kernels.types import (
     Array,
     Array2,
@@ -44,15 +45,9 @@ def _smoothstep(value):
 
 
 @ti.func
-def _wrapped(value, factor, offset):
-    """value · factor + offset modulo 2³², in a form that debug mode does not report as overflow."""
-    return ti.cast(ti.cast(value, ti.u64) * ti.cast(factor, ti.u64) + ti.cast(offset, ti.u64), u32)
-
-
-@ti.func
 def _lattice_value(key):
-    mixed = _wrapped(key ^ (key >> 15), 0x2C1B3C6D, 0)
-    mixed = _wrapped(mixed ^ (mixed >> 13), 0x297A2D39, 0)
+    mixed = wrapped(key ^ (key >> 15), 0x2C1B3C6D, 0)
+    mixed = wrapped(mixed ^ (mixed >> 13), 0x297A2D39, 0)
     return ti.cast(ti.bit_cast(mixed, i32), f32) * 2.0**-31
 
 
@@ -60,7 +55,7 @@ def _lattice_value(key):
 def _edge(key, weight):
     """Value and difference along one x edge of a lattice cell."""
     low = _lattice_value(key)
-    step = _lattice_value(_wrapped(key, 1, X_STEP)) - low
+    step = _lattice_value(wrapped(key, 1, X_STEP)) - low
     return low + weight * step, step
 
 
@@ -71,11 +66,11 @@ def _value_noise(point, direction):
     t = point - cell
     weight, rate = t * t * (3 - 2 * t), 6 * t * (1 - t) * direction
     index = ti.cast(ti.cast(cell, i32), u32)
-    key = _wrapped(index.x, X_STEP, _wrapped(index.y, Y_STEP, _wrapped(index.z, Z_STEP, 0)))
+    key = wrapped(index.x, X_STEP, wrapped(index.y, Y_STEP, wrapped(index.z, Z_STEP, 0)))
     a, da = _edge(key, weight.x)
-    b, db = _edge(_wrapped(key, 1, Y_STEP), weight.x)
-    c, dc = _edge(_wrapped(key, 1, Z_STEP), weight.x)
-    d, dd = _edge(_wrapped(key, 1, u32(Y_STEP) + u32(Z_STEP)), weight.x)
+    b, db = _edge(wrapped(key, 1, Y_STEP), weight.x)
+    c, dc = _edge(wrapped(key, 1, Z_STEP), weight.x)
+    d, dd = _edge(wrapped(key, 1, u32(Y_STEP) + u32(Z_STEP)), weight.x)
     low = vec2(a + weight.y * (b - a), rate.x * (da + weight.y * (db - da)) + rate.y * (b - a))
     high = vec2(c + weight.y * (d - c), rate.x * (dc + weight.y * (dd - dc)) + rate.y * (d - c))
     mixed = low + weight.z * (high - low)

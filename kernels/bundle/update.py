@@ -56,6 +56,7 @@ def total_cost(
     priors: Array[Prior],
     huber_px: f64,
     point_costs: Array[f64],
+    group_costs: Array[f64],
     total: Array[f64],
 ):
     """Every observation counts, in front of its camera or not: no step gains by losing one."""
@@ -69,15 +70,15 @@ def total_cost(
             cost += share
         point_costs[p] = cost
     medium_tasks()
-    for group in range((points.shape[0] + POINTS_PER_SUM - 1) // POINTS_PER_SUM):
+    for group in group_costs:
         first, cost = group * POINTS_PER_SUM, f64(0.0)
         for p in range(first, ti.min(first + POINTS_PER_SUM, points.shape[0])):
             cost += point_costs[p]
-        point_costs[first] = cost
+        group_costs[group] = cost
     for _ in range(1):
         cost = f64(0.0)
-        for group in range((points.shape[0] + POINTS_PER_SUM - 1) // POINTS_PER_SUM):
-            cost += point_costs[group * POINTS_PER_SUM]
+        for group in range(group_costs.shape[0]):
+            cost += group_costs[group]
         for lens in range(lenses.shape[0]):
             offset = lens_offset(lenses[lens], prior_row(priors[lens], 0))
             cost += prior_row(priors[lens], 1).dot(offset * offset) / 2

@@ -28,11 +28,9 @@ def run_trials(
     max_error: f32,
     trial_models: Array2[mat34d],
     trial_costs: Array2[f32],
-    best_models: Array[mat34d],
     scores: Array[Score],
-    inliers: Array[u8],
 ):
-    """Draw and score trials for the active problems; refine each new winner; keep the best."""
+    """Draw and score trials for the active problems. A trial that beats no earlier round is dropped."""
     heavy_tasks()
     for slot, trial in trial_costs:
         problem = active[slot]
@@ -55,6 +53,22 @@ def run_trials(
                 trial_costs[slot, trial] = cost
                 trial_models[slot, trial] = solution
 
+
+@ti.kernel
+def keep_winners(
+    model: Template,
+    rows: Array[Row],
+    offsets: Array[i32],
+    contexts: Array[Row],
+    active: Array[i32],
+    max_error: f32,
+    trial_models: Array2[mat34d],
+    trial_costs: Array2[f32],
+    scores: Array[Score],
+    best_models: Array[mat34d],
+    inliers: Array[u8],
+):
+    """Refine each problem's best new trial, the earliest of equals, and keep it if it leads."""
     heavy_tasks()
     for slot in active:
         problem = active[slot]

@@ -34,7 +34,8 @@ def triad(u, v):
 
 @ti.func
 def spans_plane(u, v):
-    return u.cross(v).norm_sqr() > 1e-12 * u.norm_sqr() * v.norm_sqr()
+    """Whether a triangle with these sides is taller than the rounding of unit-sized f32 points."""
+    return u.cross(v).norm_sqr() > 1e-10 * ti.max(u.norm_sqr(), v.norm_sqr())
 
 
 @ti.func

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from typecv_tk import checks
 from typecv_tk.errors import GeometryEstimationError
-from typecv_tk.kernels.geometry.ransac import NO_COST, Row, Score, run_trials
+from typecv_tk.kernels.geometry.ransac import NO_COST, Row, Score, keep_winners, run_trials
 from typecv_tk.kernels.types import f32, i32, mat34d, u8, u32
 from typecv_tk.results import result
 from typecv_tk.runtime import download, empty, on_device, upload, zeros
@@ -63,12 +63,8 @@ def find_consensus(
         no_inliers = np.zeros(len(problems.rows), bool)
         return Consensus(np.zeros((len(sizes), 3, 4)), trials, failed_costs, trials, no_inliers)
 
-    inputs = (
-        upload(problems.rows, Row),
-        upload(problems.offsets, i32),
-        upload(problems.contexts, Row),
-        upload(problems.seeds, u32),
-    )
+    inputs = upload(problems.rows, Row), upload(problems.offsets, i32), upload(problems.contexts, Row)
+    seeds = upload(problems.seeds, u32)
     models, inliers = zeros(len(sizes), mat34d), zeros(len(problems.rows), u8)
     scores = upload(np.tile([NO_COST, NO_COST, 0], (len(sizes), 1)), Score)
     done = 0
@@ -76,10 +72,9 @@ def find_consensus(
         count = min(max(3 * done, FIRST_ROUND_TRIALS), MAX_ROUND_TRIALS, max_trials - done)
         for batch in np.array_split(active, math.ceil(len(active) * count / MAX_LAUNCH_TRIALS)):
             scratch = empty((len(batch), count), mat34d), empty((len(batch), count), f32)
-            run_trials(
-                model, *inputs, upload(batch, i32), done, max_error,
-                *scratch, models, scores, inliers,
-            )  # fmt: skip
+            slots = upload(batch, i32)
+            run_trials(model, *inputs, seeds, slots, done, max_error, *scratch, scores)
+            keep_winners(model, *inputs, slots, max_error, *scratch, scores, models, inliers)
         done += count
         trials[active] = done
         _, costs, counts = download(scores).T

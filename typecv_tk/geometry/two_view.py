@@ -1,5 +1,7 @@
 """The relative pose of two views, and whether a plane or a rotation explains them as well."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -24,6 +26,8 @@ from typecv_tk.runtime import download, empty, on_device, upload
 EXPLAINED_SHARE = 0.9
 # A transfer error gathers the noise of both views in two directions; Sampson's does not.
 TRANSFER_SLACK = 1.5
+# Unrelated matches fit a pose this often.
+CHANCE_SHARE = 0.04
 # So many inliers tell a share to a few per cent.
 SIMPLER_MODEL_ROWS = 256
 
@@ -77,9 +81,11 @@ def relative_pose(
     rows = np.hstack(
         [camera_rays("camera0", camera0, pixels0), camera_rays("camera1", camera1, pixels1)]
     )
-    required = options.required_inliers("a relative pose", len(rows), 6, chance_share=0.04)
+    required = options.required_inliers("a relative pose", len(rows), 6, CHANCE_SHARE)
     problem = Problems.single(rows, [camera0.fx, camera0.fy, camera1.fx, camera1.fy], seed)
     found = estimate_two_views(problem, max_error_px, max_trials, required)
+    if found.planar[0] and not found.pure_rotation[0]:
+        found = _without_strays(problem, found, options, required)
     require_inliers("a relative pose", found.consensus, required)
     return RelativePose(
         Pose.from_matrix(found.consensus.models[0]),
@@ -89,6 +95,21 @@ def relative_pose(
         bool(found.pure_rotation[0]),
         int(found.consensus.trials[0]),
     )
+
+
+def _without_strays(
+    problem: Problems, found: TwoViews, options: RansacOptions, required: int
+) -> TwoViews:
+    """A plane holds a pose so loosely that it bends to fit a few outliers: leave those out."""
+    limits = options.max_trials, required
+    plane = find_consensus(homography, problem, TRANSFER_SLACK * options.max_error, *limits).inliers
+    strays = found.consensus.inliers & ~plane
+    if strays.sum() > 2 + CHANCE_SHARE * (~plane).sum():
+        return found
+    on_plane = replace(problem, rows=problem.rows[plane], offsets=np.array([0, plane.sum()]))
+    refit = estimate_two_views(on_plane, options.max_error, *limits)
+    plane[plane.copy()] = refit.consensus.inliers
+    return replace(refit, consensus=replace(refit.consensus, inliers=plane))
 
 
 @on_device

@@ -1,7 +1,6 @@
 """Writes frames as an H.264 video."""
 
 import itertools
-import tempfile
 from collections.abc import Iterable
 from fractions import Fraction
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks
+from typecv_tk.io.drafts import replacing
 from typecv_tk.io.files import PathLike, as_path
 
 _CONTAINERS = (".mp4", ".mov", ".mkv")
@@ -42,8 +42,7 @@ def write_video(
         raise ValueError("frames is empty: give at least one image")
 
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent.absolute(), prefix=".writing-") as scratch:
-        draft = Path(scratch) / f"video{target.suffix}"
+    with replacing(target) as draft:
         with av.open(draft, "w", container_options={"fflags": "+bitexact"}) as container:
             container.metadata["comment"] = comment
             stream = container.add_stream("libx264", rate, options)
@@ -59,7 +58,6 @@ def write_video(
                     raise ValueError(f"frames[{index}] is {sizes}: give frames of one size")
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
             container.mux(stream.encode())
-        draft.replace(target)
     return target
 
 

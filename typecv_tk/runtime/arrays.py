@@ -13,39 +13,53 @@ from typecv_tk.kernels.schedule import on_cpu
 # A Taichi ndarray on a GPU. On the CPU it is a NumPy array, which kernels use in place.
 DeviceArray: TypeAlias = Any
 
+# The runtime and memory of each array that has been dropped and not yet freed.
+_dropped: list[tuple[Any, Any]] = []
 
-class _Freed:
-    """Taichi never frees a vector or matrix array, nor on Vulkan one that a queued kernel uses."""
+
+class _Owned:
+    """Replaces the allocation and release of Taichi's arrays.
+
+    Taichi's own formats a stack trace and clears the memory for each array, never frees one of
+    vectors or matrices, and on Vulkan leaks one that a queued kernel still uses.
+    """
 
     arr: Any = None
 
-    def __init__(self, *args: Any):
-        self._runtime = ti.lang.impl.get_runtime()
-        super().__init__(*args)
+    def __init__(self, sizes: tuple[int, ...], element: Any, cleared: bool):
+        ti.Ndarray.__init__(self)
+        self._runtime, self.shape = ti.lang.impl.get_runtime(), sizes
+        self.dtype = self.element_type = element
+        if isinstance(element, MatrixType):
+            self.n, self.m = element.n, element.m
+            self.dtype, self.element_type = element.dtype, element.tensor_type
+        self.arr = self._runtime.prog.create_ndarray(
+            self.element_type, sizes, ti.Layout.AOS, zero_fill=cleared
+        )
 
     def __del__(self) -> None:
-        if self.arr is not None and self._runtime.prog is not None:
-            self._runtime.prog.synchronize()
-            self._runtime.prog.delete_ndarray(self.arr)
+        # The collector may call this on any thread, so the device is not touched here.
+        if self.arr is not None and _dropped is not None:
+            _dropped.append((self._runtime, self.arr))
 
 
-class _Scalars(_Freed, ti.ScalarNdarray): ...
+class _Scalars(_Owned, ti.ScalarNdarray): ...
 
 
-class _Vectors(_Freed, ti.VectorNdarray): ...
+class _Vectors(_Owned, ti.VectorNdarray): ...
 
 
-class _Matrices(_Freed, ti.MatrixNdarray): ...
+class _Matrices(_Owned, ti.MatrixNdarray): ...
 
 
 def zeros(shape: int | tuple[int, ...], element: Any) -> DeviceArray:
     """An array of zeros; `element` is a scalar, vector or matrix type from `kernels.types`."""
-    return _allocate(shape, element, np.zeros)
+    return _allocate(shape, element, cleared=True)
 
 
 def empty(shape: int | tuple[int, ...], element: Any) -> DeviceArray:
     """An array that a kernel will fill."""
-    return _allocate(shape, element, np.empty)
+    return _allocate(shape, element, cleared=False)
 
 
 def upload(values: ArrayLike, element: Any) -> DeviceArray:
@@ -57,12 +71,25 @@ def upload(values: ArrayLike, element: Any) -> DeviceArray:
         return host
     array = empty(sizes, element)
     array.from_numpy(host)
+    _free_dropped()
     return array
 
 
 def download(array: DeviceArray) -> np.ndarray:
     """The array on the host. On the CPU this is the array itself, not a snapshot."""
-    return array if on_cpu() else array.to_numpy()
+    if on_cpu():
+        return array
+    host = array.to_numpy()
+    _free_dropped()
+    return host
+
+
+def _free_dropped() -> None:
+    """Call just after a transfer, which leaves the device idle."""
+    while _dropped:
+        runtime, memory = _dropped.pop()
+        if runtime.prog is not None:
+            runtime.prog.delete_ndarray(memory)
 
 
 def _layout(element: Any) -> tuple[Any, tuple[int, ...]]:
@@ -72,19 +99,17 @@ def _layout(element: Any) -> tuple[Any, tuple[int, ...]]:
 
 
 def _sizes(shape: int | tuple[int, ...]) -> tuple[int, ...]:
-    sizes = tuple(int(size) for size in np.atleast_1d(shape))
+    sizes = tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),)
     # Vulkan aborts the process on an empty array, so no backend accepts one.
     assert min(sizes) > 0, "handle empty input before it reaches the device"
     return sizes
 
 
-def _allocate(shape: int | tuple[int, ...], element: Any, on_host: Any) -> DeviceArray:
+def _allocate(shape: int | tuple[int, ...], element: Any, cleared: bool) -> DeviceArray:
     sizes = _sizes(shape)
     if on_cpu():
         dtype, element_shape = _layout(element)
-        return on_host(sizes + element_shape, dtype)
-    if isinstance(element, VectorType):
-        return _Vectors(element.n, element.dtype, sizes)
+        return (np.zeros if cleared else np.empty)(sizes + element_shape, dtype)
     if isinstance(element, MatrixType):
-        return _Matrices(element.n, element.m, element.dtype, sizes)
-    return _Scalars(element, sizes)
+        return (_Vectors if isinstance(element, VectorType) else _Matrices)(sizes, element, cleared)
+    return _Scalars(sizes, element, cleared)

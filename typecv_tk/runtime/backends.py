@@ -101,6 +101,8 @@ def _start(name: str) -> None:
                 log_level=ti.ERROR,
                 # Otherwise a short loop of heavy tasks runs on one core.
                 make_cpu_multithreading_loop=False,
+                # This pass doubles the time to compile, and LLVM and the drivers repeat its work.
+                cfg_optimization=False,
             )
         # The first launch must also come from the thread that started Taichi.
         roots = arrays.zeros(1, f64)

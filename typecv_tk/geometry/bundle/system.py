@@ -43,7 +43,8 @@ class ReducedSystem:
 
         points, blocks = len(start.points), max(layout.block_count, 1)
         self._at_points = empty(points, mat3d), empty(points, vec3d)
-        self._costs = empty(points, f64), empty(1, f64)
+        groups = -(-points // update.POINTS_PER_SUM)
+        self._costs = empty(points, f64), empty(groups, f64), empty(1, f64)
         self._sums = empty((max(len(layout.chunk_links) - 1, 1), reduction.SUMS), f64)
         self.links = empty(max(len(layout.link_points), 1), mat63d)
         self.blocks, self.rhs = empty((blocks, 4), mat6d), empty(blocks, vec6d)
@@ -82,7 +83,7 @@ class ReducedSystem:
             *self._trial, *self._observations, self._point_observations, self._priors,
             self._huber_px, *self._costs,
         )  # fmt: skip
-        return float(download(self._costs[1])[0])
+        return float(download(self._costs[-1])[0])
 
     def accept(self) -> None:
         self._state, self._trial = self._trial, self._state

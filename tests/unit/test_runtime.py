@@ -1,0 +1,66 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import typecv_tk as tk
+from typecv_tk.kernels.types import f64, i32, mat34d, u8, vec3
+from typecv_tk.runtime import download, upload, zeros
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", f"import typecv_tk as tk\n{code}"]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("element", "shape"), [(u8, (7,)), (i32, (2, 3)), (f64, (5,)), (vec3, (4, 3)), (mat34d, (2, 3, 4))]
+)
+def test_arrays_go_and_come_back(backend, element, shape):
+    values = np.arange(np.prod(shape)).reshape(shape)
+    assert np.array_equal(download(upload(values, element)), values)
+    assert not download(zeros(9, element)).any()
+
+
+def test_init_is_safe_to_repeat(backend):
+    array = upload([1, 2], i32)
+    tk.init(backend)
+    tk.init()
+    assert tk.backend() == backend
+    assert download(array).tolist() == [1, 2]
+
+
+def test_dropped_arrays_are_freed(backend):
+    if backend == "cpu":
+        return
+    from taichi.lang.impl import get_runtime
+
+    before = get_runtime().prog._get_num_ndarrays()
+    for _ in range(20):
+        upload(np.ones((10, 3)), vec3)
+    assert get_runtime().prog._get_num_ndarrays() <= before + 2
+
+
+def test_calls_from_several_threads(backend):
+    pixels = np.random.default_rng(0).uniform(0, 400, (20, 2))
+    with ThreadPoolExecutor(3) as pool:
+        shifts = pool.map(lambda dx: tk.homography(pixels, pixels + dx).matrix[0, 2], range(6))
+        assert list(shifts) == pytest.approx(range(6), abs=1e-3)
+
+
+def test_starting_prints_nothing_and_auto_passes_over_software_vulkan():
+    ran = python("print(tk.backend())", TYPECV_BACKEND="", CUDA_VISIBLE_DEVICES="", VK_DRIVER_FILES="", VK_ICD_FILENAMES="/usr/share/vulkan/icd.d/lvp_icd.x86_64.json")
+    assert (ran.stdout, ran.returncode) == ("cpu\n", 0)
+
+
+def test_a_backend_asked_for_by_name_is_never_swapped():
+    ran = python("tk.sift([[0.0] * 64] * 64)", TYPECV_BACKEND="cuda", CUDA_VISIBLE_DEVICES="")
+    assert "DeviceError: backend='cuda' cannot start" in ran.stderr
+
+
+def test_an_unknown_backend_is_named():
+    with pytest.raises(ValueError, match="backend='metal': choose from"):
+        tk.init("metal")
