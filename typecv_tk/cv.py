@@ -86,7 +86,7 @@ def calcOpticalFlowPyrLK(
         pyramid.levels_that_fit([side], window + 1, most)
         for side, window in zip(first[0].shape, (height, width), strict=True)
     )
-    before, after = pyramid.build_pair(first, second, levels)
+    before, after = pyramid.build([first, second], levels)
     flow, fits, _ = follow(
         before, after, np.where(given, starts, -1e6), np.where(given, guess, 0), method
     )
@@ -99,7 +99,7 @@ def calcOpticalFlowPyrLK(
     lost = np.isin(fits[:, sparse.OUTCOME], (sparse.FLAT, sparse.OUTSIDE))
     found = ~lost & (eigenvalue >= minEigThreshold)
     wants_eigenvalues = flags & OPTFLOW_LK_GET_MIN_EIGENVALS
-    error = eigenvalue if wants_eigenvalues else 255 * fits[:, sparse.MEAN_DIFFERENCE] * found
+    error = eigenvalue if wants_eigenvalues else 255 * fits[:, sparse.MEAN_ABS_IT] * found
     return (
         _output(nextPts, ends.astype(np.float32).reshape(np.shape(prevPts))),
         _output(status, found.astype(np.uint8)[:, None]),
@@ -137,7 +137,7 @@ def goodFeaturesToTrack(
     harris_k = checks.number("k", k) if useHarrisDetector else None
     allowed = arguments.mask_of(mask, image=grey)
 
-    (level,) = pyramid.build(grey, 1)
+    [[level]] = pyramid.build([grey], 1)
     if len(blur) > 1:
         pyramid.blur([level], np.divide(blur, sum(blur)))
     found = candidates(level, quality, allowed, block, cross_smoothing, harris_k)

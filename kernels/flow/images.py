@@ -1,7 +1,8 @@
 """Grey images in flat arrays: reading them between pixels, filtering and halving.
 
 An image is an array and a *layout*, (width, height, start, pitch): pixel (x, y) lies at
-start + y · pitch + x. A pitch holds whole runs, and many images may share one array.
+start + y · pitch + x. A pitch holds whole runs. Channels lie one below another, and many
+images may share one array.
 """
 
 import taichi as ti
@@ -22,10 +23,8 @@ def index(layout: Template, x: Template, y: Template):
 
 
 @ti.func
-def pixel(image: Template, layout, x, y):
-    """The pixel at (x, y), or the nearest one inside."""
-    inside = ti.math.clamp(vec2i(x, y), 0, layout.xy - 1)
-    return image[index(layout, inside.x, inside.y)]
+def next_channel(layout):
+    return vec4i(layout.x, layout.y, index(layout, 0, layout.y), layout[3])
 
 
 @ti.func
@@ -40,19 +39,6 @@ def tap_weights(t, taps: Template):
         return vec2(1 - t, t)
     s = 1 - t
     return vec4(s**3, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t**3) / 6
-
-
-@ti.func
-def sample(image: Template, layout, position, taps: Template):
-    """The image between its pixels. For CUBIC it must hold B-spline coefficients."""
-    inside = ti.math.clamp(position, 0, layout.xy - 1)
-    whole = ti.floor(inside, i32)
-    across, down = tap_weights(inside.x - whole.x, taps), tap_weights(inside.y - whole.y, taps)
-    first = whole - (taps // 2 - 1)
-    value = 0.0
-    for j, i in ti.static(ti.ndrange(taps, taps)):
-        value += down[j] * across[i] * pixel(image, layout, first.x + i, first.y + j)
-    return value
 
 
 @ti.func
@@ -86,26 +72,21 @@ def mirrored(i, size):
 
 @ti.func
 def _filter(
-    source: Template,
-    old,
-    target: Template,
-    new,
-    taps: Template,
-    count,
-    axis: Template,
-    step: Template,
+    images: Template, old, new, channels, taps: Template, count, axis: Template, step: Template
 ):
     """Correlate along X or Y, and keep every `step`-th value along it."""
+    source, target = ti.static(images)
     x_step, y_step = ti.static((step, 1) if axis == X else (1, step))
     # A task is a row on the CPU, and one run on a GPU.
     runs_per_task = runs_in(new.x) if ti.static(on_cpu()) else 1
     tasks_per_row = 1 if ti.static(on_cpu()) else runs_in(new.x)
     ti.loop_config(block_dim=ti.static(16 if on_cpu() else 128))
-    for task in range(new.y * tasks_per_row):
-        y, first_run = task // tasks_per_row, task % tasks_per_row
-        origin = vec2i(0, y_step * y)  # the pixel under the first tap, for x = 0
+    for task in range(channels * new.y * tasks_per_row):
+        row, first_run = task // tasks_per_row, task % tasks_per_row
+        origin = vec2i(0, y_step * (row % new.y))  # the pixel under the first tap, for x = 0
         origin[axis] -= count >> 1
-        old_row, new_row = index(old, origin.x, origin.y), index(new, 0, y)
+        top = row // new.y * old.y  # of this channel
+        old_row, new_row = index(old, origin.x, top + origin.y), index(new, 0, row)
         # The runs that start between these columns need no mirror.
         low, high = -origin.x, (old.x - origin.x - count) // x_step - LANES.run
         if ti.static(axis == Y):
@@ -124,31 +105,31 @@ def _filter(
                     for k in range(count):
                         at = origin + vec2i(x_step * i, 0)
                         at[axis] = mirrored(at[axis] + k, old[axis])
-                        value += taps[k] * source[index(old, at.x, at.y)]
+                        value += taps[k] * source[index(old, at.x, top + at.y)]
                     target[new_row + i] = value
 
 
 @ti.kernel
-def take_in(values: Array[None], unit: f32, image: Array[f32], layout: vec4i):
+def take_in(values: Array[None], unit: f32, image: Array[f32], layout: vec4i, channels: i32):
     """Lay out densely packed `values` times `unit` as an image, and clear the array's margins."""
     packed, scale = vec4i(layout.x, layout.y, 0, layout.x), ti.Vector([unit])
-    _filter(values, packed, image, layout, scale, 1, X, 1)
+    _filter((values, image), packed, layout, channels, scale, 1, X, 1)
     for k in range(MARGIN + layout[3]):
         image[ti.min(k, MARGIN - 1)], image[image.shape[0] - 1 - k] = 0.0, 0.0
 
 
 @ti.kernel
-def blur(image: Array[f32], layout: vec4i, taps: Array[f32], scratch: Array[f32]):
+def blur(image: Array[f32], layout: vec4i, channels: i32, taps: Array[f32], scratch: Array[f32]):
     """Filter in place with the same taps along both axes."""
     between = vec4i(layout.x, layout.y, 0, layout[3])
-    _filter(image, layout, scratch, between, taps, taps.shape[0], Y, 1)
-    _filter(scratch, between, image, layout, taps, taps.shape[0], X, 1)
+    _filter((image, scratch), layout, between, channels, taps, taps.shape[0], Y, 1)
+    _filter((scratch, image), between, layout, channels, taps, taps.shape[0], X, 1)
 
 
 @ti.kernel
-def halve(image: Array[f32], fine: vec4i, coarse: vec4i, scratch: Array[f32]):
+def halve(image: Array[f32], fine: vec4i, coarse: vec4i, channels: i32, scratch: Array[f32]):
     """The next level of a pyramid: its pixel (x, y) lies on the finer level's (2x, 2y)."""
     binomial = ti.Vector([1.0, 4.0, 6.0, 4.0, 1.0]) / 16
     between = vec4i(fine.x, coarse.y, 0, fine[3])
-    _filter(image, fine, scratch, between, binomial, 5, Y, 2)
-    _filter(scratch, between, image, coarse, binomial, 5, X, 2)
+    _filter((image, scratch), fine, between, channels, binomial, 5, Y, 2)
+    _filter((scratch, image), between, coarse, channels, binomial, 5, X, 2)

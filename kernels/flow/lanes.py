@@ -83,7 +83,10 @@ def team_wait():
 def team_sum(part):
     """The sum of each lane's vector, with the same bits in every lane."""
     total = part
-    for bit, k in ti.static(ti.ndrange(LANES.team.bit_length() - 1, part.n)):
-        other = ti.simt.warp.shfl_xor_i32(u32(_ALL_LANES), ti.bit_cast(total[k], i32), 1 << bit)
-        total[k] += ti.bit_cast(other, f32)
+    if ti.static(LANES.team > 1):
+        for bit in range(ti.static(LANES.team.bit_length() - 1)):
+            for k in ti.static(range(part.n)):
+                bits = ti.bit_cast(total[k], i32)
+                other = ti.simt.warp.shfl_xor_i32(u32(_ALL_LANES), bits, 1 << bit)
+                total[k] += ti.bit_cast(other, f32)
     return total

@@ -17,7 +17,7 @@ from typecv_tk.kernels.types import Array, Array3, Template, f32, i32, vec2, vec
 
 CONVERGED, FLAT, OUTSIDE, UNSETTLED = range(4)
 # What is known of a point. COARSE_RESIDUAL is the least on the levels above the finest, or 0.
-SMALLER, LARGER, RESIDUAL, COARSE_RESIDUAL, MEAN_DIFFERENCE, OUTCOME = range(6)
+SMALLER, LARGER, RESIDUAL, COARSE_RESIDUAL, MEAN_ABS_IT, OUTCOME = range(6)
 Fit: Any = ti.types.vector(6, f32)
 
 Rules: Any = ti.types.struct(
@@ -31,7 +31,7 @@ Rules: Any = ti.types.struct(
     coarsest=i32,
 )
 
-Run: Any = ti.types.struct(flow=vec2, outcome=i32, residual=f32, mean_difference=f32)
+Run: Any = ti.types.struct(flow=vec2, outcome=i32, residual=f32, mean_abs_it=f32)
 
 NO_STEP = -1.0  # ends a level's history
 UNRELATED = 2**0.5  # the residual between two patches that have nothing in common
@@ -108,7 +108,7 @@ def _iterate(task: Template, patch: Template, start, iterations):
             task.history[task.point, task.level, done - 1] = vec3(run.flow, residual)
             task.history[task.point, task.level, done].z = NO_STEP
         if task.level == 0 or run.outcome != CONVERGED:
-            run.residual, run.mean_difference = residual, difference.mean_abs_it
+            run.residual, run.mean_abs_it = residual, difference.mean_abs_it
         if run.outcome == CONVERGED or done == iterations:
             run.outcome = ti.select(step.norm() <= _SETTLED_PX, CONVERGED, run.outcome)
             break
@@ -152,6 +152,7 @@ def refine(
     image0: Array[f32],
     image1: Array[f32],
     layout: vec4i,
+    shift1: i32,
     level: i32,
     points: Array[vec2],
     flows: Array[vec2],
@@ -174,7 +175,7 @@ def refine(
         for i in range(team * share, ti.min((team + 1) * share, points.shape[0])):
             centre = points[i] / scale
             corner, box = windows.locate(window, centre)
-            windows.sample(window, TEMPLATE, image0, corner, box)
+            windows.sample(window, TEMPLATE, (image0, 0), corner, box)
             windows.differentiate(window)
             box += vec4i(1, 1, -1, -1)  # its outermost cells have no gradient
 
@@ -184,19 +185,16 @@ def refine(
                 windows.restrict(window, patch, box)
                 m = patch.mean_ff
                 smaller, larger = eigenvalues(m[0, 0], m[0, 1], m[1, 1])
-                run.outcome, run.residual = FLAT, 0
+                run.outcome, run.residual = FLAT, 0  # a flat window speaks against no flow
                 if smaller > rules.min_eigenvalue and smaller >= rules.min_roundness * larger:
-                    task = ti.static(_Task(window, image1, centre, box, rules, history, i, level))
+                    image = ti.static((image1, shift1))
+                    task = ti.static(_Task(window, image, centre, box, rules, history, i, level))
                     run = _search(task, patch, run.flow)
 
             if lane == 0:
-                coarse = ti.select(level > 0, run.residual, 0.0)
-                if level < rules.coarsest:
-                    coarse = ti.min(
-                        fits[i][COARSE_RESIDUAL], ti.select(level > 0, coarse, UNRELATED)
-                    )
-                fits[i] = Fit(
-                    smaller, larger, run.residual, coarse, run.mean_difference, run.outcome
-                )
+                coarse = ti.select(level == rules.coarsest, 0.0, fits[i][COARSE_RESIDUAL])
+                if level > 0 and (level == rules.coarsest or run.residual < coarse):
+                    coarse = run.residual
+                fits[i] = Fit(smaller, larger, run.residual, coarse, run.mean_abs_it, run.outcome)
                 if level == 0 or run.outcome != OUTSIDE:
                     flows[i] = run.flow * scale

@@ -77,6 +77,7 @@ def is_empty(box: Template):
 @ti.func
 def sample(window: Template, plane: Template, image: Template, corner: Template, box: Template):
     """Fill a plane's box from the image. All its cells share one set of interpolation weights."""
+    pixels, shift = ti.static(image)  # how much later in its array than the layout says it starts
     taps = ti.static(window.taps)
     whole = ti.floor(corner, i32)
     across, down = tap_weights(corner.x - whole.x, taps), tap_weights(corner.y - whole.y, taps)
@@ -87,14 +88,16 @@ def sample(window: Template, plane: Template, image: Template, corner: Template,
         for turn in range(_turns(box.z)):
             x = _column(window, turn)
             if (box.x - LANES.run < x) & (x < box.z):
-                source = index(window.layout, first.x + x, image_top + box.y)
+                source = shift + index(window.layout, first.x + x, image_top + box.y)
                 target = _cell(window, plane, x, top + box.y)
                 for _ in range(box.y, box.w):
                     values = lanes.filled(0.0)
                     for j in range(taps):
                         for i in range(taps):
                             values += (
-                                down[j] * across[i] * load(image, source + j * window.layout[3] + i)
+                                down[j]
+                                * across[i]
+                                * load(pixels, source + j * window.layout[3] + i)
                             )
                     store(window.scratch, target, values)
                     source, target = source + window.layout[3], target + window.shape.pitch

@@ -13,6 +13,7 @@ from typecv_tk.runtime import on_device
 MAX_RESIDUAL = 0.7
 _MIN_SIDE, _MIN_LEVEL_SIDE = 5, 12
 _LEAST_OVERLAP = 0.05
+_GRID = 48
 
 
 @result
@@ -68,7 +69,7 @@ def align(
     max_residual: above it, the result is not `converged`.
     """
     family = checks.choice("warp", warp, warps.GENERATORS)
-    checks.choice("algorithm", algorithm, warps.ALGORITHMS)
+    method = warps.ALGORITHMS[checks.choice("algorithm", algorithm, warps.ALGORITHMS)]
     if (family, algorithm) == ("homography", "inverse_additive"):
         raise ValueError(
             "algorithm='inverse_additive' cannot serve warp='homography': it needs ∂W/∂x to be "
@@ -79,37 +80,39 @@ def align(
     allowed = arguments.mask_of(mask, template=first)
     if allowed is not None and not allowed.any():
         raise ValueError("mask is zero everywhere: give one that keeps part of the template")
-    count = pyramid.levels_that_fit(
-        first.shape + second.shape, _MIN_LEVEL_SIDE, arguments.level_count(levels)
-    )
+    most = arguments.level_count(levels)
+    count = pyramid.levels_that_fit(first.shape + second.shape, _MIN_LEVEL_SIDE, most)
     residual_limit = arguments.limit("max_residual", max_residual)
+    loss, gain_bias = checks.choice("loss", loss, LOSSES), checks.flag("gain_bias", gain_bias)
     corners = warps.corners_of(first.shape[::-1])
     start = _initial(initial, family, corners)
+
     centre, grey = corners.mean(axis=0), pyramid.unit_of(first) * float(first.mean())
     frame = Frame(centre, warps.apply(start, centre), centre.max(), grey)
     descent = Descent(
         family=family,
-        algorithm=warps.ALGORITHMS[algorithm],
-        objective=Objective(
-            checks.choice("loss", loss, LOSSES),
-            checks.flag("gain_bias", gain_bias),
-            warps.ALGORITHMS[algorithm].gradient,
-        ),
+        algorithm=method,
+        objective=Objective(loss, gain_bias, method.gradient),
         iterations=checks.integer("iterations", iterations, 1, 10_000),
         epsilon_px=checks.number("epsilon_px", epsilon_px, 0),
         frame=frame,
         corners=(corners - centre) / frame.radius,
-        masks=None if allowed is None else pyramid.build(allowed.astype(np.float32), count),
+        masks=None
+        if allowed is None
+        else _pyramid(allowed.astype(np.float32), count, spline=False),
     )
-    before, after = pyramid.build_pair(first, second, count, spline=True)
-    state = State(
-        Estimate(
-            warps.nearest(family, frame.warp_of(start)),
-            *_first_estimate(first, second, start, grey, gain_bias),
-        )
-    )
+    exposure = _first_exposure(*_grid_values(first, second, start, allowed), grey, gain_bias)
+    state = State(Estimate(warps.nearest(family, frame.warp_of(start)), *exposure))
+    before, after = (_pyramid(grey, count, spline=True) for grey in (first, second))
     state = pyramid.coarse_to_fine(before, after, descent.refine, state)
+    return _report(state, family, frame, residual_limit)
 
+
+def _pyramid(grey: np.ndarray, levels: int, spline: bool) -> pyramid.Pyramid:
+    return pyramid.build([grey], levels, spline=spline, lasting=True)[0]
+
+
+def _report(state: State, family: str, frame: Frame, max_residual: float) -> Alignment:
     def in_pixels(warp: np.ndarray) -> np.ndarray:
         return warps.nearest(family, frame.matrix_of(warp))
 
@@ -119,35 +122,42 @@ def align(
         np.array([residual for _, _, residual in state.steps]),
     )
     estimate = state.estimate
-    fits = state.residual <= residual_limit and state.overlap >= _LEAST_OVERLAP
+    fits = state.residual <= max_residual and state.overlap >= _LEAST_OVERLAP
     gain, bias = float(estimate.gain), float(estimate.bias - estimate.gain * frame.grey)
     converged, matrix = bool(state.settled and fits), in_pixels(estimate.warp)
     return Alignment(matrix, converged, gain, bias, state.residual, state.overlap, history)
 
 
-def _first_estimate(
-    template: np.ndarray, image: np.ndarray, matrix: np.ndarray, grey: float, gain_bias: bool
-) -> tuple[float, float, float]:
-    """A gain, a bias and a noise from medians over a grid, which outliers barely move."""
-    rows, columns = (np.linspace(0, side - 1, min(side, 48)).astype(int) for side in template.shape)
-    grid = np.dstack(np.meshgrid(columns, rows))
-    x, y = (
-        np.rint(warps.apply(matrix, grid))
-        .clip(0, np.flip(image.shape) - 1)
-        .astype(int)
-        .transpose(2, 0, 1)
+def _grid_values(
+    template: np.ndarray, image: np.ndarray, matrix: np.ndarray, allowed: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The intensities on a grid over the template, row by row, and where `matrix` takes them."""
+    rows, columns = (
+        np.linspace(0, side - 1, min(side, _GRID), dtype=int) for side in template.shape
     )
-    before = template[np.ix_(rows, columns)] * np.float64(pyramid.unit_of(template)) - grey
-    after = image[y, x] * np.float64(pyramid.unit_of(image))
+    x, y = np.reshape(np.meshgrid(columns, rows), (2, -1))
+    ends = np.rint(warps.apply(matrix, np.column_stack([x, y])))
+    inside = ends.clip(0, np.flip(image.shape) - 1).astype(int)
+    counts = (ends == inside).all(axis=1) & (True if allowed is None else allowed[y, x])
+    kept = counts if counts.sum() >= _GRID else slice(None)
+    before, after = template[y, x][kept], image[inside[:, 1], inside[:, 0]][kept]
+    return before * np.float64(pyramid.unit_of(template)), after * np.float64(
+        pyramid.unit_of(image)
+    )
+
+
+def _first_exposure(
+    before: np.ndarray, after: np.ndarray, grey: float, gain_bias: bool
+) -> tuple[float, float, float]:
+    """A gain, a bias and a noise from medians, which outliers barely move."""
     gain, bias = 1.0, grey
     if gain_bias:
-        changes = [np.abs(np.diff(values)) for values in (before, after)]
-        if all(change.any() for change in changes):
-            gain = float(
-                np.median(changes[1][changes[1] > 0]) / np.median(changes[0][changes[0] > 0])
-            )
-        bias = float(np.median(after - gain * before))
-    misfits = np.abs(after - gain * before - bias)
+        old, new = np.abs(np.diff(before)), np.abs(np.diff(after))
+        if old.any() and new.any():
+            gain = float(np.median(new[new > 0]) / np.median(old[old > 0]))
+        bias = float(np.median(after - gain * (before - grey)))
+    misfits = np.abs(after - gain * (before - grey) - bias)
+    # The median is 0 where most of the template is flat.
     return gain, bias, max(1.48 * float(np.median(misfits)), 0.3 * float(misfits.mean()), 1e-15)
 
 
@@ -163,9 +173,8 @@ def _initial(value: ArrayLike | None, family: str, corners: np.ndarray) -> np.nd
     if np.linalg.det(matrix) == 0 or not (depths * depths[0] > 0).all():
         raise ValueError("initial flattens or tears the template: give an invertible warp")
     start = warps.nearest(family, matrix)
-    if not np.allclose(
-        warps.apply(start, corners), warps.apply(matrix, corners), 0, 0.01 * corners.max()
-    ):
+    misses = warps.apply(start, corners) - warps.apply(matrix, corners)
+    if not np.abs(misses).max() <= 0.01 * corners.max():
         raise ValueError(
             f"initial is not of the family warp={family!r}: give one that is, or a wider family"
         )

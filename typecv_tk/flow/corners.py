@@ -41,12 +41,12 @@ def structure_tensor(
     window = arguments.odd_window(window)
     taps = pyramid.gaussian_taps(arguments.window_sigma(window, weights, sigma), window // 2)
     grey = arguments.grey_holding("image", image, window)
-    (level,) = pyramid.build(grey, 1, checks.number("presmooth", presmooth, 0, 100))
+    [[level]] = pyramid.build([grey], 1, checks.number("presmooth", presmooth, 0, 100))
     rim = window // 2
     planes = _gradient_products(level, 0, rim)
-    pyramid.blur(planes, taps)
+    pyramid.blur([planes], taps)
     matrices, smaller, larger = (empty(grey.shape, element) for element in (vec4, f32, f32))
-    tensor.weighted_means(planes[0].pixels, planes[0].layout, rim, matrices, smaller, larger)
+    tensor.weighted_means(planes.pixels, planes.layout, rim, matrices, smaller, larger)
     matrix = download(matrices).reshape(*grey.shape, 2, 2)
     return StructureTensor(matrix, download(smaller), download(larger))
 
@@ -73,7 +73,7 @@ def good_features(
     allowed = arguments.mask_of(mask, image=grey)
     if grey.size == 0:
         return np.zeros((0, 2), np.float32)
-    found = candidates(pyramid.build(grey, 1)[0], quality, allowed)
+    found = candidates(pyramid.build([grey], 1)[0][0], quality, allowed)
     return spread_out(found, grey.shape, min_distance_px, max_count)
 
 
@@ -87,11 +87,11 @@ def candidates(
 ) -> np.ndarray:
     """The strong local maxima of the corner measure, as integer (N, 2), the strongest first."""
     planes = _gradient_products(level, cross_smoothing, 0)
-    pyramid.blur(planes[:3], np.full(block, 1 / block))
+    pyramid.blur([planes.part(0, 3)], np.full(block, 1 / block))
     shape = level.size[::-1]
     on_device_scores, peaks = empty(shape, f32), empty(shape, u8)
     measure = int(harris_k is not None), harris_k or 0.0
-    tensor.score_corners(planes[0].pixels, planes[0].layout, *measure, on_device_scores, peaks)
+    tensor.score_corners(planes.pixels, planes.layout, *measure, on_device_scores, peaks)
     scores = download(on_device_scores)
     if allowed is not None:
         scores = np.where(allowed, scores, 0)
@@ -124,9 +124,9 @@ def spread_out(
     return np.array(list(itertools.islice(free, max_count)), np.float32).reshape(-1, 2)
 
 
-def _gradient_products(level: Level, cross_smoothing: float, rim: int) -> list[Level]:
+def _gradient_products(level: Level, cross_smoothing: float, rim: int) -> Level:
     width, height = level.size
-    (planes,) = pyramid.allocate([(width + 2 * rim, height + 2 * rim)], 4)
+    (planes,) = pyramid.allocate([(width + 2 * rim, height + 2 * rim)], 4, lasting=True)
     target = planes.pixels, planes.layout
     tensor.gradient_products(level.pixels, level.layout, cross_smoothing, rim, *target)
-    return [planes.channel(number) for number in range(4)]
+    return planes

@@ -9,14 +9,14 @@ from typecv_tk import checks
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.pyramid import Level
 from typecv_tk.flow.sparse import eigenvalue_bounds
-from typecv_tk.kernels.flow import dense, variational
+from typecv_tk.kernels.flow import dense, exposure, fields, variational
 from typecv_tk.kernels.types import u8, vec2, vec3
 from typecv_tk.results import result
-from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, zeros
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, zeros
 
 _WINDOWS = {"lk": 9, "horn_schunck": 1, "clg": 5}
+_WARPS = {"lk": 2, "horn_schunck": 3, "clg": 3}
 _MIN_LEVEL_SIDE = 12
-_DAMPING = 0.01  # of Lucas–Kanade, as a share of the image's mean squared gradient
 
 
 @result
@@ -35,7 +35,7 @@ def dense_flow(
     method: str = "clg",
     window: int | None = None,
     levels: int | None = None,
-    warps: int = 3,
+    warps: int | None = None,
     smoothness: float = 0.3,
     penalty: str = "charbonnier",
     iterations: int = 10,
@@ -50,7 +50,7 @@ def dense_flow(
     window: 9 for "lk" and 5 for "clg" by default. CLG's halves on each coarser level, where there
         is less noise to average away; with 1, it is Horn–Schunck.
     levels: by default, as many as keep the image 12 px or more across.
-    warps: how often each level is linearised anew.
+    warps: how often each level is linearised anew; 2 for "lk" and otherwise 3 by default.
     smoothness, penalty, iterations: for the two global methods. The weight of smoothness, in units
         of the image's RMS gradient; "charbonnier", which keeps motion boundaries, or the textbook's
         "squared"; and the sweeps of the solver for each warp, rounded up to a multiple of 5.
@@ -64,7 +64,7 @@ def dense_flow(
         raise ValueError(f"{window=}: Horn–Schunck has no window; use method='clg'")
     first, second = arguments.grey_pair(image0, image1, max(window, 3))
     count = pyramid.levels_that_fit(first.shape, _MIN_LEVEL_SIDE, arguments.level_count(levels))
-    warps = checks.integer("warps", warps, 1, 1000)
+    warps = _WARPS[method] if warps is None else checks.integer("warps", warps, 1, 1000)
     smoothness = checks.number("smoothness", smoothness, 1e-4, 1e6)
     robust = checks.choice("penalty", penalty, ("charbonnier", "squared")) == "charbonnier"
     rounds = -(-checks.integer("iterations", iterations, 1, 100_000) // variational.SWEEPS)
@@ -74,35 +74,33 @@ def dense_flow(
     # In these units the settings suit dim and bright images alike.
     energy = pyramid.gradient_energy(first)
     unit = energy**-0.5 if energy > 0 else 1.0
-    before, after = pyramid.build_pair(first, second, count, spline=True)
+    before, after = pyramid.build([first, second], count, spline=True)
     tensors, transposed = empty(first.shape, dense.Tensor), empty(first.shape[::-1], dense.Tensor)
     weights = None if is_local else empty(first.shape, vec3)
-    exposure = empty(dense.GRID, dense.Moments), upload([dense.UNKNOWN_EXPOSURE], vec3)
+    light = zeros(exposure.ROWS, exposure.Moments)
 
     def refine(
-        level0: Level, level1: Level, fields: tuple[DeviceArray, DeviceArray]
+        level0: Level, _level1: Level, flows: tuple[DeviceArray, DeviceArray]
     ) -> tuple[DeviceArray, DeviceArray]:
-        (flow, spare), size = fields, level0.size
+        (flow, spare), size = flows, level0.size
         if level0.index < count - 1:
-            dense.enlarge(flow, spare, size)
+            fields.enlarge(flow, spare, size)
             flow, spare = spare, flow
         side = window if is_local else (window >> level0.index) | 1
-        images = level0.pixels, level1.pixels, level0.layout
+        images = level0.pixels, level0.layout, unit, light, int(gain_bias)
         for _ in range(warps):
-            dense.linearise(*images, unit, flow, tensors, *exposure, int(gain_bias))
-            if side > 1:
-                dense.average(tensors, transposed, size, side)
+            dense.linearise(*images, flow, tensors, transposed, side)
             if is_local:
-                dense.solve_windows(tensors, flow, size, _DAMPING)
-            else:
-                for _ in range(rounds):
-                    variational.improve(tensors, weights, flow, size, smoothness, int(robust))
+                dense.solve_windows(tensors, flow, spare, size, int(median))
+                continue
+            for _ in range(rounds):
+                variational.improve(tensors, weights, flow, size, smoothness, int(robust))
             if median:
-                dense.remove_outliers(flow, spare, size)
+                fields.remove_outliers(flow, spare, size)
         return flow, spare
 
-    fields = zeros(first.shape, vec2), empty(first.shape, vec2)
-    flow, _ = pyramid.coarse_to_fine(before, after, refine, fields)
+    flows = zeros(first.shape, vec2), empty(first.shape, vec2)
+    flow, _ = pyramid.coarse_to_fine(before, after, refine, flows)
     ok = empty(first.shape, u8)
     bounds = (least * unit**2, roundness) if is_local else (-1 if energy > 0 else 1, 0)
     dense.judge(tensors, flow, before[0].size, *bounds, ok)

@@ -18,6 +18,8 @@ _SINGULAR = 1e-5  # the least eigenvalue of a Hessian that fixes the warp, over 
 
 @dataclass(frozen=True)
 class State:
+    """What one level hands to the next."""
+
     estimate: Estimate
     settled: bool = False
     residual: float = UNRELATED
@@ -27,6 +29,8 @@ class State:
 
 @dataclass(frozen=True)
 class Descent:
+    """The settings of one call of `align`."""
+
     family: str
     algorithm: warps.Algorithm
     objective: Objective
@@ -91,6 +95,5 @@ class Descent:
     def _reach(self, change: np.ndarray) -> float:
         """How far a small change of a warp's entries moves a corner, in full-size pixels."""
         moved = self.corners @ change[:, :2].T + change[:, 2]
-        return float(
-            np.hypot(*(moved[:, :2] - self.corners * moved[:, 2:]).T).max() * self.frame.radius
-        )
+        moves = moved[:, :2] - self.corners * moved[:, 2:]
+        return float(np.hypot(*moves.T).max() * self.frame.radius)

@@ -27,9 +27,9 @@ class Method:
     """Everything that the iteration depends on; `track` explains most of it."""
 
     window: tuple[int, int]  # width and height
-    iterations: int
-    epsilon_px: float
-    min_eigenvalue: float
+    iterations: int = 30
+    epsilon_px: float = 0.01
+    min_eigenvalue: float = 0
     min_roundness: float = 0  # the smaller eigenvalue over the larger
     sigma: float = np.inf  # on the finest level; the others have uniform weights
     cross_smoothing: float = 0
@@ -88,7 +88,8 @@ def follow(
 
     def refine(level0: Level, level1: Level, flows: DeviceArray) -> DeviceArray:
         shape = coarse_shape if level0.index else fine_shape
-        images = level0.pixels, level1.pixels, level0.layout, level0.index
+        shift = level1.layout[2] - level0.layout[2]
+        images = level0.pixels, level1.pixels, level0.layout, shift, level0.index
         state = starts, flows, fits, history
         sparse.refine(*images, *state, scratch, teams, shape, rules, method.taps)
         return flows

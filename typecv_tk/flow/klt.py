@@ -1,7 +1,5 @@
 """The Kanade–Lucas–Tomasi tracker: corners followed through a video."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -66,26 +64,23 @@ class KLTTracker:
         self._tracks, self._next_id = np.zeros(0, _TRACK), 0
         self._previous: Pyramid = []
         self._looks: DeviceArray = None
-        self._backend = ""
+        self._backend = self._size_text = ""
 
     @on_device
     def update(self, frame: ArrayLike) -> TrackedFrame:
         """Follow the tracks into `frame`, end those that fail, and start new ones."""
         grey = arguments.grey_holding("frame", frame, self._window)
+        size_text = arguments.size_text(grey)
         if not self._previous:
-            self._looks, self._backend = (
-                empty((appearance.SIDE**2, self._max_count), vec4),
-                backend(),
-            )
+            self._looks = empty((appearance.SIDE**2, self._max_count), vec4)
+            self._backend, self._size_text = backend(), size_text
         elif backend() != self._backend:
             raise DeviceError(f"this tracker began on {self._backend!r}: make a new one")
-        elif grey.shape[::-1] != self._previous[0].size:
-            sizes = "{} but the one before was {}×{}".format(
-                arguments.size_text(grey), *self._previous[0].size
-            )
+        elif size_text != self._size_text:
+            sizes = f"{size_text} but the one before was {self._size_text}"
             raise ValueError(f"frame is {sizes}: give frames of one size")
         levels = pyramid.levels_that_fit(grey.shape, sparse.MIN_LEVEL_SIDE, self._levels)
-        current = pyramid.build(grey, levels)
+        [current] = pyramid.build([grey], levels, lasting=True)
 
         moved, status = self._follow(current, grey)
         lost = status != TrackStatus.OK
@@ -100,7 +95,14 @@ class KLTTracker:
         if len(tracks) == 0:
             return tracks, np.zeros(0, np.uint8)
         least, roundness = sparse.eigenvalue_bounds("auto", grey)
-        method = replace(self._method(), min_eigenvalue=least, min_roundness=roundness)
+        method = Method(
+            window=(self._window, self._window),
+            min_eigenvalue=least,
+            min_roundness=roundness,
+            sigma=arguments.window_sigma(self._window, "gaussian", None),
+            gain_bias=True,
+            search=True,
+        )
         points = _points(tracks)
         step = sparse.track_between(
             self._previous, current, points, 0 * points, method, *self._limits
@@ -111,11 +113,6 @@ class KLTTracker:
         if len(rows) and self._max_appearance < np.inf:
             tracks["warp"][rows], status[rows] = self._refit(current[0], tracks[rows])
         return tracks, status
-
-    def _method(self) -> Method:
-        sigma = arguments.window_sigma(self._window, "gaussian", None)
-        window = self._window, self._window
-        return Method(window, 30, 0.01, 0, sigma=sigma, gain_bias=True, search=True)
 
     def _refit(self, level: Level, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         on_device_warps = upload(tracks["warp"].copy(), appearance.Affine)
@@ -138,10 +135,8 @@ class KLTTracker:
         spacing = level.size[::-1], max(self._min_distance_px, 1)
         points = corners.spread_out(found, *spacing, len(free_slots), taken=_points(alive))
         tracks = np.zeros(len(points), _TRACK)
-        tracks["id"], tracks["slot"] = (
-            self._next_id + np.arange(len(points)),
-            free_slots[: len(points)],
-        )
+        tracks["id"] = self._next_id + np.arange(len(points))
+        tracks["slot"] = free_slots[: len(points)]
         tracks["warp"][..., :2], tracks["warp"][..., 2] = np.eye(2), points
         self._next_id += len(points)
         if len(points):

@@ -1,6 +1,5 @@
 """Image pyramids on the device, and the one coarse-to-fine loop that every method runs."""
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,10 +36,10 @@ class Level:
     def size(self) -> tuple[int, int]:
         return self.layout[:2]
 
-    def channel(self, number: int) -> "Level":
+    def part(self, first: int, channels: int) -> "Level":
         width, height, start, pitch = self.layout
-        layout = width, height, start + number * height * pitch, pitch
-        return Level(self.pixels, layout, self.index, 1)
+        layout = width, height, start + first * height * pitch, pitch
+        return Level(self.pixels, layout, self.index, channels)
 
     def to_host(self) -> np.ndarray:
         width, height, start, pitch = self.layout
@@ -49,6 +48,8 @@ class Level:
 
 
 Pyramid = list[Level]  # the finest first
+
+_kept: dict[str, tuple[object, DeviceArray]] = {}
 
 
 def coarse_to_fine(
@@ -64,70 +65,66 @@ def coarse_to_fine(
 
 
 def build(
-    grey: np.ndarray,
+    greys: Sequence[np.ndarray],
     levels: int,
     presmooth: float = 0,
     spline: bool = False,
-    role: str | None = None,
-) -> Pyramid:
-    """The pyramid of an `images.grey`, or of a stack (channels, H, W) of them.
+    lasting: bool = False,
+) -> list[Pyramid]:
+    """The pyramids of `images.grey`s of one shape, or of stacks (channels, H, W) of them.
 
-    With `spline` it holds the levels' cubic B-spline coefficients. With a `role` it reuses the
-    memory of the last pyramid in that role, and so must not outlive the call that builds it.
+    With `spline` they hold cubic B-spline coefficients. Unless they are `lasting`, the next call
+    may take their memory.
     """
-    height, width = grey.shape[-2:]
-    stack = grey.reshape(-1, height * width)
-    pyramid = allocate([(-(-width >> i), -(-height >> i)) for i in range(levels)], len(stack), role)
-    scratch = _floats(pyramid[0].layout[3] * -(-height // 2), "halving")
-    for channel, values in enumerate(stack):
-        finest, *coarser = (level.channel(channel) for level in pyramid)
-        on_device_values = upload(values, u8 if grey.dtype == np.uint8 else f32)
-        kernels.take_in(on_device_values, unit_of(grey), finest.pixels, finest.layout)
-        if presmooth:
-            blur([finest], gaussian_taps(presmooth))
-        for fine, coarse in itertools.pairwise([finest, *coarser]):
-            kernels.halve(fine.pixels, fine.layout, coarse.layout, scratch)
-        if spline:
-            blur([finest, *coarser], _SPLINE_TAPS)
-    return pyramid
+    height, width = greys[0].shape[-2:]
+    channels = greys[0].size // (height * width)
+    sizes = [(-(-width >> i), -(-height >> i)) for i in range(levels)]
+    stacked = allocate(sizes, channels * len(greys), lasting)
+    pyramids = [
+        [level.part(i * channels, channels) for level in stacked] for i in range(len(greys))
+    ]
+    for grey, (finest, *_) in zip(greys, pyramids, strict=True):
+        values = upload(grey.ravel(), u8 if grey.dtype == np.uint8 else f32)
+        kernels.take_in(values, unit_of(grey), finest.pixels, finest.layout, channels)
+    if presmooth:
+        blur(stacked[:1], gaussian_taps(presmooth))
+    for fine, coarse in itertools.pairwise(stacked):
+        kernels.halve(fine.pixels, fine.layout, coarse.layout, fine.channels, _scratch(stacked[0]))
+    if spline:
+        blur(stacked, _SPLINE_TAPS)
+    return pyramids
 
 
-def allocate(sizes: list[tuple[int, int]], channels: int, role: str | None = None) -> list[Level]:
+def allocate(sizes: list[tuple[int, int]], channels: int, lasting: bool) -> list[Level]:
     """Unfilled images of these widths and heights, the widest first, in one array."""
     layouts, end = [], kernels.MARGIN
     for width, height in sizes:
         pitch = round_up(width, LONGEST_RUN)
         layouts.append((width, height, end, pitch))
         end += channels * height * pitch
-    pixels = _floats(end + kernels.MARGIN + layouts[0][3], role)
+    count = end + kernels.MARGIN + layouts[0][3]
+    pixels = empty(count, f32) if lasting else _reused("pyramids", count)
     return [Level(pixels, layout, index, channels) for index, layout in enumerate(layouts)]
-
-
-def build_pair(
-    first: np.ndarray, second: np.ndarray, levels: int, presmooth: float = 0, spline: bool = False
-) -> tuple[Pyramid, Pyramid]:
-    """Two pyramids, for the length of one call."""
-    return build(first, levels, presmooth, spline, "first"), build(
-        second, levels, presmooth, spline, "second"
-    )
-
-
-def _floats(count: int, role: str | None) -> DeviceArray:
-    return _kept(count, role, ti.lang.impl.get_runtime()) if role else empty(count, f32)
-
-
-@functools.lru_cache(maxsize=3)
-def _kept(count: int, role: str, runtime: object) -> DeviceArray:
-    """Touching fresh memory takes longer than tracking a thousand points, so the last is kept."""
-    return empty(count, f32)
 
 
 def blur(levels: list[Level], taps: np.ndarray) -> None:
     """Filter images in place along both axes, mirrored at their borders. The first is largest."""
-    _, height, _, pitch = levels[0].layout
-    scratch, on_device_taps = empty(height * pitch, f32), upload(taps, f32)
+    scratch, on_device_taps = _scratch(levels[0]), upload(taps, f32)
     for level in levels:
-        kernels.blur(level.pixels, level.layout, on_device_taps, scratch)
+        kernels.blur(level.pixels, level.layout, level.channels, on_device_taps, scratch)
+
+
+def _scratch(level: Level) -> DeviceArray:
+    _, height, _, pitch = level.layout
+    return _reused("scratch", level.channels * height * pitch)
+
+
+def _reused(role: str, count: int) -> DeviceArray:
+    """Touching fresh memory takes longer than tracking a thousand points, so the last is kept."""
+    key = count, ti.lang.impl.get_runtime()
+    if role not in _kept or _kept[role][0] != key:
+        _kept[role] = key, empty(count, f32)
+    return _kept[role][1]
 
 
 def gaussian_taps(sigma: float, radius: int | None = None) -> np.ndarray:
@@ -171,4 +168,4 @@ def pyramid_levels(image: ArrayLike, *, levels: int = 4, presmooth: float = 0) -
     grey = grey_holding("image", image, 1)
     levels = level_count(levels)
     presmooth = checks.number("presmooth", presmooth, 0, 100)
-    return [level.to_host() for level in build(grey, levels, presmooth)]
+    return [level.to_host() for level in build([grey], levels, presmooth)[0]]

@@ -127,7 +127,7 @@ def track(
     )
     levels = pyramid.levels_that_fit(first.shape, MIN_LEVEL_SIDE, levels)
     spline = interpolation == "cubic"
-    before, after = pyramid.build_pair(first, second, levels, presmooth, spline)
+    before, after = pyramid.build([first, second], levels, presmooth, spline)
     return track_between(before, after, starts, guess, method, residual_limit, backward_limit)
 
 
