@@ -18,7 +18,7 @@ def grey(name: str, value: ArrayLike) -> np.ndarray:
         return np.zeros(image.shape[:2], np.uint8)
     if image.dtype == np.uint8 and image.ndim == 2:
         return np.ascontiguousarray(image)
-    values = np.ascontiguousarray(image, np.float32)
+    values: np.ndarray = np.ascontiguousarray(image, np.float32)
     if values.ndim == 3:
         values = cv2.cvtColor(values, cv2.COLOR_RGBA2GRAY)
     if image.dtype.kind in "iu":

@@ -1,35 +1,30 @@
 """One observation's robust cost and derivatives. Here a pose is [R | centre]."""
 
-from typing import Any
-
 import taichi as ti
 
 from typecv_tk.kernels.geometry.rotation import beside, skew, split
 from typecv_tk.kernels.lens import project
-from typecv_tk.kernels.types import Template, f64, vec3d, vec6d
-
-# The pixel, then a weight that multiplies the residual.
-Measurement: Any = vec3d
+from typecv_tk.kernels.types import Template, f64, vec6d
 
 
 @ti.func
 def linearize(state: Template, observations: Template, i, point, huber_px):
     """Half Huber's cost; the reweighted residual; its Jacobians by point, pose and lens."""
     poses, lenses, _points = ti.static(state)
-    view_lens, views, measurements = ti.static(observations)
+    view_lens, views, pixels = ti.static(observations)
     rotation, center = split(poses[views[i]])
-    lens, measurement = lenses[view_lens[views[i]]], measurements[i]
+    lens = lenses[view_lens[views[i]]]
     in_camera = rotation @ (point - center)
     if in_camera.z == 0:
         in_camera.z = 1e-15
     pixel, derivative = project(lens, in_camera)
-    residual, weight = pixel - measurement[:2], measurement[2]
-    squared = residual.norm_sqr() * weight * weight
+    residual, weight = pixel - pixels[i], f64(1.0)
+    squared = residual.norm_sqr()
     cost = squared / 2
     if squared > huber_px * huber_px:
         error = ti.sqrt(squared)
         cost = huber_px * (error - huber_px / 2)
-        weight *= ti.sqrt(huber_px / error)
+        weight = ti.sqrt(huber_px / error)
 
     by_point = weight * derivative @ rotation
     by_pose = beside(-weight * derivative @ skew(in_camera), -by_point)

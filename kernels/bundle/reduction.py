@@ -4,7 +4,7 @@ from typing import Any
 
 import taichi as ti
 
-from typecv_tk.kernels.bundle.observation import Measurement, lens_offset, linearize
+from typecv_tk.kernels.bundle.observation import lens_offset, linearize
 from typecv_tk.kernels.geometry.least_squares import damped
 from typecv_tk.kernels.linalg import cholesky, substitute
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, medium_tasks
@@ -18,6 +18,7 @@ from typecv_tk.kernels.types import (
     mat6d,
     mat34d,
     mat63d,
+    vec2d,
     vec2i,
     vec3d,
     vec6d,
@@ -43,7 +44,7 @@ def factor_points(
     points: Array[vec3d],
     view_lens: Array[i32],
     views: Array[i32],
-    measurements: Array[Measurement],
+    pixels: Array[vec2d],
     point_observations: Array[i32],
     huber_px: f64,
     damping: f64,
@@ -56,7 +57,7 @@ def factor_points(
         hessian, gradient = mat3d(0), vec3d(0)
         for i in range(point_observations[p], point_observations[p + 1]):
             _cost, residual, by_point, _by_pose, _by_lens = linearize(
-                (poses, lenses, points), (view_lens, views, measurements), i, points[p], huber_px
+                (poses, lenses, points), (view_lens, views, pixels), i, points[p], huber_px
             )
             hessian += by_point.transpose() @ by_point
             gradient += by_point.transpose() @ residual
@@ -75,7 +76,7 @@ def sum_chunks(
     points: Array[vec3d],
     view_lens: Array[i32],
     views: Array[i32],
-    measurements: Array[Measurement],
+    pixels: Array[vec2d],
     priors: Array[Prior],
     chunk_links: Array[i32],
     link_points: Array[i32],
@@ -98,7 +99,7 @@ def sum_chunks(
             for term in range(link_terms[link], link_terms[link + 1]):
                 i = terms[term]
                 _cost, residual, by_point, by_pose, by_lens = linearize(
-                    (poses, lenses, points), (view_lens, views, measurements), i, points[p], huber_px
+                    (poses, lenses, points), (view_lens, views, pixels), i, points[p], huber_px
                 )
                 free = prior_row(priors[view_lens[views[i]]], 2)
                 by_lens *= ti.Matrix.rows([free, free])

@@ -2,11 +2,22 @@
 
 import taichi as ti
 
-from typecv_tk.kernels.bundle.observation import Measurement, lens_offset, linearize, moved_lens
+from typecv_tk.kernels.bundle.observation import lens_offset, linearize, moved_lens
 from typecv_tk.kernels.bundle.reduction import Prior, gather_at_point, prior_row
 from typecv_tk.kernels.geometry.rotation import join, small_rotation, split
 from typecv_tk.kernels.schedule import medium_tasks
-from typecv_tk.kernels.types import Array, f64, i32, mat3d, mat34d, mat63d, vec2i, vec3d, vec6d
+from typecv_tk.kernels.types import (
+    Array,
+    f64,
+    i32,
+    mat3d,
+    mat34d,
+    mat63d,
+    vec2d,
+    vec2i,
+    vec3d,
+    vec6d,
+)
 
 POINTS_PER_SUM = 256
 
@@ -51,7 +62,7 @@ def total_cost(
     points: Array[vec3d],
     view_lens: Array[i32],
     views: Array[i32],
-    measurements: Array[Measurement],
+    pixels: Array[vec2d],
     point_observations: Array[i32],
     priors: Array[Prior],
     huber_px: f64,
@@ -65,7 +76,7 @@ def total_cost(
         cost = f64(0.0)
         for i in range(point_observations[p], point_observations[p + 1]):
             share, _residual, _by_point, _by_pose, _by_lens = linearize(
-                (poses, lenses, points), (view_lens, views, measurements), i, points[p], huber_px
+                (poses, lenses, points), (view_lens, views, pixels), i, points[p], huber_px
             )
             cost += share
         point_costs[p] = cost

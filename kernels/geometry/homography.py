@@ -42,7 +42,10 @@ def linearize(model, data: Template, i):
     residual, derivative, in_front = transfer.linearize(matrix @ row[:3], row, data[1].cast(f64))
     through = derivative @ matrix
     jacobian = ti.Matrix(
-        [[through[r, k // 3] * row[k % 3] for k in ti.static(range(8))] for r in ti.static(range(2))]
+        [
+            [through[r, k // 3] * row[k % 3] for k in ti.static(range(8))]
+            for r in ti.static(range(2))
+        ]
     )
     return residual, jacobian, in_front
 

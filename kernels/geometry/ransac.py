@@ -30,7 +30,7 @@ def run_trials(
     trial_costs: Array2[f32],
     scores: Array[Score],
 ):
-    """Draw and score trials for the active problems. A trial that beats no earlier round is dropped."""
+    """Draw and score trials for the active problems; drop those that an earlier round beats."""
     heavy_tasks()
     for slot, trial in trial_costs:
         problem = active[slot]
@@ -41,11 +41,16 @@ def run_trials(
         trial_costs[slot, trial] = NO_COST
         for k in range(count):
             solution = ti.Matrix(
-                [[solutions[k, 4 * i + j] for j in ti.static(range(4))] for i in ti.static(range(3))]
+                [
+                    [solutions[k, 4 * i + j] for j in ti.static(range(4))]
+                    for i in ti.static(range(3))
+                ]
             )
             cost = f32(0.0)
             for i in range(begin, end):
-                cost += _truncated(model.squared_error(solution.cast(f32), rows[i], context), max_error)
+                cost += _truncated(
+                    model.squared_error(solution.cast(f32), rows[i], context), max_error
+                )
                 if cost >= to_beat:
                     break
             if cost < to_beat:

@@ -65,7 +65,9 @@ def linearize(pose, data: Template, i):
     jacobian = ti.Matrix(
         [[by_rotation.x, by_rotation.y, by_rotation.z, by_t.dot(first), by_t.dot(second)]]
     )
-    in_front = _forwardness(t.cast(f32), ray0.cast(f32), ray1.cast(f32)) > -PARALLAX_SLACK_PX / data[1][2]
+    in_front = (
+        _forwardness(t.cast(f32), ray0.cast(f32), ray1.cast(f32)) > -PARALLAX_SLACK_PX / data[1][2]
+    )
     return ti.Vector([offset * scale]), jacobian * scale, in_front
 
 

@@ -81,7 +81,9 @@ def test_exact_observations_give_back_the_truth(backend, solver):
 def test_scipy_finds_nothing_lower(backend, noisy, solver, loss):
     pixels = noisy.pixels.copy()
     pixels[::30] += 12
-    found = tk.bundle_adjust(replace(noisy, pixels=pixels), solver=solver, loss=loss, tolerance=1e-9)
+    found = tk.bundle_adjust(
+        replace(noisy, pixels=pixels), solver=solver, loss=loss, tolerance=1e-9
+    )
     roots = huber_roots if loss == "huber" else np.asarray
     assert found.cost == pytest.approx((roots(errors(found.scene)) ** 2).sum() / 2, rel=1e-9)
     assert found.cost == pytest.approx(scipy_minimum(found.scene, roots), rel=1e-5)
@@ -99,7 +101,9 @@ def test_both_solvers_take_the_same_step(backend):
 def test_the_gauge_is_held(backend, noisy):
     found = tk.bundle_adjust(noisy, anchor_view=2, scale_view=4).scene
     assert np.array_equal(found.poses[2], noisy.poses[2])
-    before, after = (np.linalg.norm(np.diff(centers(s.poses[[2, 4]]), axis=0)) for s in (noisy, found))
+    before, after = (
+        np.linalg.norm(np.diff(centers(s.poses[[2, 4]]), axis=0)) for s in (noisy, found)
+    )
     assert after == pytest.approx(before, rel=1e-12)
     assert np.abs(errors(found)).mean() < 0.5
 
@@ -119,7 +123,9 @@ def test_what_is_fixed_comes_back_bit_for_bit(backend, noisy, solver, window):
 @pytest.mark.parametrize(("scale", "shift"), [(1e-3, 0), (1e4, 0), (1, 1e5)])
 def test_units_and_origin_change_nothing(backend, noisy, scale, shift):
     move = tk.Similarity(scale, np.eye(3), np.full(3, shift))
-    moved = replace(noisy, poses=move.apply_to_matrices(noisy.poses), points=move.apply(noisy.points))
+    moved = replace(
+        noisy, poses=move.apply_to_matrices(noisy.poses), points=move.apply(noisy.points)
+    )
     plain, found = tk.bundle_adjust(noisy), tk.bundle_adjust(moved)
     assert found.iterations == plain.iterations
     assert (found.scene.points - shift) / scale == pytest.approx(plain.scene.points, abs=1e-6)
@@ -136,7 +142,8 @@ def test_the_same_bits_every_time(backend, solver):
 def test_points_behind_seen_once_or_never_do_no_harm(backend, noisy):
     behind = np.array([[0.5, 0.2, -30]])
     pixels = [
-        project(noisy.cameras[v % 2], tk.Pose.from_matrix(noisy.poses[v]), behind)[0] for v in (2, 3)
+        project(noisy.cameras[v % 2], tk.Pose.from_matrix(noisy.poses[v]), behind)[0]
+        for v in (2, 3)
     ]
     scene = replace(
         noisy,

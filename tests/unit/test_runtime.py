@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +18,8 @@ def python(code, **environment):
 
 
 @pytest.mark.parametrize(
-    ("element", "shape"), [(u8, (7,)), (i32, (2, 3)), (f64, (5,)), (vec3, (4, 3)), (mat34d, (2, 3, 4))]
+    ("element", "shape"),
+    [(u8, (7,)), (i32, (2, 3)), (f64, (5,)), (vec3, (4, 3)), (mat34d, (2, 3, 4))],
 )
 def test_arrays_go_and_come_back(backend, element, shape):
     values = np.arange(np.prod(shape)).reshape(shape)
@@ -34,14 +36,17 @@ def test_init_is_safe_to_repeat(backend):
 
 
 def test_dropped_arrays_are_freed(backend):
-    if backend == "cpu":
-        return
-    from taichi.lang.impl import get_runtime
+    """A software device keeps its arrays in this process, where a leak shows."""
 
-    before = get_runtime().prog._get_num_ndarrays()
-    for _ in range(20):
-        upload(np.ones((10, 3)), vec3)
-    assert get_runtime().prog._get_num_ndarrays() <= before + 2
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    values = np.ones((2**20, 3), np.float32)
+    upload(values, vec3)
+    before = resident_bytes()
+    for _ in range(60):
+        upload(values, vec3)
+    assert resident_bytes() - before < 30 * values.nbytes
 
 
 def test_calls_from_several_threads(backend):
@@ -52,7 +57,13 @@ def test_calls_from_several_threads(backend):
 
 
 def test_starting_prints_nothing_and_auto_passes_over_software_vulkan():
-    ran = python("print(tk.backend())", TYPECV_BACKEND="", CUDA_VISIBLE_DEVICES="", VK_DRIVER_FILES="", VK_ICD_FILENAMES="/usr/share/vulkan/icd.d/lvp_icd.x86_64.json")
+    ran = python(
+        "print(tk.backend())",
+        TYPECV_BACKEND="",
+        CUDA_VISIBLE_DEVICES="",
+        VK_DRIVER_FILES="",
+        VK_ICD_FILENAMES="/usr/share/vulkan/icd.d/lvp_icd.x86_64.json",
+    )
     assert (ran.stdout, ran.returncode) == ("cpu\n", 0)
 
 

@@ -16,13 +16,17 @@ def track(centers, point=POINT):
     return [(CAMERA, pose, project(CAMERA, pose, point[None])[0]) for pose in poses]
 
 
-@pytest.mark.parametrize(("length", "outliers"), [(2, 0), (3, 0.3), (8, 0.5), (30, 0.6), (500, 0.3)])
+@pytest.mark.parametrize(
+    ("length", "outliers"), [(2, 0), (3, 0.3), (8, 0.5), (30, 0.6), (500, 0.3)]
+)
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e4])
 def test_the_inliers_least_squares_point(backend, length, outliers, scale):
     rng = np.random.default_rng(length)
     clean = track(scale * rng.uniform(-1.5, 1.5, (length, 3)), scale * POINT)
     pixels, good = spoil(rng, np.array([item[2] for item in clean]), 0.3, outliers)
-    observed = [(camera, pose, pixel) for (camera, pose, _), pixel in zip(clean, pixels, strict=True)]
+    observed = [
+        (camera, pose, pixel) for (camera, pose, _), pixel in zip(clean, pixels, strict=True)
+    ]
 
     def residuals(point):
         return np.array([project(c, p, scale * point[None])[0] - x for c, p, x in observed])

@@ -65,7 +65,9 @@ def bundle_adjust(
     """
     if not isinstance(scene, Scene):
         raise ValueError(f"scene is a {type(scene).__name__}: give a tk.Scene")
-    huber_px = HUBER_PX if checks.choice("loss", loss, ("huber", "squared")) == "huber" else math.inf
+    huber_px = (
+        HUBER_PX if checks.choice("loss", loss, ("huber", "squared")) == "huber" else math.inf
+    )
     options = SolverOptions(
         huber_px, max_iterations, tolerance, solver, max_cg_iterations, cg_tolerance
     )
@@ -90,7 +92,6 @@ def bundle_adjust(
         offsets=offsets,
         views=scene.observed_views[order],
         pixels=scene.pixels[order],
-        weights=np.ones(len(order)),
         free_views=free_views,
         free_lenses=free_lenses,
         prior_lenses=scene.lenses,

@@ -63,7 +63,11 @@ def find_consensus(
         no_inliers = np.zeros(len(problems.rows), bool)
         return Consensus(np.zeros((len(sizes), 3, 4)), trials, failed_costs, trials, no_inliers)
 
-    inputs = upload(problems.rows, Row), upload(problems.offsets, i32), upload(problems.contexts, Row)
+    inputs = (
+        upload(problems.rows, Row),
+        upload(problems.offsets, i32),
+        upload(problems.contexts, Row),
+    )
     seeds = upload(problems.seeds, u32)
     models, inliers = zeros(len(sizes), mat34d), zeros(len(problems.rows), u8)
     scores = upload(np.tile([NO_COST, NO_COST, 0], (len(sizes), 1)), Score)

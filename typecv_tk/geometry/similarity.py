@@ -71,16 +71,20 @@ def align_similarity(
     else:
         raise ValueError("one of a and b holds poses and the other does not: give two of a kind")
 
-    (center_a, radius_a), (center_b, radius_b) = map(center_and_radius, (marks_a[:, 0], marks_b[:, 0]))
+    (center_a, radius_a), (center_b, radius_b) = map(
+        center_and_radius, (marks_a[:, 0], marks_b[:, 0])
+    )
     if max_error is not None:
         options = replace(options, max_error=max_error / float(radius_b))
-    rows = np.concatenate([(marks_a - center_a) / radius_a, (marks_b - center_b) / radius_b], axis=2)
+    rows = np.concatenate(
+        [(marks_a - center_a) / radius_a, (marks_b - center_b) / radius_b], axis=2
+    )
     problem = Problems.single(rows.reshape(-1, 6), 1, seed)
     found = options.consensus("a similarity", model, problem, required * rows.shape[1])
     linear = found.models[0, :, :3] * radius_b / radius_a
     scale = float(np.cbrt(np.linalg.det(linear)))
     t = found.models[0, :, 3] * radius_b + center_b - linear @ center_a
-    return Similarity(scale, linear / scale, t, found.inliers.reshape(len(rows), -1).all(axis=1))
+    return Similarity(scale, linear / scale, t, found.inliers.reshape(len(rows), -1).min(axis=1))
 
 
 def _as_poses(items: object) -> np.ndarray | None:

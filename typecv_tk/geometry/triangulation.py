@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,7 +69,9 @@ def triangulate(
         return found
     try:
         offsets = segments.offsets_of([len(track) for track in tracks])
-        flat = [(c.lens, pose.matrix, pixel) for track in tracks for c, pose, pixel in track]
+        flat: list[Any] = [
+            (c.lens, pose.matrix, pixel) for track in tracks for c, pose, pixel in track
+        ]
     except (TypeError, ValueError, AttributeError) as error:
         raise ValueError(
             f"tracks is malformed ({error}): give sequences of (tk.Camera, tk.Pose, pixel)"

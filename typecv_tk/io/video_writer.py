@@ -42,22 +42,22 @@ def write_video(
         raise ValueError("frames is empty: give at least one image")
 
     target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as draft:
-        with av.open(draft, "w", container_options={"fflags": "+bitexact"}) as container:
-            container.metadata["comment"] = comment
-            stream = container.add_stream("libx264", rate, options)
-            stream.height, stream.width = first.shape[:2]
-            stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
-            stream.codec_context.colorspace = _BT601
-            # The bytes depend on the number of threads, so it must not follow the machine's.
-            stream.codec_context.thread_count = 4
-            stream.codec_context.thread_type = "FRAME"
-            for index, image in enumerate(itertools.chain([first], images)):
-                if image.shape != first.shape:
-                    sizes = f"{image.shape[:2]} but frames[0] is {first.shape[:2]}"
-                    raise ValueError(f"frames[{index}] is {sizes}: give frames of one size")
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
-            container.mux(stream.encode())
+    exact = {"fflags": "+bitexact"}
+    with replacing(target) as draft, av.open(draft, "w", container_options=exact) as container:
+        container.metadata["comment"] = comment
+        stream = container.add_stream("libx264", rate, options)
+        stream.height, stream.width = first.shape[:2]
+        stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+        stream.codec_context.colorspace = _BT601
+        # The bytes depend on the number of threads, so it must not follow the machine's.
+        stream.codec_context.thread_count = 4
+        stream.codec_context.thread_type = "FRAME"
+        for index, image in enumerate(itertools.chain([first], images)):
+            if image.shape != first.shape:
+                sizes = f"{image.shape[:2]} but frames[0] is {first.shape[:2]}"
+                raise ValueError(f"frames[{index}] is {sizes}: give frames of one size")
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
+        container.mux(stream.encode())
     return target
 
 

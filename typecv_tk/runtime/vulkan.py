@@ -26,7 +26,7 @@ def has_capable_gpu() -> bool:
     return capable
 
 
-def _is_capable(loader: ctypes.CDLL, device: int) -> bool:
+def _is_capable(loader: ctypes.CDLL, device: int | None) -> bool:
     properties, features = (ctypes.c_uint32 * 512)(), (ctypes.c_uint32 * 64)()
     loader.vkGetPhysicalDeviceProperties(ctypes.c_void_p(device), properties)
     loader.vkGetPhysicalDeviceFeatures(ctypes.c_void_p(device), features)

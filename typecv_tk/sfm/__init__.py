@@ -1,0 +1,1 @@
+"""Videos and photos in, sparse maps out. `stages` lists the steps in order."""

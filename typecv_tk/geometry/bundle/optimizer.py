@@ -117,7 +117,13 @@ def _descend(
         advance(1)
     name, cg_iterations = (solver.name, solver.cg_iterations) if solver else ("points only", 0)
     return Summary(
-        cost, initial_cost, reason or "max iterations", name, iterations, cg_iterations, failed_solves
+        cost,
+        initial_cost,
+        reason or "max iterations",
+        name,
+        iterations,
+        cg_iterations,
+        failed_solves,
     )
 
 
@@ -141,7 +147,9 @@ def _make_solver(
 def _restore_gauge(found: Geometry, start: np.ndarray, anchor: int, scale_view: int) -> Geometry:
     """Poses here are [R | centre]."""
     before, after = start[:, :, 3], found.poses[:, :, 3]
-    scale = math.dist(before[scale_view], before[anchor]) / math.dist(after[scale_view], after[anchor])
+    scale = math.dist(before[scale_view], before[anchor]) / math.dist(
+        after[scale_view], after[anchor]
+    )
     turn = start[anchor, :, :3].T @ found.poses[anchor, :, :3]
 
     def move(points: np.ndarray) -> np.ndarray:

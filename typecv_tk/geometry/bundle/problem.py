@@ -22,7 +22,7 @@ class Geometry:
 class Problem:
     """Observations grouped by point (`offsets`), and what is free.
 
-    `weights` multiply the residuals. `free_lenses` (L, 6) follows LENS_UNKNOWNS, as does
+    `free_lenses` (L, 6) follows LENS_UNKNOWNS, as does
     `prior_precision`, the 1/σ² with which each lens is drawn to its row of `prior_lenses`.
     """
 
@@ -30,7 +30,6 @@ class Problem:
     offsets: np.ndarray
     views: np.ndarray
     pixels: np.ndarray
-    weights: np.ndarray
     free_views: np.ndarray
     free_lenses: np.ndarray
     prior_lenses: np.ndarray

@@ -6,8 +6,18 @@ import numpy as np
 
 from typecv_tk.geometry.bundle.problem import Geometry, Layout, Problem
 from typecv_tk.kernels.bundle import reduction, update
-from typecv_tk.kernels.bundle.observation import Measurement
-from typecv_tk.kernels.types import f64, i32, mat3d, mat6d, mat34d, mat63d, vec2i, vec3d, vec6d
+from typecv_tk.kernels.types import (
+    f64,
+    i32,
+    mat3d,
+    mat6d,
+    mat34d,
+    mat63d,
+    vec2d,
+    vec2i,
+    vec3d,
+    vec6d,
+)
 from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
 
 
@@ -28,7 +38,7 @@ class ReducedSystem:
         self._observations = (
             upload(problem.view_lens, i32),
             upload(problem.views, i32),
-            upload(np.column_stack([problem.pixels, problem.weights]), Measurement),
+            upload(problem.pixels, vec2d),
         )
         self._point_observations = upload(problem.offsets, i32)
         priors = [problem.prior_lenses, problem.prior_precision, problem.free_lenses]

@@ -1,0 +1,3 @@
+from typecv_tk.cli import main
+
+raise SystemExit(main())

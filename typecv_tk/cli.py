@@ -1,0 +1,96 @@
+"""The `typecv` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, get_args
+
+from typecv_tk import samples
+from typecv_tk.errors import DeviceError
+from typecv_tk.runtime import init
+from typecv_tk.runtime.backends import BACKENDS
+from typecv_tk.sfm.export import check_destination
+from typecv_tk.sfm.inputs import find_inputs
+from typecv_tk.sfm.options import Options
+from typecv_tk.sfm.reconstruction import Reconstruction, reconstruct_inputs
+
+INCOMPLETE, REFUSED, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit with 0, or 1 if an input was unreadable or no map came out, or 2 on an error."""
+    arguments = _parser().parse_args(argv)
+    try:
+        return _run(arguments)
+    except (ValueError, OSError, DeviceError) as error:
+        print(f"typecv: {error}", file=sys.stderr)
+        return REFUSED
+    except KeyboardInterrupt:
+        print("typecv: interrupted", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    output, progress = arguments.output.expanduser(), not arguments.quiet
+    check_destination(output, [])
+    init(arguments.backend)
+    inputs = find_inputs(samples.videos() if arguments.command == "demo" else arguments.inputs)
+    settings = {f.name: getattr(arguments, f.name) for f in fields(Options) if f.name in arguments}
+    options = Options().changed(settings, inputs)
+    check_destination(output, inputs)
+
+    result = reconstruct_inputs(inputs, options, progress)
+    if not arguments.quiet:
+        print(_report(result))
+    unreadable = [source for source in result.sources if source.tag == "unreadable"]
+    for source in unreadable:
+        print(f"typecv: {source.label} is unreadable: {source.detail}", file=sys.stderr)
+    if not result.maps:
+        print(f"typecv: no map could be built, so {output} is left as it was", file=sys.stderr)
+        return INCOMPLETE
+    result.export(output, progress=progress)
+    if not arguments.quiet:
+        print(f"written to {output}")
+    return INCOMPLETE if unreadable else 0
+
+
+def _report(result: Reconstruction) -> str:
+    """The summary, then the detail of each source that has keyframes left out or no company."""
+    notes = [
+        f"{source.label}: {source.detail}"
+        for source in result.sources
+        if source.keyframes
+        and not (source.tag.startswith("component") and all(k.registered for k in source.keyframes))
+    ]
+    return "\n".join([repr(result), *notes])
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="typecv", description="Sparse 3D maps from videos.")
+    parser.add_argument("--version", action="version", version=version("typecv-tk"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    reconstruct = commands.add_parser("reconstruct", help="map videos, photos and folders")
+    reconstruct.add_argument("inputs", nargs="+", metavar="INPUT")
+    reconstruct.add_argument("-o", "--output", type=Path, required=True, metavar="OUT")
+    demo = commands.add_parser("demo", help="map the built-in sample videos")
+    demo.add_argument("-o", "--output", type=Path, default=Path("typecv-demo"), metavar="OUT")
+    for command in (reconstruct, demo):
+        command.add_argument("--backend", choices=BACKENDS, help="default: TYPECV_BACKEND, or auto")
+        command.add_argument("-q", "--quiet", action="store_true", help="print only errors")
+
+    settings = reconstruct.add_argument_group("settings", "the keywords of tk.reconstruct")
+    for field in fields(Options):
+        if field.name == "camera":
+            continue
+        kinds = get_args(field.type) or (field.type,)
+        how: dict[str, Any] = {"type": int if int in kinds else float, "metavar": "N"}
+        settings.add_argument(
+            f"--{field.name.replace('_', '-')}",
+            default=argparse.SUPPRESS,
+            help=f"default: {'by input' if field.default is None else field.default}",
+            **({"action": "store_true"} if bool in kinds else how),
+        )
+    return parser

@@ -1,0 +1,78 @@
+"""Places a batch of views in a map by the points that they see."""
+
+import numpy as np
+
+from typecv_tk import segments
+from typecv_tk.geometry.coordinates import rays
+from typecv_tk.geometry.ransac import Consensus, Problems
+from typecv_tk.geometry.resection import estimate_poses
+from typecv_tk.sfm.model import Model
+
+MAX_CORRESPONDENCES = 600
+MAX_TRIALS = 4096
+MIN_INLIER_SHARE = 0.25
+# A camera new to the map tries these multiples of its focal length.
+ZOOMS = 1.1 ** np.array(sorted(range(-14, 20), key=abs))
+ZOOM_TRIALS = 256
+
+
+def register(
+    model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float, min_inliers: int
+) -> np.ndarray:
+    """Register those of the views, best supported first, that have a firm pose; return them."""
+    _focus_new_cameras(model, views, seeds, max_error_px, min_inliers)
+    lenses = model.lenses[model.cameras.of_view[views]]
+    found, required = _resect(model, views, lenses, seeds, max_error_px, min_inliers, MAX_TRIALS)
+    firm = found.counts >= required
+    model.poses[views[firm]] = found.models[firm]
+    model.registered[views[firm]] = True
+    return views[firm]
+
+
+def _focus_new_cameras(
+    model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float, min_inliers: int
+) -> None:
+    """Known points tell a focal length where pairs of views could not."""
+    of_view = model.cameras.of_view
+    cameras, first = np.unique(of_view[views], return_index=True)
+    new = model.cameras.guessed[cameras] & ~np.isin(cameras, of_view[model.registered])
+    if not new.any():
+        return
+    cameras, scouts = cameras[new], views[first[new]]
+    lenses = np.repeat(model.cameras.lenses[cameras, None], len(ZOOMS), axis=1)
+    lenses[..., :2] *= ZOOMS[:, None]
+    found, _ = _resect(
+        model, scouts.repeat(len(ZOOMS)), lenses.reshape(-1, 6), seeds,
+        max_error_px, min_inliers, ZOOM_TRIALS,
+    )  # fmt: skip
+    costs = found.costs.reshape(len(cameras), -1) / max_error_px**2
+    # The nearest zoom that is as good as any, give or take a correspondence.
+    best = (costs <= costs.min(axis=1, keepdims=True) + 1).argmax(axis=1)
+    model.lenses[cameras] = lenses[np.arange(len(cameras)), best]
+
+
+def _resect(
+    model: Model,
+    views: np.ndarray,
+    lenses: np.ndarray,
+    seeds: np.ndarray,
+    max_error_px: float,
+    min_inliers: int,
+    max_trials: int,
+) -> tuple[Consensus, np.ndarray]:
+    """A pose for each view under its row of `lenses`, and the inliers that it should have."""
+    tracks = model.tracks
+    offsets, rows = segments.select(tracks.view_offsets, views)
+    observations = tracks.by_view[rows]
+    known = model.has_point[tracks.owners[observations]]
+    offsets, rows = segments.select(
+        segments.offsets_of(known)[offsets], np.arange(len(views)), MAX_CORRESPONDENCES
+    )
+    observations = observations[known][rows]
+    points = model.points[tracks.owners[observations]]
+    directions = rays(lenses, segments.owners(offsets), tracks.pixels[observations])
+    problems = Problems(
+        np.hstack([points, directions]), offsets, np.tile(lenses[:, :2], 3), seeds[views]
+    )
+    required = np.maximum(min_inliers, MIN_INLIER_SHARE * np.diff(offsets))
+    return estimate_poses(problems, max_error_px, max_trials, required), required

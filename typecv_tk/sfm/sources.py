@@ -1,0 +1,134 @@
+"""What became of each input: its tag, the evidence, and what to film to mend it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import field
+from pathlib import Path
+
+import numpy as np
+
+from typecv_tk.camera import Camera
+from typecv_tk.results import result
+from typecv_tk.sfm.graph import Keyframe
+from typecv_tk.sfm.inputs import Input
+from typecv_tk.sfm.maps import source_camera
+from typecv_tk.sfm.stages import Stages
+
+# A source that is not mapped is a pan if a rotation explains this share of its own edges.
+ROTATION_SHARE = 0.5
+_OVERLAP_REMEDY = "film a slow pass that begins where it looks and ends where the other does"
+
+
+@result
+class Source:
+    """An input and what became of it.
+
+    `tag` is "component 1", "component 2", ..., "alone", "rotation", "not connected", "duplicate"
+    or "unreadable", and `detail` says why. `maps` are the indices of those that it feeds. `camera`
+    is in the source's pixels: that of most of its views, or None if it has no keyframes.
+    """
+
+    label: str
+    tag: str
+    detail: str
+    maps: tuple[int, ...] = ()
+    id: str = field(default="", repr=False)
+    files: tuple[Path, ...] = field(default=(), repr=False)
+    camera: Camera | None = field(default=None, repr=False)
+    keyframes: tuple[Keyframe, ...] = ()
+
+
+def describe_sources(
+    inputs: Sequence[Input], stages: Stages, keyframes: Sequence[Keyframe]
+) -> tuple[Source, ...]:
+    """A source for each input, in the order given."""
+    feeders = [{k.source for k in keyframes if k.map == m} for m in range(len(stages.models))]
+    shared_maps = [number for number, sources in enumerate(feeders) if len(sources) > 1]
+    owners = np.array([keyframe.source for keyframe in keyframes])
+    ids, sources = [item.id for item in inputs], []
+    for number, item in enumerate(inputs):
+        footage = stages.views.footage[item.id]
+        own = tuple(keyframe for keyframe in keyframes if keyframe.source == number)
+        if not footage.frames:
+            tag, notes = "unreadable", list(footage.problems)
+        elif not own:
+            tag, notes = "duplicate", [f"same content as {inputs[ids.index(item.id)].label}"]
+        else:
+            tag = _tag(stages, own, shared_maps)
+            link = _link(stages, owners, number, [other.label for other in inputs])
+            notes = [_placed(own), *link, *_remedy(tag, bool(link)), *footage.problems]
+        maps = tuple(m for m, members in enumerate(feeders) if number in members)
+        camera = _camera(stages, own) if own else None
+        detail = "; ".join(notes)
+        sources.append(Source(item.label, tag, detail, maps, item.id, item.files, camera, own))
+    return tuple(sources)
+
+
+def _tag(stages: Stages, own: Sequence[Keyframe], shared_maps: list[int]) -> str:
+    placed = Counter(keyframe.map for keyframe in own if keyframe.registered)
+    enough = stages.options.min_video_share * len(own)
+    for number, count in placed.most_common():
+        if number in shared_maps and count >= enough:
+            return f"component {shared_maps.index(number) + 1}"
+    if sum(count for number, count in placed.items() if number not in shared_maps) >= enough:
+        return "alone"
+    verified = stages.verified
+    inside = np.isin(verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
+    turns = verified.pure_rotation[inside & stages.edges.accepted]
+    return "rotation" if len(turns) > 1 and turns.mean() >= ROTATION_SHARE else "not connected"
+
+
+def _placed(own: Sequence[Keyframe]) -> str:
+    kind = "photos" if own[0].frame is None else "keyframes"
+    reasons = Counter(keyframe.reason for keyframe in own if not keyframe.registered)
+    why = ", ".join(f"{count}: {reason}" for reason, count in reasons.most_common())
+    return f"{len(own) - reasons.total()} of {len(own)} {kind} placed" + (
+        f" ({why})" if why else ""
+    )
+
+
+def _link(stages: Stages, owners: np.ndarray, number: int, labels: list[str]) -> list[str]:
+    """How strongly a source is linked to the others, or how near it came."""
+    verified, needed = stages.verified, stages.options.min_edge_inliers
+    sides = owners[verified.pairs]
+    crossing = (sides == number).sum(axis=1) == 1
+    if not crossing.any():
+        return []
+    others, inliers = sides[crossing].sum(axis=1) - number, verified.inliers.counts[crossing]
+    accepted = stages.edges.accepted[crossing]
+    if accepted.any():
+        totals = np.bincount(others[accepted], inliers[accepted])
+        return [
+            f"linked to {np.count_nonzero(totals)} of the other inputs by {accepted.sum()} pairs,"
+            f" most strongly to {labels[totals.argmax()]} ({totals.max():.0f} inliers)"
+        ]
+    matches = verified.match_counts[crossing]
+    best = np.lexsort((matches, inliers))[-1]
+    return [
+        f"no link to another input: the closest miss, with {labels[others[best]]}, had"
+        f" {matches[best]} matches and {inliers[best]} of the {needed} inliers needed"
+    ]
+
+
+def _remedy(tag: str, has_company: bool) -> list[str]:
+    if tag == "rotation":
+        return [
+            "the camera turns but does not travel, so it shows no depth: step sideways as you film"
+        ]
+    if tag == "not connected":
+        return ["move round the subject slowly, in good light, with most of each view in the next"]
+    if tag == "alone" and has_company:
+        return [f"if it shows the same place as another input, {_OVERLAP_REMEDY}"]
+    return []
+
+
+def _camera(stages: Stages, own: Sequence[Keyframe]) -> Camera:
+    """As adjusted by the map that holds most of the source, or else as first estimated."""
+    of_view = stages.cameras.of_view
+    placed = [keyframe for keyframe in own if keyframe.registered] or own
+    votes = Counter((keyframe.map, of_view[keyframe.id]) for keyframe in placed)
+    typical = max(placed, key=lambda keyframe: votes[keyframe.map, of_view[keyframe.id]])
+    if typical.map is not None:
+        return source_camera(stages.models[typical.map], stages.views, typical.id)
+    size = stages.views.frames[typical.id].source_size
+    return stages.cameras.cameras[of_view[typical.id]].resized(*size)

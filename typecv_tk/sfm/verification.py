@@ -1,0 +1,85 @@
+"""Tests the geometry of each matched pair, once."""
+
+import numpy as np
+
+from typecv_tk.geometry.two_view import estimate_two_views
+from typecv_tk.progress import Advance
+from typecv_tk.results import result
+from typecv_tk.sfm.cameras import FOCAL_RATIOS, Cameras
+from typecv_tk.sfm.matches import Matches
+from typecv_tk.sfm.options import Options
+from typecv_tk.sfm.views import Keypoints, Views
+
+# Neighbours in time need only this many matches and inliers.
+NEIGHBOUR_MINIMUM = 15
+MAX_TRIALS = 512
+MATCHES_PER_BATCH = 1_500_000
+# Under a longer lens than this, a slide over flat ground would pass for a pan.
+MAX_PAN_FOCAL_RATIO = 2.5
+
+
+@result
+class Verified:
+    """For every candidate pair: its inlier matches and its two-view geometry, zero if not tried."""
+
+    inliers: Matches
+    match_counts: np.ndarray
+    tried: np.ndarray
+    neighbours: np.ndarray
+    poses: np.ndarray
+    parallax_deg: np.ndarray
+    planar: np.ndarray
+    pure_rotation: np.ndarray
+
+    @property
+    def pairs(self) -> np.ndarray:
+        return self.inliers.pairs
+
+
+def verify(
+    views: Views,
+    keypoints: Keypoints,
+    cameras: Cameras,
+    matches: Matches,
+    options: Options,
+    advance: Advance,
+) -> Verified:
+    """Essential matrix, homography and pure rotation for each pair with enough matches."""
+    neighbours = views.steps_apart(*matches.pairs.T) <= options.temporal
+    tried = matches.counts >= minimum_for(options.min_matches, neighbours)
+    rays, seeds = cameras.rays(keypoints), views.seeds(options.seed)
+    contexts = _contexts(cameras, matches.pairs)
+
+    count = len(matches.pairs)
+    poses, parallax_deg = np.zeros((count, 3, 4)), np.zeros(count)
+    planar, pure_rotation = np.zeros((2, count), bool)
+    inliers = [np.empty(0, bool)]
+    batch_of_pair = matches.offsets[:-1] // MATCHES_PER_BATCH
+    for batch in np.unique(batch_of_pair[tried]):
+        chosen = np.flatnonzero(tried & (batch_of_pair == batch))
+        problems = matches.of_pairs(chosen).problems(rays, contexts[chosen], seeds)
+        found = estimate_two_views(problems, options.max_error_px, MAX_TRIALS, NEIGHBOUR_MINIMUM)
+        inliers.append(found.consensus.inliers)
+        poses[chosen], parallax_deg[chosen] = found.consensus.models, found.parallax_deg
+        planar[chosen], pure_rotation[chosen] = found.planar, found.pure_rotation
+        advance(len(chosen))
+    kept = np.repeat(tried, matches.counts)
+    kept[kept.copy()] = np.concatenate(inliers)
+    return Verified(
+        matches.where(kept), matches.counts, tried, neighbours,
+        poses, parallax_deg, planar, pure_rotation,
+    )  # fmt: skip
+
+
+def minimum_for(usual: int, neighbours: np.ndarray) -> np.ndarray:
+    """The matches or inliers that each pair needs."""
+    return np.where(neighbours, min(usual, NEIGHBOUR_MINIMUM), usual)
+
+
+def _contexts(cameras: Cameras, pairs: np.ndarray) -> np.ndarray:
+    """Both focal lengths, then how far a pan may zoom them: a wrong one fakes parallax."""
+    sides = cameras.of_view[pairs]
+    ratios = (cameras.lenses[:, 0] / cameras.long_sides)[sides[:, :1]]
+    zooms = np.array([FOCAL_RATIOS[0], MAX_PAN_FOCAL_RATIO]) / ratios
+    zooms = np.where(cameras.guessed[sides[:, :1]], zooms, [0.85, 1.15])
+    return np.hstack([cameras.lenses[sides, :2].reshape(-1, 4), zooms])
