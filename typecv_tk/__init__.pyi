@@ -1,5 +1,6 @@
 from . import cv as cv
 from . import samples as samples
+from . import widgets as widgets
 from .camera import Camera as Camera
 from .camera import Pose as Pose
 from .errors import DeviceError as DeviceError
