@@ -1,14 +1,26 @@
-"""Bags of words under tf-idf weights, and their cosines."""
+"""One unit vector for each image, by three methods, and the cosines between them."""
 
 import taichi as ti
 
-from typecv_tk.kernels.schedule import heavy_tasks, light_tasks
-from typecv_tk.kernels.types import Array, Array2, f32, i32
+from typecv_tk.kernels.descriptors import LENGTH
+from typecv_tk.kernels.schedule import heavy_tasks, medium_tasks
+from typecv_tk.kernels.types import Array, Array2, Template, f32, f64, i32, u8
+
+
+@ti.func
+def _normalize(rows: Template, row, start, end):
+    """Give a stretch of a row unit length, unless it is nothing but rounding."""
+    squares = 0.0
+    for i in range(start, end):
+        squares += rows[row, i] ** 2
+    scale = ti.select(squares > 1e-6, 1 / ti.sqrt(ti.max(squares, 1e-6)), 0)
+    for i in range(start, end):
+        rows[row, i] *= scale
 
 
 @ti.kernel
-def compare_bags(counts: Array2[i32], idf: Array[f32], bags: Array2[f32], cosines: Array2[f32]):
-    """The cosine of every two rows of word `counts`; `idf` and `bags` are room to work in."""
+def weigh_bags(counts: Array2[i32], idf: Array[f32], bags: Array2[f32]):
+    """Rows of word `counts` under tf-idf weights; `idf` is room to work in."""
     images, words = counts.shape
     heavy_tasks()
     for word in range(words):
@@ -23,9 +35,58 @@ def compare_bags(counts: Array2[i32], idf: Array[f32], bags: Array2[f32], cosine
             squares += counts[image, word] * idf[word] ** 2
         for word in range(words):
             bags[image, word] = idf[word] * ti.sqrt(counts[image, word] / ti.max(squares, 1))
-    light_tasks()
-    for a, b in ti.ndrange(images, images):
-        total = 0.0
+
+
+@ti.kernel
+def sum_by_word(descriptors: Array2[u8], words: Array[i32], image: i32, sums: Array2[i32]):
+    """Add each of an image's descriptors to its word's stretch of that row of `sums`."""
+    heavy_tasks()
+    for i in range(LENGTH):
+        for row in range(words.shape[0]):
+            sums[image, words[row] * LENGTH + i] += i32(descriptors[row, i])
+
+
+@ti.kernel
+def aggregate_residuals(sums: Array2[i32], counts: Array2[i32], vlads: Array2[f32]):
+    """VLAD about each word's mean over all the images, normalised by word and then as a whole."""
+    images, words = counts.shape
+    medium_tasks()
+    for column in range(words * LENGTH):
+        total, count = f64(0.0), 0
+        for image in range(images):
+            total += sums[image, column]
+            count += counts[image, column // LENGTH]
+        mean = total / ti.max(count, 1)
+        for image in range(images):
+            vlads[image, column] = f32(sums[image, column] - counts[image, column // LENGTH] * mean)
+    heavy_tasks()
+    for image in range(images):
         for word in range(words):
-            total += bags[a, word] * bags[b, word]
+            _normalize(vlads, image, word * LENGTH, (word + 1) * LENGTH)
+        _normalize(vlads, image, 0, words * LENGTH)
+
+
+@ti.kernel
+def standardize(pixels: Array2[u8], rows: Array2[f32]):
+    """Each row of `pixels` less its mean, at unit length."""
+    images, length = pixels.shape
+    heavy_tasks()
+    for image in range(images):
+        total = 0
+        for i in range(length):
+            total += i32(pixels[image, i])
+        for i in range(length):
+            rows[image, i] = i32(pixels[image, i]) * length - total
+        _normalize(rows, image, 0, length)
+
+
+@ti.kernel
+def compare_rows(rows: Array2[f32], first: i32, end: i32, cosines: Array2[f32]):
+    """The dot product of each row from `first` to `end` with every row."""
+    images, length = rows.shape
+    medium_tasks()
+    for a, b in ti.ndrange((first, end), images):
+        total = 0.0
+        for i in range(length):
+            total += rows[a, i] * rows[b, i]
         cosines[a, b] = total

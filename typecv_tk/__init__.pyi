@@ -1,4 +1,5 @@
 from . import cv as cv
+from . import gates as gates
 from . import samples as samples
 from . import widgets as widgets
 from .camera import Camera as Camera

@@ -10,20 +10,28 @@ from typing import Any, get_args
 
 from typecv_tk import samples
 from typecv_tk.errors import DeviceError
+from typecv_tk.features.retrieval import METHODS
 from typecv_tk.runtime import init
 from typecv_tk.runtime.backends import BACKENDS
 from typecv_tk.sfm.export import check_destination
 from typecv_tk.sfm.inputs import find_inputs
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Reconstruction, reconstruct_inputs
+from typecv_tk.tutorials import open_lab
 
 INCOMPLETE, REFUSED, INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit with 0, or 1 if an input was unreadable or no map came out, or 2 on an error."""
-    arguments = _parser().parse_args(argv)
+    parser = _parser()
+    arguments, others = parser.parse_known_args(argv)
+    if others and arguments.command != "lab":
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
     try:
+        if arguments.command == "lab":
+            open_lab(arguments.folder.expanduser(), others)
+            return 0
         return _run(arguments)
     except (ValueError, OSError, DeviceError) as error:
         print(f"typecv: {error}", file=sys.stderr)
@@ -77,6 +85,14 @@ def _parser() -> argparse.ArgumentParser:
     reconstruct.add_argument("-o", "--output", type=Path, required=True, metavar="OUT")
     demo = commands.add_parser("demo", help="map the built-in sample videos")
     demo.add_argument("-o", "--output", type=Path, default=Path("typecv-demo"), metavar="OUT")
+    lab = commands.add_parser(
+        "lab",
+        help="open JupyterLab on a copy of the notebooks",
+        epilog="Other options go to JupyterLab, such as --no-browser or --port 9000.",
+    )
+    lab.add_argument(
+        "--folder", type=Path, default=Path("typecv-notebooks"), help="default: %(default)s"
+    )
     for command in (reconstruct, demo):
         command.add_argument("--backend", choices=BACKENDS, help="default: TYPECV_BACKEND, or auto")
         command.add_argument("-q", "--quiet", action="store_true", help="print only errors")
@@ -87,6 +103,8 @@ def _parser() -> argparse.ArgumentParser:
             continue
         kinds = get_args(field.type) or (field.type,)
         how: dict[str, Any] = {"type": int if int in kinds else float, "metavar": "N"}
+        if field.name == "retrieval":
+            how = {"choices": METHODS}
         settings.add_argument(
             f"--{field.name.replace('_', '-')}",
             default=argparse.SUPPRESS,

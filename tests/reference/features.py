@@ -121,3 +121,19 @@ def word_similarity(descriptors, words):
     bags = np.sqrt(counts) * (np.log((len(counts) + 1) / ((counts > 0).sum(axis=0) + 1)) + 1)
     bags /= np.maximum(np.linalg.norm(bags, axis=1, keepdims=True), 1e-12)
     return bags @ bags.T
+
+
+def _unit(rows):
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-9)
+
+
+def vlad_similarity(descriptors, words):
+    nearest = [cdist(d, words).argmin(axis=1) for d in descriptors]
+    everything, all_nearest = np.concatenate(descriptors), np.concatenate(nearest)
+    vlads = np.zeros((len(descriptors), *words.shape))
+    for word in np.unique(all_nearest):
+        mean = everything[all_nearest == word].mean(axis=0)
+        for image, rows in enumerate(descriptors):
+            vlads[image, word] = (rows[nearest[image] == word] - mean).sum(axis=0)
+    vlads = _unit(_unit(vlads).reshape(len(descriptors), -1))
+    return vlads @ vlads.T

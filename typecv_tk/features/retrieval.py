@@ -1,20 +1,26 @@
-"""How alike images look, by their bags of visual words."""
+"""How alike images look, by bags of visual words, by VLAD, or by thumbnails."""
 
 import functools
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from typecv_tk.features.matching import match_pairs
 from typecv_tk.kernels import retrieval
-from typecv_tk.kernels.types import f32, i32
-from typecv_tk.runtime import download, empty, on_device, upload
+from typecv_tk.kernels.descriptors import LENGTH
+from typecv_tk.kernels.types import f32, i32, u8
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, zeros
 
+METHODS = ("words", "vlad", "thumbnail")
 WORD_COUNT = 512
+VLAD_WORD_COUNT = 64
+THUMBNAIL_SIZE = (16, 16)
 # Another vocabulary gives other candidates, and so other maps: give it the next number.
 VOCABULARY_VERSION = 1
 VOCABULARY_PATH = Path(__file__).with_name(f"vocabulary_{VOCABULARY_VERSION}.npy")
+_LAUNCH_PRODUCTS = 1 << 28
 
 
 @functools.cache
@@ -38,11 +44,51 @@ def word_similarity(descriptors: Sequence[np.ndarray]) -> np.ndarray:
 
     A word weighs sqrt(count) × idf, where idf = log((N + 1) / (images that hold it + 1)) + 1.
     """
-    count = len(descriptors)
-    if count == 0:
+    if len(descriptors) == 0:
         return np.zeros((0, 0), np.float32)
-    words = nearest_words(descriptors, vocabulary())
-    counts = upload([np.bincount(found, minlength=WORD_COUNT) for found in words], i32)
-    cosines = empty((count, count), f32)
-    retrieval.compare_bags(counts, empty(WORD_COUNT, f32), empty((count, WORD_COUNT), f32), cosines)
+    counts = _word_counts(nearest_words(descriptors, vocabulary()), WORD_COUNT)
+    bags = empty((len(descriptors), WORD_COUNT), f32)
+    retrieval.weigh_bags(counts, empty(WORD_COUNT, f32), bags)
+    return _cosines(bags)
+
+
+@on_device
+def vlad_similarity(descriptors: Sequence[np.ndarray]) -> np.ndarray:
+    """The cosines (N, N) float32 of the images' VLAD vectors; 0 for an image with no features.
+
+    Descriptors go to the nearest of every eighth word. Their residuals are taken about that
+    word's mean over all the images, summed, and normalised word by word.
+    """
+    if len(descriptors) == 0:
+        return np.zeros((0, 0), np.float32)
+    words = nearest_words(descriptors, vocabulary()[:: WORD_COUNT // VLAD_WORD_COUNT])
+    shape = len(descriptors), VLAD_WORD_COUNT * LENGTH
+    sums, vlads = zeros(shape, i32), empty(shape, f32)
+    for image, (rows, found) in enumerate(zip(descriptors, words, strict=True)):
+        if len(rows):
+            retrieval.sum_by_word(upload(rows, u8), upload(found, i32), image, sums)
+    retrieval.aggregate_residuals(sums, _word_counts(words, VLAD_WORD_COUNT), vlads)
+    return _cosines(vlads)
+
+
+@on_device
+def thumbnail_similarity(greys: Sequence[np.ndarray]) -> np.ndarray:
+    """The correlations (N, N) float32 of grey uint8 images shrunk to 16×16; 0 for a blank one."""
+    if len(greys) == 0:
+        return np.zeros((0, 0), np.float32)
+    pixels = [cv2.resize(g, THUMBNAIL_SIZE, interpolation=cv2.INTER_AREA).ravel() for g in greys]
+    rows = empty((len(pixels), len(pixels[0])), f32)
+    retrieval.standardize(upload(pixels, u8), rows)
+    return _cosines(rows)
+
+
+def _word_counts(words: Sequence[np.ndarray], word_count: int) -> DeviceArray:
+    return upload([np.bincount(found, minlength=word_count) for found in words], i32)
+
+
+def _cosines(unit_rows: DeviceArray) -> np.ndarray:
+    count, length = unit_rows.shape
+    cosines, step = empty((count, count), f32), 1 + _LAUNCH_PRODUCTS // (count * length)
+    for first in range(0, count, step):
+        retrieval.compare_rows(unit_rows, first, min(first + step, count), cosines)
     return download(cosines)

@@ -1,6 +1,8 @@
 """The view graph, as users see it: every keyframe and every pair tried, each with its fate."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import field
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +15,8 @@ from typecv_tk.sfm.stages import Stages
 class Keyframe:
     """A keyframe or photo of `result.sources[source]`: in `result.maps[map]`, or why it is not.
 
-    `name` is its file's name. `id` is that of its `View`.
+    `name` is its file's name. `id` is that of its `View`. `thumbnail` is a small RGB copy of the
+    picture, whose own `size` is (width, height).
     """
 
     id: int
@@ -23,6 +26,8 @@ class Keyframe:
     time: float | None
     map: int | None
     reason: str | None
+    size: tuple[int, int] = field(repr=False)
+    thumbnail: np.ndarray = field(repr=False)
 
     @property
     def registered(self) -> bool:
@@ -39,6 +44,13 @@ class Pair:
     inliers: int
     accepted: bool
     reason: str
+    _features: np.ndarray = field(repr=False)
+    _feature_pixels: np.ndarray = field(repr=False)
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """The inliers (2, M, 2): where they lie in `first` and in `second`, in source pixels."""
+        return self._feature_pixels[self._features.T]
 
 
 def list_keyframes(stages: Stages, source_numbers: Mapping[str, int]) -> tuple[Keyframe, ...]:
@@ -57,6 +69,8 @@ def list_keyframes(stages: Stages, source_numbers: Mapping[str, int]) -> tuple[K
             time=frame.time,
             map=None if maps[view] < 0 else int(maps[view]),
             reason=str(reasons[view]) if maps[view] < 0 else None,
+            size=frame.source_size,
+            thumbnail=frame.thumbnail,
         )
         for view, frame in enumerate(views.frames)
     )
@@ -74,10 +88,18 @@ def list_pairs(stages: Stages, keyframes: Sequence[Keyframe]) -> tuple[Pair, ...
     }
     reasons = np.select(list(findings.values()), list(findings), "fits a pose")
     columns = verified.pairs, verified.match_counts, verified.inliers.counts, accepted, reasons
+    features, pixels = verified.inliers.features, _source_pixels(stages)
+    inliers = (features[start:end] for start, end in pairwise(verified.inliers.offsets.tolist()))
     return tuple(
-        Pair(keyframes[first], keyframes[second], *figures)
-        for (first, second), *figures in zip(*(c.tolist() for c in columns), strict=True)
+        Pair(keyframes[first], keyframes[second], *figures, pixels)  # type: ignore[call-arg]
+        for (first, second), *figures in zip(*(c.tolist() for c in columns), inliers, strict=True)
     )
+
+
+def _source_pixels(stages: Stages) -> np.ndarray:
+    zooms = [np.divide(f.source_size, f.grey.shape[::-1], dtype="f4") for f in stages.views.frames]
+    keypoints = stages.keypoints
+    return (keypoints.pixels + 0.5) * np.repeat(zooms, np.diff(keypoints.offsets), axis=0) - 0.5
 
 
 def _reasons_left_out(stages: Stages, registered: np.ndarray) -> np.ndarray:

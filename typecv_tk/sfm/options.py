@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from typecv_tk import checks
 from typecv_tk.camera import Camera
+from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.files import as_path
 from typecv_tk.sfm.inputs import Input
 from typecv_tk.sfm.keyframes import KeyframeOptions
@@ -22,6 +23,7 @@ class Options(KeyframeOptions):
     """The keywords of `reconstruct`; docs/reconstruction.md explains each."""
 
     max_features: int | None = None
+    retrieval: str = "words"
     temporal: int = 3
     k: int = 10
     reserve: int = 3
@@ -43,6 +45,7 @@ class Options(KeyframeOptions):
         least |= {"min_component_views": 2, "min_pnp_inliers": 4}
         clean: dict[str, Any] = {n: checks.integer(n, getattr(self, n), least[n]) for n in least}
         clean |= {
+            "retrieval": checks.choice("retrieval", self.retrieval, METHODS),
             "ratio": checks.positive("ratio", self.ratio, 1),
             "shared_camera": checks.flag("shared_camera", self.shared_camera),
             "max_error_px": checks.positive("max_error_px", self.max_error_px, 100),

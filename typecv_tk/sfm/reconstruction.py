@@ -11,7 +11,7 @@ from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.runtime import init
 from typecv_tk.sfm.export import export_maps
-from typecv_tk.sfm.graph import Pair, list_keyframes, list_pairs
+from typecv_tk.sfm.graph import Keyframe, Pair, list_keyframes, list_pairs
 from typecv_tk.sfm.inputs import Input, find_inputs
 from typecv_tk.sfm.maps import Map, publish_map
 from typecv_tk.sfm.model import Model
@@ -34,6 +34,11 @@ class Reconstruction:
     record: dict[str, Any]
     _inputs: tuple[Input, ...] = field(repr=False)
     _stages: Stages = field(repr=False)
+
+    @property
+    def keyframes(self) -> tuple[Keyframe, ...]:
+        """Those of all the sources, in order of id."""
+        return tuple(sorted((k for s in self.sources for k in s.keyframes), key=lambda k: k.id))
 
     def rerun(
         self, *, progress: Progress = True, on_growth: OnGrowth = None, **settings: Any
@@ -94,8 +99,8 @@ def reconstruct(
       `min_gap_s=0.2`, `max_gap_s=0.5`, `max_keyframes_per_video=60`
     - cameras: `focal_ratio` or a calibrated `camera`, each for all or in a dict by input;
       `shared_camera=False`
-    - pairs: `temporal=3`, `k=10`, `reserve=3`, `max_features=4096` (photos 8192), `ratio=0.8`,
-      `min_matches=30`, `max_error_px=2`, `min_edge_inliers=25`
+    - pairs: `retrieval="words"`, `temporal=3`, `k=10`, `reserve=3`, `max_features=4096` (photos
+      8192), `ratio=0.8`, `min_matches=30`, `max_error_px=2`, `min_edge_inliers=25`
     - maps: `min_component_views=5`, `min_pnp_inliers=12`, `min_video_share=0.5`, `seed=0`
     """
     found = find_inputs(inputs)

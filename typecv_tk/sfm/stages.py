@@ -1,5 +1,6 @@
 """The stages in order, with the settings that each reads. A rerun keeps those before a change."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import NamedTuple
@@ -7,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from typecv_tk.errors import InputError
-from typecv_tk.features.retrieval import word_similarity
 from typecv_tk.progress import Advance, Reporter
 from typecv_tk.sfm.cameras import Cameras, group_cameras, self_calibrate
-from typecv_tk.sfm.candidates import choose_pairs
+from typecv_tk.sfm.candidates import choose_pairs, similarity_by
 from typecv_tk.sfm.edges import Edges, choose_edges
 from typecv_tk.sfm.inputs import Input
 from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
@@ -53,9 +53,21 @@ class Stages:
                 setattr(self, stage.result, getattr(earlier, stage.result))
                 continue
             earlier = None
-            with reporter.stage(stage.name, len(getattr(self, stage.counts))) as advance:
-                setattr(self, stage.result, stage.run(self, advance))
+            self._run(stage, reporter)
         del self.on_growth  # a result should not keep its watcher alive
+
+    def with_pairs(self, pairs: np.ndarray, reporter: Reporter) -> "Stages":
+        """A copy in which other pairs are matched and judged. Its cameras and models are these."""
+        other = copy.copy(self)
+        other.pairs = pairs
+        for stage in _STAGES:
+            if stage.counts == "pairs":
+                other._run(stage, reporter)
+        return other
+
+    def _run(self, stage: "_Stage", reporter: Reporter) -> None:
+        with reporter.stage(stage.name, len(getattr(self, stage.counts))) as advance:
+            setattr(self, stage.result, stage.run(self, advance))
 
 
 class _Stage(NamedTuple):
@@ -85,7 +97,7 @@ def _features(s: Stages, advance: Advance) -> Keypoints:
 
 
 def _retrieval(s: Stages, advance: Advance) -> np.ndarray:
-    similarity = word_similarity(s.keypoints.descriptors)
+    similarity = similarity_by(s.options.retrieval, s.views, s.keypoints)
     return choose_pairs(s.views, similarity, s.options.temporal, s.options.k, s.options.reserve)
 
 
@@ -121,7 +133,7 @@ _STAGES = (
         [f.name for f in fields(KeyframeOptions)],
     ),
     _Stage("features", "keypoints", "views", _features, ["max_features"]),
-    _Stage("retrieval", "pairs", "views", _retrieval, ["temporal", "k", "reserve"]),
+    _Stage("retrieval", "pairs", "views", _retrieval, ["retrieval", "temporal", "k", "reserve"]),
     _Stage("matching", "matches", "pairs", _matching, ["ratio"]),
     _Stage("calibration", "cameras", "views", _calibration, _CAMERA_SETTINGS),
     _Stage("verification", "verified", "pairs", _verification, []),

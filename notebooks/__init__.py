@@ -1,0 +1,1 @@
+"""The tutorials, which `typecv lab` copies out."""

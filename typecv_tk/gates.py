@@ -1,0 +1,111 @@
+"""Checks of a reconstruction for a notebook's own tests: `assert tk.gates.recall(result)`."""
+
+from collections.abc import Mapping
+from dataclasses import field
+
+import numpy as np
+
+from typecv_tk import checks
+from typecv_tk.features.retrieval import METHODS
+from typecv_tk.progress import Progress, Reporter
+from typecv_tk.results import result
+from typecv_tk.sfm.candidates import retrievable, similarity_by
+from typecv_tk.sfm.graph import Keyframe, Pair, list_pairs
+from typecv_tk.sfm.reconstruction import Reconstruction
+
+
+@result
+class Recall:
+    """How many of the true pairs each retrieval method finds. It is false unless it `passed`.
+
+    `curves[method][k]` is the share of the queries' true neighbours that lie among their k most
+    similar keyframes, and `ideal[k]` the most that any ranking could reach. `method` and `k` are
+    those that were judged. `rankings[method][query]` lists ids, the most similar first, and
+    `pairs` holds every pair tried, by its ids in ascending order.
+    """
+
+    passed: bool
+    method: str
+    k: int
+    min_share: float
+    curves: Mapping[str, np.ndarray]
+    ideal: np.ndarray
+    keyframes: tuple[Keyframe, ...]
+    rankings: Mapping[str, Mapping[int, np.ndarray]]
+    pairs: Mapping[tuple[int, int], Pair] = field(repr=False)
+
+    def at(self, k: int) -> dict[str, float]:
+        """The recall at `k` of each method, and the "ideal"."""
+        k = min(checks.integer("k", k, 0), len(self.ideal) - 1)
+        return {name: float(c[k]) for name, c in {**self.curves, "ideal": self.ideal}.items()}
+
+    def pair(self, first: int, second: int) -> Pair:
+        """The pair of two keyframes' ids, in either order. It is true if it is `accepted`."""
+        return self.pairs[min(first, second), max(first, second)]
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        if not self.ideal[-1]:
+            return "recall failed: there is no true pair to find, other than neighbours in time"
+        figures = self.at(self.k)
+        return (
+            f"recall {'passed' if self.passed else 'failed'}: at k={self.k}, {self.method} reaches"
+            f" {figures[self.method] / figures['ideal']:.0%} of the ideal and needs"
+            f" {self.min_share:.0%} ({', '.join(f'{n} {v:.3f}' for n, v in figures.items())})"
+        )
+
+
+def recall(
+    result: Reconstruction,
+    *,
+    k: int | None = None,
+    min_share: float = 0.8,
+    max_queries: int | None = None,
+    progress: Progress = True,
+) -> Recall:
+    """Recall at k of each retrieval method, against exhaustive matching and verification.
+
+    It passes if the run's own method reaches `min_share` of the ideal recall at `k`, which is the
+    run's own by default. Neighbours in time are left out, as they are in retrieval. Matching every
+    pair costs N² for N keyframes; `max_queries` takes that many, evenly spread, against all.
+    """
+    if not isinstance(result, Reconstruction):
+        raise ValueError(f"result is a {type(result).__name__}: give what tk.reconstruct returns")
+    stages, keyframes = result._stages, result.keyframes
+    k = checks.integer("k", max(stages.options.k, 1) if k is None else k, 1)
+    min_share = checks.positive("min_share", min_share, 1)
+    allowed = retrievable(stages.views)
+    queries = np.flatnonzero(allowed.any(axis=1))
+    if max_queries is not None and checks.integer("max_queries", max_queries, 1) < len(queries):
+        queries = queries[(2 * np.arange(max_queries) + 1) * len(queries) // (2 * max_queries)]
+
+    # The run's own pairs join in, since a pair is judged by the strongest ones around it.
+    tried = np.zeros_like(allowed)
+    tried[queries], tried[*stages.pairs.T] = allowed[queries], True
+    with Reporter(progress) as reporter:
+        exhaustive = stages.with_pairs(np.argwhere(np.triu(tried | tried.T)), reporter)
+    true = np.zeros_like(allowed)
+    true[*exhaustive.pairs[exhaustive.edges.accepted].T] = True
+    true = ((true | true.T) & allowed)[queries]
+
+    curves, rankings = {}, {}
+    for method in METHODS:
+        similarity = similarity_by(method, stages.views, stages.keypoints)
+        order = np.argsort(-np.where(allowed, similarity, -np.inf)[queries], axis=1, kind="stable")
+        curves[method] = _curve(np.take_along_axis(true, order, axis=1))
+        rankings[method] = {
+            int(query): row[: allowed[query].sum()]
+            for query, row in zip(queries, order, strict=True)
+        }
+    ideal, at = _curve(np.sort(true, axis=1)[:, ::-1]), min(k, len(keyframes))
+    method = stages.options.retrieval
+    passed = bool(true.any() and curves[method][at] >= min_share * ideal[at])
+    pairs = {(p.first.id, p.second.id): p for p in list_pairs(exhaustive, keyframes)}
+    return Recall(passed, method, k, min_share, curves, ideal, keyframes, rankings, pairs)
+
+
+def _curve(hits: np.ndarray) -> np.ndarray:
+    """Recall for k = 0, 1, ..., from whether each query's neighbour of each rank is true."""
+    return np.concatenate([[0], hits.sum(axis=0).cumsum()]) / max(hits.sum(), 1)
