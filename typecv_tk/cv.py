@@ -23,6 +23,7 @@ OPTFLOW_USE_INITIAL_FLOW = 4
 OPTFLOW_LK_GET_MIN_EIGENVALS = 8
 
 _SCHARR = 3 / 16
+_FAR_PX = 1e9  # outside on every level
 _EIGENVALUE_UNIT = 255**2 / 1024  # OpenCV's figure for 1 (intensity per pixel)²
 # For each gradientSize: a blur before the 3×3 derivative, and that one's smoothing across.
 _GRADIENTS = {
@@ -65,7 +66,6 @@ def calcOpticalFlowPyrLK(
         guesses = _points("nextPts", nextPts)
         checks.same_length(prevPts=starts, nextPts=guesses)
         guess = guesses - starts
-    given = (np.abs(starts) + np.abs(guess) < 1e6).all(axis=1, keepdims=True)
 
     if np.shape(winSize) != (2,) or np.shape(criteria) != (3,):
         raise ValueError(
@@ -87,23 +87,22 @@ def calcOpticalFlowPyrLK(
         for side, window in zip(first[0].shape, (height, width), strict=True)
     )
     before, after = pyramid.build([first, second], levels)
-    flow, fits, _ = follow(
-        before, after, np.where(given, starts, -1e6), np.where(given, guess, 0), method
-    )
+    tame = [np.fmin(np.fmax(values, -_FAR_PX), _FAR_PX) for values in (starts, guess)]  # NaN too
+    flow, fits, _ = follow(before, after, tame[0], tame[1], method)
 
-    ends = starts + np.where(given, flow, guess)
     # OpenCV averages over the whole window, and takes the gradients outside the image as zero.
-    half, far = np.array([width, height]) / 2, np.flip(first[0].shape) - 0.5
-    seen = (np.minimum(starts + half, far) - np.maximum(starts - half, -0.5)).clip(0) / (2 * half)
-    eigenvalue = fits[:, sparse.SMALLER] * unit * np.nan_to_num(seen).prod(axis=1)
-    lost = np.isin(fits[:, sparse.OUTCOME], (sparse.FLAT, sparse.OUTSIDE))
+    eigenvalue = fits[:, sparse.SMALLER] * np.float32(unit)
+    for centre, side, size in zip(tame[0].T, method.window, before[0].size, strict=True):
+        eigenvalue *= (0.5 + np.minimum(centre + 0.5, size - 0.5 - centre) / side).clip(0, 1)
+    outcome = fits[:, sparse.OUTCOME]
+    lost = (outcome == sparse.FLAT) | (outcome == sparse.OUTSIDE)
     found = ~lost & (eigenvalue >= minEigThreshold)
     wants_eigenvalues = flags & OPTFLOW_LK_GET_MIN_EIGENVALS
     error = eigenvalue if wants_eigenvalues else 255 * fits[:, sparse.MEAN_ABS_IT] * found
     return (
-        _output(nextPts, ends.astype(np.float32).reshape(np.shape(prevPts))),
+        _output(nextPts, (starts + flow).reshape(np.shape(prevPts))),
         _output(status, found.astype(np.uint8)[:, None]),
-        _output(err, error.astype(np.float32)[:, None]),
+        _output(err, error[:, None]),
     )
 
 
@@ -154,9 +153,9 @@ def _channels(name: str, value: ArrayLike) -> np.ndarray:
 
 def _points(name: str, value: Any) -> np.ndarray:
     array = checks.real_array(name, value, finite=False)
-    return checks.points(
-        name, array.reshape(-1, 2) if array.shape[-1:] == (2,) else array, finite=False
-    )
+    if array.size and array.shape[-1:] != (2,):
+        raise ValueError(f"{name} has shape {array.shape}: give (N, 2) or (N, 1, 2)")
+    return array.astype(np.float32).reshape(-1, 2)
 
 
 def _output(given: object, values: np.ndarray) -> np.ndarray:

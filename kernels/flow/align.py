@@ -84,8 +84,8 @@ def accumulate(
     layout: vec4i,
     model: Model,
     tile: i32,
-    own: Array[Sums],
-    sums: Array[Sums],
+    own: Array2[f32],
+    sums: Array2[f32],
     is_inverse: Template,
 ):
     """The sums over each tile. `own` holds those of the template against itself."""
@@ -125,7 +125,10 @@ def accumulate(
         if ti.static(is_inverse):
             # Outliers and the image's border change the weights. The tile's own Hessian keeps its
             # correlations, and is scaled to the diagonal that the weights give now.
-            own_diagonal = Row([own[k][HESSIAN + j] for j in ti.static(DIAGONAL)])
+            own_diagonal = Row([own[k, HESSIAN + j] for j in ti.static(DIAGONAL)])
             scales = ti.sqrt(diagonal / ti.max(own_diagonal, 1e-30))
-            hessian = own[k][HESSIAN:] * _outer(scales, scales)
-        sums[k] = Sums(slope, tallies, hessian)
+            hessian = Triangle([own[k, HESSIAN + j] for j in ti.static(range(len(PAIRS)))])
+            hessian *= _outer(scales, scales)
+        total = Sums(slope, tallies, hessian)
+        for j in range(Sums.n):
+            sums[k, j] = total[j]

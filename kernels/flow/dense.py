@@ -59,23 +59,36 @@ def linearise(
     transposed: Array2[Tensor],
     window: i32,
 ):
-    """The mean of J over each pixel's window."""
+    """The mean of J over each pixel's window, for the global methods."""
     exposure.refit(images, layout, flow, light, gain_bias)
     _motion_tensors(images, layout, unit, light, flow, tensors)
     fields.window_means(tensors, transposed, layout.xy, window)
 
 
 @ti.kernel
-def solve_windows(
-    tensors: Array2[Tensor], flow: Array2[vec2], spare: Array2[vec2], size: vec2i, median: i32
+def lucas_kanade(
+    images: Array[f32],
+    layout: vec4i,
+    unit: f32,
+    light: Array[Moments],
+    gain_bias: i32,
+    flow: Array2[vec2],
+    tensors: Array2[Tensor],
+    transposed: Array2[Tensor],
+    window: i32,
+    spare: Array2[vec2],
+    median: i32,
 ):
-    """Lucas–Kanade. Along what a window cannot see, the damping keeps the flow as it was."""
+    """One warp, in one launch. Along what a window cannot see, the damping holds the flow."""
+    exposure.refit(images, layout, flow, light, gain_bias)
+    _motion_tensors(images, layout, unit, light, flow, tensors)
+    fields.window_means(tensors, transposed, layout.xy, window)
     light_tasks()
-    for y, x in ti.ndrange(size.y, size.x):
+    for y, x in ti.ndrange(layout.y, layout.x):
         tensor = tensors[y, x]
         damping = DAMPING + OWN_DAMPING * (tensor[0] + tensor[2])
         flow[y, x] = solve_pixel(tensor, damping, flow[y, x])
-    fields.median_filter(flow, spare, size * median)
+    fields.median_filter(flow, spare, layout.xy * median)
 
 
 @ti.kernel

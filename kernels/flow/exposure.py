@@ -42,7 +42,7 @@ def refit(images: Template, layout, flow: Template, light: Template, wanted):
         for column in range(_GRID):
             x, y = (2 * vec2i(column, row) + 1) * layout.xy // (2 * _GRID)
             end = vec2(x, y) + flow[y, x]
-            nearest = ti.round(ti.math.clamp(end, 0, layout.xy - 1), i32)
+            nearest = ti.math.clamp(ti.round(end, i32), 0, layout.xy - 1)
             a = images[index(layout, x, y)]
             b = images[index(next_channel(layout), nearest.x, nearest.y)]
             misfit = (b - gain * a - bias) ** 2

@@ -55,6 +55,16 @@ class _Task(NamedTuple):
     level: Any
 
 
+def pack(**settings: float) -> list[float]:
+    """A `Shape` and `Rules` as one list. A launch takes twice as long with structs as arguments."""
+    return [settings[name] for name in (*Shape.members, *Rules.members)]
+
+
+@ti.func
+def _unpack(struct: Template, values: Template, start: Template):
+    return struct(*[values[start + k] for k in ti.static(range(len(struct.members)))])
+
+
 @ti.func
 def _solve(m, b):
     """Δ with m Δ = b, for a structure tensor m that may be singular."""
@@ -159,15 +169,17 @@ def refine(
     fits: Array[Fit],
     history: Array3[vec3],
     scratch: Array[f32],
+    settings: Array[f32],
     teams: i32,
-    shape: Shape,
-    rules: Rules,
     taps: Template,
 ):
     """Improve each point's flow. Points and flows are in full-size pixels, the history is not."""
     ti.loop_config(block_dim=ti.static(1 if on_cpu() else 64))
     for thread in range(teams * LANES.team):
         team, lane, scale = thread // LANES.team, thread % LANES.team, f32(1 << level)
+        shape = _unpack(Shape, settings, 0)
+        rules = _unpack(Rules, settings, ti.static(len(Shape.members)))
+        shape.falloff *= level == 0  # on the coarser levels, uniform weights reach further
         start = team * windows.PLANES * shape.plane
         window = ti.static(Window(scratch, shape, start, lane, layout, taps))
         patch = Patch()

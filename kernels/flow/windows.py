@@ -18,7 +18,8 @@ PLANES = 5
 WEIGHT, TEMPLATE, GRADIENT_X, GRADIENT_Y, WARPED = range(PLANES)
 
 Shape: Any = ti.types.struct(
-    size=vec2i,
+    width=i32,
+    height=i32,
     channels=i32,  # which follow one another, in a plane and in an image
     falloff=f32,  # 1 / 2σ² of the Gaussian weights; 0 for uniform ones
     cross_smoothing=f32,  # of the gradients: 0 for central differences, 3/16 for Scharr's
@@ -62,7 +63,7 @@ def _turns(cells: Template):
 @ti.func
 def locate(window: Template, centre):
     """Where a plane's first cell lies in the image, and the box that can be interpolated."""
-    size, reach = window.shape.size, ti.static(window.taps // 2 - 1)
+    size, reach = vec2i(window.shape.width, window.shape.height), ti.static(window.taps // 2 - 1)
     corner = ti.min(ti.max(centre, -1e6), 1e6) - 0.5 * (size + 1)
     first = ti.ceil(reach - corner, i32)
     last = ti.floor(window.layout.xy - (1 + reach) - corner, i32)
@@ -84,7 +85,7 @@ def sample(window: Template, plane: Template, image: Template, corner: Template,
     first = whole - (taps // 2 - 1)
     lanes.team_wait()
     for channel in range(window.shape.channels):
-        top, image_top = channel * (window.shape.size.y + 2), channel * window.layout.y + first.y
+        top, image_top = channel * (window.shape.height + 2), channel * window.layout.y + first.y
         for turn in range(_turns(box.z)):
             x = _column(window, turn)
             if (box.x - LANES.run < x) & (x < box.z):
@@ -129,7 +130,7 @@ def _bell(shape: Template, i, centre: Template, first: Template, end: Template):
 def _weigh(window: Template, box: Template):
     """The weights g: uniform or Gaussian in the box, and zero around it."""
     shape = window.shape
-    centre, rows = 0.5 * (shape.size + 1), shape.size.y + 2
+    centre, rows = 0.5 * (vec2i(shape.width, shape.height) + 1), shape.height + 2
     lanes.team_wait()
     for turn in range(_turns(shape.pitch)):
         x = _column(window, turn)

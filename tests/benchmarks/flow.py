@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -42,13 +42,10 @@ print(f"{first - start:.2f} s with the imports; a new size {time.perf_counter() 
 
 
 def median_ms(*calls, rounds=9):
-    """The median time of each call, warm, taking turns."""
-    seconds = np.zeros((rounds + 1, len(calls)))
-    for row, column in np.ndindex(seconds.shape):
-        start = time.perf_counter()
-        calls[column]()
-        seconds[row, column] = time.perf_counter() - start
-    return 1000 * np.median(seconds[1:], axis=0)
+    """The median time of each call, repeated after one run that warms it up."""
+    return [
+        1000 * np.median(timeit.repeat(call, number=1, repeat=rounds + 1)[1:]) for call in calls
+    ]
 
 
 def full_hd_frames():
@@ -88,12 +85,12 @@ def dense():
 
 
 def align():
-    pair = tk.samples.pair("shift")
-    print(f"{'affine alignment, 640×480':32}{'ms an iteration':>18}")
+    pair = tk.samples.pair("shift", size=FULL_HD)
+    print(f"{'affine alignment, 1080p':32}{'ms an iteration':>18}")
     for name in ALGORITHMS:
         run = partial(tk.align, pair.image0, pair.image1, algorithm=name, levels=1, epsilon_px=0)
-        short, long = median_ms(partial(run, iterations=1), partial(run, iterations=11), rounds=5)
-        print(f"{name:32}{(long - short) / 10:18.2f}")
+        short, long = median_ms(partial(run, iterations=1), partial(run, iterations=4), rounds=5)
+        print(f"{name:32}{(long - short) / 3:18.2f}")
 
 
 def first():

@@ -78,7 +78,7 @@ def horn_schunck(tensors, smoothness):
         return differences.T @ differences
 
     laplacian = sparse.kronsum(second_differences(width), second_differences(height))
-    data = sparse.block_diag(tensors[..., :2, :2].reshape(-1, 2, 2))
+    data = sparse.block_diag([sparse.coo_array(m) for m in tensors[..., :2, :2].reshape(-1, 2, 2)])
     system = data + smoothness * sparse.kron(laplacian, sparse.eye(2))
     return spsolve(system.tocsc(), -tensors[..., :2, 2].ravel()).reshape(height, width, 2)
 

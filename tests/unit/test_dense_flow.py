@@ -16,13 +16,16 @@ SECOND = tk.samples.warped(FIRST, [[1, 0.005, 0.2], [0, 1, -0.3], [0, 0, 1]])
 ONE_SOLVE = {"levels": 1, "warps": 1, "median": False, "gain_bias": False}
 
 
-def tensors(window):
-    return oracle.motion_tensors(FIRST, SECOND, window) / gradient_energy(FIRST)
+def tensors(window, taps=(1,)):
+    blurred = (
+        ndimage.correlate(image, np.outer(taps, taps), mode="mirror") for image in (FIRST, SECOND)
+    )
+    return oracle.motion_tensors(*blurred, window) / gradient_energy(FIRST)
 
 
 @pytest.mark.parametrize("window", [3, 9, 35])
 def test_lk_solves_each_window(backend, window):
-    matrices = tensors(window)
+    matrices = tensors(window, np.array([1, 4, 1]) / 6)
     damping = 0.01 + 1e-3 * (matrices[..., 0, 0] + matrices[..., 1, 1])
     damped = matrices[..., :2, :2] + damping[..., None, None] * np.eye(2)
     expected = np.linalg.solve(damped, -matrices[..., :2, 2:])[..., 0]

@@ -25,6 +25,17 @@ def test_jitter_goes_and_the_pan_stays(tmp_path):
     assert ((sources > -0.01) & (sources < (239.01, 179.01))).all()
 
 
+def test_a_path_that_turns_back_is_followed_smoothly(tmp_path):
+    wall = tk.samples.texture(size=(420, 160))
+    shakes = np.random.default_rng(0).integers(-2, 3, 61)
+    lefts = 3 + shakes + np.rint(200 * np.sin(np.linspace(0, np.pi, 61))).astype(int)
+    video = write_video(tmp_path / "there.mp4", [wall[:, x : x + 200] for x in lefts], fps=30)
+    found = tk.stabilize(video, tmp_path / "steady.mp4", progress=False)
+    steadied = lefts - found.matrices[:, 0, 2] / found.zoom
+    assert found.zoom == 1.25
+    assert np.diff(steadied, 3).std() < 0.1 * np.diff(lefts, 3).std()
+
+
 def test_frames_are_redrawn_through_their_matrices(backend, tmp_path):
     video, _ = shaky(tmp_path / "shaky.mp4", frame_count=4, size=(96, 64), jitter_px=2)
     stages = set()

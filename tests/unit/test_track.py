@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -216,7 +219,7 @@ def test_a_new_size_compiles_nothing():
     tk.track(TEXTURE, TEXTURE, INNER)
     runtime = following.ti.lang.impl.get_runtime()
     before = sum(len(kernel.compiled_kernels) for kernel in runtime.kernels)
-    tk.track(TEXTURE[:77, :131], TEXTURE[:77, :131], INNER[:3], window=33, levels=2, history=True)
+    tk.track(TEXTURE[:77, :131], TEXTURE[:77, :131], INNER[:3], window=33, levels=2)
     assert sum(len(kernel.compiled_kernels) for kernel in runtime.kernels) == before > 0
 
 
@@ -238,3 +241,10 @@ def test_a_new_size_compiles_nothing():
 def test_a_bad_argument_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         tk.track(**{"image0": TEXTURE, "image1": TEXTURE, "points": INNER, **change})
+
+
+def test_another_thread_gets_the_same_bits(backend):
+    call = partial(tk.track, TEXTURE, shifted(TEXTURE, 2.5, 1), INNER)
+    expected = call().flow
+    with ThreadPoolExecutor(1) as pool:
+        np.testing.assert_array_equal(pool.submit(call).result().flow, expected)

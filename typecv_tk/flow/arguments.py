@@ -20,7 +20,7 @@ def odd_window(value: Any, low: int = 3) -> int:
 def window_sigma(window: int, weights: Any, sigma: Any) -> float:
     """The σ of a window's weights, which is infinite for uniform ones."""
     uniform = checks.choice("weights", weights, ("uniform", "gaussian")) == "uniform"
-    sigma = window / 6 if sigma is None else checks.positive("sigma", sigma)
+    sigma = window / 6 if sigma is None else checks.number("sigma", sigma, 0.1, 1e6)
     return np.inf if uniform else sigma
 
 

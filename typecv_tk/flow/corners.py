@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from typecv_tk import checks, images
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.pyramid import Level
+from typecv_tk.flow.transfers import download
 from typecv_tk.kernels.flow import tensor
 from typecv_tk.kernels.types import f32, u8, vec4
 from typecv_tk.results import result
-from typecv_tk.runtime import download, empty, on_device
+from typecv_tk.runtime import empty, on_device
 
 SOBEL = 1 / 4  # its smoothing across the direction of the derivative
 

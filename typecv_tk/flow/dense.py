@@ -9,10 +9,11 @@ from typecv_tk import checks
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.pyramid import Level
 from typecv_tk.flow.sparse import eigenvalue_bounds
+from typecv_tk.flow.transfers import download
 from typecv_tk.kernels.flow import dense, exposure, fields, variational
 from typecv_tk.kernels.types import u8, vec2, vec3
 from typecv_tk.results import result
-from typecv_tk.runtime import DeviceArray, download, empty, on_device, zeros
+from typecv_tk.runtime import DeviceArray, empty, on_device, zeros
 
 _WINDOWS = {"lk": 9, "horn_schunck": 1, "clg": 5}
 _WARPS = {"lk": 2, "horn_schunck": 3, "clg": 3}
@@ -74,7 +75,8 @@ def dense_flow(
     # In these units the settings suit dim and bright images alike.
     energy = pyramid.gradient_energy(first)
     unit = energy**-0.5 if energy > 0 else 1.0
-    before, after = pyramid.build([first, second], count, spline=True)
+    # Pixels taken as spline coefficients are a slight blur, which costs Lucas–Kanade nothing.
+    before, after = pyramid.build([first, second], count, spline=not is_local)
     tensors, transposed = empty(first.shape, dense.Tensor), empty(first.shape[::-1], dense.Tensor)
     weights = None if is_local else empty(first.shape, vec3)
     light = zeros(exposure.ROWS, exposure.Moments)
@@ -89,10 +91,10 @@ def dense_flow(
         side = window if is_local else (window >> level0.index) | 1
         images = level0.pixels, level0.layout, unit, light, int(gain_bias)
         for _ in range(warps):
-            dense.linearise(*images, flow, tensors, transposed, side)
             if is_local:
-                dense.solve_windows(tensors, flow, spare, size, int(median))
+                dense.lucas_kanade(*images, flow, tensors, transposed, side, spare, int(median))
                 continue
+            dense.linearise(*images, flow, tensors, transposed, side)
             for _ in range(rounds):
                 variational.improve(tensors, weights, flow, size, smoothness, int(robust))
             if median:

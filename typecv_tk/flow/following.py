@@ -10,16 +10,18 @@ import numpy as np
 import taichi as ti
 
 from typecv_tk.flow.pyramid import Level, Pyramid, coarse_to_fine, round_up
+from typecv_tk.flow.transfers import download, upload
 from typecv_tk.kernels.flow import lanes, sparse, windows
 from typecv_tk.kernels.flow.images import LINEAR
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, vec2, vec3
-from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
+from typecv_tk.runtime import DeviceArray, empty, zeros
 
 # A launch on the CPU blocks Python, so it takes only so many window pixels.
 _CPU_BATCH_PIXELS = 20_000_000
 _CPU_TEAMS = 16 * (os.cpu_count() or 1)
-_GPU_SCRATCH_CELLS = 16_000_000
+# More teams than this would push each other's windows out of a GPU's nearest cache.
+_GPU_THREADS, _GPU_SCRATCH_CELLS = 65_536, 48_000_000
 
 
 @dataclass(frozen=True)
@@ -66,32 +68,35 @@ def follow(
     pitch = round_up(width + 2, lanes.LONGEST_RUN)
     area = round_up((channels * (height + 2) - 2) * pitch, lanes.LARGEST_TEAM)
     plane = round_up(area + 2 * pitch + 1, lanes.LARGEST_TEAM)
-    teams = min(count, _CPU_TEAMS if on_cpu() else _GPU_SCRATCH_CELLS // (windows.PLANES * plane))
+    room = min(_GPU_THREADS // lanes.LANES.team, _GPU_SCRATCH_CELLS // (windows.PLANES * plane))
+    teams = min(count, _CPU_TEAMS if on_cpu() else room)
     scratch = zeros(teams * windows.PLANES * plane, f32)
     starts, fits = upload(points, vec2), empty(count, sparse.Fit)
     history = upload(steps, vec3) if slots else empty((1, 1, 1), vec3)
-    rules = sparse.Rules(
+    settings = sparse.pack(
+        width=width,
+        height=height,
+        channels=channels,
+        falloff=0.5 / method.sigma**2,
+        cross_smoothing=method.cross_smoothing,
+        pitch=pitch,
+        area=area,
+        plane=plane,
         iterations=method.iterations,
         epsilon_px=method.epsilon_px,
         min_eigenvalue=method.min_eigenvalue,
         min_roundness=method.min_roundness,
-        gain_bias=int(method.gain_bias),
-        history=int(method.history),
-        search=int(method.search and len(first) > 1),
+        gain_bias=method.gain_bias,
+        history=method.history,
+        search=method.search and len(first) > 1,
         coarsest=len(first) - 1,
     )
-
-    fine_shape, coarse_shape = (
-        windows.Shape(method.window, channels, falloff, method.cross_smoothing, pitch, area, plane)
-        for falloff in (0.5 / method.sigma**2, 0)
-    )
+    shared = fits, history, scratch, upload(settings, f32), teams, method.taps
 
     def refine(level0: Level, level1: Level, flows: DeviceArray) -> DeviceArray:
-        shape = coarse_shape if level0.index else fine_shape
         shift = level1.layout[2] - level0.layout[2]
         images = level0.pixels, level1.pixels, level0.layout, shift, level0.index
-        state = starts, flows, fits, history
-        sparse.refine(*images, *state, scratch, teams, shape, rules, method.taps)
+        sparse.refine(*images, starts, flows, *shared)
         return flows
 
     with _quick_compiling():

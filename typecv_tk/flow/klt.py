@@ -1,6 +1,7 @@
 """The Kanade–Lucas–Tomasi tracker: corners followed through a video."""
 
 import numpy as np
+import taichi as ti
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks
@@ -9,10 +10,11 @@ from typecv_tk.flow import arguments, corners, pyramid, sparse
 from typecv_tk.flow.following import Method
 from typecv_tk.flow.pyramid import Level, Pyramid
 from typecv_tk.flow.sparse import TrackStatus
+from typecv_tk.flow.transfers import download, upload
 from typecv_tk.kernels.flow import appearance
 from typecv_tk.kernels.types import f32, i32, vec2, vec4
 from typecv_tk.results import result
-from typecv_tk.runtime import DeviceArray, backend, download, empty, on_device, upload
+from typecv_tk.runtime import DeviceArray, empty, on_device
 
 _TRACK = np.dtype([("id", int), ("age", int), ("slot", int), ("warp", np.float32, (2, 3))])
 _MAX_CORRECTION_PX = 1.0  # between the step from the last frame and the fit to the first
@@ -64,7 +66,8 @@ class KLTTracker:
         self._tracks, self._next_id = np.zeros(0, _TRACK), 0
         self._previous: Pyramid = []
         self._looks: DeviceArray = None
-        self._backend = self._size_text = ""
+        self._runtime: object = None
+        self._size_text = ""
 
     @on_device
     def update(self, frame: ArrayLike) -> TrackedFrame:
@@ -73,9 +76,9 @@ class KLTTracker:
         size_text = arguments.size_text(grey)
         if not self._previous:
             self._looks = empty((appearance.SIDE**2, self._max_count), vec4)
-            self._backend, self._size_text = backend(), size_text
-        elif backend() != self._backend:
-            raise DeviceError(f"this tracker began on {self._backend!r}: make a new one")
+            self._runtime, self._size_text = ti.lang.impl.get_runtime(), size_text
+        elif ti.lang.impl.get_runtime() is not self._runtime:
+            raise DeviceError("the backend has changed since this tracker began: make a new one")
         elif size_text != self._size_text:
             sizes = f"{size_text} but the one before was {self._size_text}"
             raise ValueError(f"frame is {sizes}: give frames of one size")

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from typecv_tk.flow.pyramid import Level
+from typecv_tk.flow.transfers import download
 from typecv_tk.kernels.flow import align as kernels
 from typecv_tk.kernels.flow.sparse import UNRELATED
-from typecv_tk.kernels.types import vec4
-from typecv_tk.runtime import download, empty
+from typecv_tk.kernels.types import f32, vec4
+from typecv_tk.runtime import empty
 
 # Each loss, and where it stops being quadratic, in standard deviations of the residual.
 LOSSES = {
@@ -79,7 +80,7 @@ class Problem:
         width, height = template.size
         self._tile = int(np.ceil(np.sqrt(width * height / _MOST_TILES)))
         tiles = -(-width // self._tile) * -(-height // self._tile)
-        self._own, self._sums = empty(tiles, kernels.Sums), empty(tiles, kernels.Sums)
+        self._own, self._sums = (empty((tiles, kernels.Sums.n), f32) for _ in range(2))
         self._template = empty((height, width), vec4)
         masking = (mask or template).pixels, template.layout, int(mask is not None)
         kernels.describe(template.pixels, *masking, frame.grey, self._template)

@@ -11,14 +11,16 @@ from numpy.typing import ArrayLike
 
 from typecv_tk import checks
 from typecv_tk.flow.arguments import grey_holding, level_count
-from typecv_tk.kernels.flow import images as kernels
+from typecv_tk.flow.transfers import download, upload
+from typecv_tk.kernels.flow import filters
+from typecv_tk.kernels.flow.images import CUBIC, LINEAR, MARGIN
 from typecv_tk.kernels.flow.lanes import LONGEST_RUN
 from typecv_tk.kernels.types import f32, u8
-from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload
+from typecv_tk.runtime import DeviceArray, empty, on_device
 
 Estimate = TypeVar("Estimate")
 
-INTERPOLATIONS = {"linear": kernels.LINEAR, "cubic": kernels.CUBIC}
+INTERPOLATIONS = {"linear": LINEAR, "cubic": CUBIC}
 # The inverse of the cubic B-spline's [1, 4, 1] / 6, cut off where f32 no longer tells.
 _SPLINE_TAPS = np.sqrt(3) * (np.sqrt(3) - 2) ** np.abs(np.arange(-12, 13))
 
@@ -85,11 +87,11 @@ def build(
     ]
     for grey, (finest, *_) in zip(greys, pyramids, strict=True):
         values = upload(grey.ravel(), u8 if grey.dtype == np.uint8 else f32)
-        kernels.take_in(values, unit_of(grey), finest.pixels, finest.layout, channels)
+        filters.take_in(values, unit_of(grey), finest.pixels, finest.layout, channels)
     if presmooth:
         blur(stacked[:1], gaussian_taps(presmooth))
     for fine, coarse in itertools.pairwise(stacked):
-        kernels.halve(fine.pixels, fine.layout, coarse.layout, fine.channels, _scratch(stacked[0]))
+        filters.halve(fine.pixels, fine.layout, coarse.layout, fine.channels, _scratch(stacked[0]))
     if spline:
         blur(stacked, _SPLINE_TAPS)
     return pyramids
@@ -97,12 +99,12 @@ def build(
 
 def allocate(sizes: list[tuple[int, int]], channels: int, lasting: bool) -> list[Level]:
     """Unfilled images of these widths and heights, the widest first, in one array."""
-    layouts, end = [], kernels.MARGIN
+    layouts, end = [], MARGIN
     for width, height in sizes:
         pitch = round_up(width, LONGEST_RUN)
         layouts.append((width, height, end, pitch))
         end += channels * height * pitch
-    count = end + kernels.MARGIN + layouts[0][3]
+    count = end + MARGIN + layouts[0][3]
     pixels = empty(count, f32) if lasting else _reused("pyramids", count)
     return [Level(pixels, layout, index, channels) for index, layout in enumerate(layouts)]
 
@@ -111,7 +113,7 @@ def blur(levels: list[Level], taps: np.ndarray) -> None:
     """Filter images in place along both axes, mirrored at their borders. The first is largest."""
     scratch, on_device_taps = _scratch(levels[0]), upload(taps, f32)
     for level in levels:
-        kernels.blur(level.pixels, level.layout, level.channels, on_device_taps, scratch)
+        filters.blur(level.pixels, level.layout, level.channels, on_device_taps, scratch)
 
 
 def _scratch(level: Level) -> DeviceArray:

@@ -173,7 +173,7 @@ def track_between(
 
 def is_inside(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Whether each point lies on a pixel of an image of this width and height."""
-    x, y = points.T
+    x, y = points.T.copy()  # NumPy compares contiguous rows many times faster
     return (x >= -0.5) & (x <= size[0] - 0.5) & (y >= -0.5) & (y <= size[1] - 0.5)
 
 

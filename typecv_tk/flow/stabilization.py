@@ -10,6 +10,7 @@ from scipy import ndimage
 from typecv_tk import checks
 from typecv_tk.flow import warps
 from typecv_tk.flow.alignment import MAX_RESIDUAL, align
+from typecv_tk.flow.transfers import download, upload
 from typecv_tk.io.decoding import Video
 from typecv_tk.io.drafts import replacing
 from typecv_tk.io.files import PathLike, as_path
@@ -19,9 +20,10 @@ from typecv_tk.kernels.flow import painting
 from typecv_tk.kernels.types import u8
 from typecv_tk.progress import Advance, Progress, Reporter
 from typecv_tk.results import result
-from typecv_tk.runtime import download, empty, on_device, upload
+from typecv_tk.runtime import empty, on_device
 
-_ANALYSIS_EDGE = 480
+_ANALYSIS_EDGE = 360
+_GIVE_S = 0.25  # how gradually a correction gives way to the border
 
 
 @result
@@ -68,7 +70,7 @@ def stabilize(
         corrections = np.concatenate(
             [_corrections(shot, smoothing_s * fps) for shot in shots if len(shot)]
         )
-        matrices, zoom = _cropped(corrections, size, max_zoom)
+        matrices, zoom = _cropped(corrections, size, max_zoom, fps)
         plans.append(Stabilization(target, matrices, zoom, measured))
         with reporter.stage("writing", len(matrices)) as advance:
             for frame, matrix in zip(read_frames(source), matrices, strict=True):
@@ -126,7 +128,7 @@ def _to_smooth(path: np.ndarray, sigma_frames: float) -> np.ndarray:
 
 
 def _cropped(
-    corrections: np.ndarray, size: tuple[int, int], max_zoom: float
+    corrections: np.ndarray, size: tuple[int, int], max_zoom: float, fps: float
 ) -> tuple[np.ndarray, float]:
     """The corrections as matrices, with the zoom that hides the borders."""
     centre = complex(*np.subtract(size, 1)) / 2
@@ -139,9 +141,16 @@ def _cropped(
 
     zooms = np.linspace(1, max_zoom, 101)
     zoom = next((z for z in zooms if overhang(corrections, z).max() <= 1), max_zoom)
+
+    def excess() -> np.ndarray:
+        used = (overhang(corrections, zoom) - 1 / zoom) / (1 - 1 / zoom + 1e-12)
+        return corrections - corrections / np.maximum(used, 1)[:, None]
+
     if max_zoom > 1:
-        excess = (overhang(corrections, zoom) - 1 / zoom) / (1 - 1 / zoom + 1e-12)
-        corrections = corrections / np.maximum(excess, 1)[:, None]
+        # Give way smoothly: a frame that was simply stopped at the border would shake as before.
+        for _ in range(100):
+            corrections = corrections - ndimage.gaussian_filter1d(excess(), _GIVE_S * fps, axis=0)
+        corrections = corrections - excess()
     turns = zoom * np.exp(corrections[:, 0])
     shifts = centre - turns * centre + zoom * corrections[:, 1]
     matrices = [

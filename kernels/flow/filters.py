@@ -1,0 +1,83 @@
+"""Separable filters of grey images, mirrored at the borders: taking in, blurring and halving."""
+
+import taichi as ti
+
+from typecv_tk.kernels.flow.images import MARGIN, index, mirrored
+from typecv_tk.kernels.flow.lanes import LANES, filled, load, runs_in, store
+from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.kernels.types import Array, Template, f32, i32, vec2i, vec4i
+
+X, Y = 0, 1
+
+
+@ti.func
+def _filter_row(images: Template, old, top, y, new_row, runs, taps: Template, way: Template):
+    """Correlate the range `runs` of output row y, for the channel whose first row is `top`.
+
+    `way` holds the axis, the number of taps, and the step from one output to the next.
+    """
+    source, target = ti.static(images)
+    axis, count, step = ti.static(way)
+    x_step, y_step = ti.static((step, 1) if axis == X else (1, step))
+    origin = vec2i(0, y_step * y)  # the pixel under the first tap, for x = 0
+    origin[axis] -= count >> 1
+    old_row = index(old, origin.x, top + origin.y)
+    # The runs that start between these columns need no mirror.
+    low, high = -origin.x, (old.x - origin.x - count) // x_step - LANES.run
+    if ti.static(axis == Y):
+        high = ti.select(0 <= origin.y <= old.y - count, old.x, -1)
+    for run in range(runs.x, runs.y):
+        x = run * LANES.run
+        if (low <= x) & (x <= high):
+            total = filled(0.0)
+            for k in range(count):
+                start = old_row + x_step * x + k * (1 if ti.static(axis == X) else old[3])
+                total += taps[k] * load(source, start, x_step)
+            store(target, new_row + x, total)
+        else:
+            for i in range(x, x + LANES.run):
+                value = 0.0
+                for k in range(count):
+                    at = origin + vec2i(x_step * i, 0)
+                    at[axis] = mirrored(at[axis] + k, old[axis])
+                    value += taps[k] * source[index(old, at.x, top + at.y)]
+                target[new_row + i] = value
+
+
+@ti.func
+def _filter(images: Template, old, new, channels, taps: Template, way: Template):
+    """Every row of every channel. A task is a row on the CPU, and one run on a GPU."""
+    runs_per_task = runs_in(new.x) if ti.static(on_cpu()) else 1
+    tasks_per_row = 1 if ti.static(on_cpu()) else runs_in(new.x)
+    ti.loop_config(block_dim=ti.static(16 if on_cpu() else 128))
+    for task in range(channels * new.y * tasks_per_row):
+        row, runs = task // tasks_per_row, task % tasks_per_row + vec2i(0, runs_per_task)
+        top, y = row // new.y * old.y, row % new.y
+        _filter_row(images, old, top, y, index(new, 0, row), runs, taps, way)
+
+
+@ti.kernel
+def take_in(values: Array[None], unit: f32, image: Array[f32], layout: vec4i, channels: i32):
+    """Lay out densely packed `values` times `unit` as an image, and clear the array's margins."""
+    packed, scale = vec4i(layout.x, layout.y, 0, layout.x), ti.Vector([unit])
+    _filter((values, image), packed, layout, channels, scale, (X, 1, 1))
+    ti.loop_config(serialize=ti.static(on_cpu()))
+    for k in range(MARGIN + layout[3]):
+        image[ti.min(k, MARGIN - 1)], image[image.shape[0] - 1 - k] = 0.0, 0.0
+
+
+@ti.kernel
+def blur(image: Array[f32], layout: vec4i, channels: i32, taps: Array[f32], scratch: Array[f32]):
+    """Filter in place with the same taps along both axes."""
+    between = vec4i(layout.x, layout.y, 0, layout[3])
+    _filter((image, scratch), layout, between, channels, taps, (Y, taps.shape[0], 1))
+    _filter((scratch, image), between, layout, channels, taps, (X, taps.shape[0], 1))
+
+
+@ti.kernel
+def halve(image: Array[f32], fine: vec4i, coarse: vec4i, channels: i32, scratch: Array[f32]):
+    """The next level of a pyramid: its pixel (x, y) lies on the finer level's (2x, 2y)."""
+    binomial = ti.Vector([1.0, 4.0, 6.0, 4.0, 1.0]) / 16
+    between = vec4i(fine.x, coarse.y, 0, fine[3])
+    _filter((image, scratch), fine, between, channels, binomial, (Y, 5, 2))
+    _filter((scratch, image), between, coarse, channels, binomial, (X, 5, 2))
