@@ -1,1 +1,5 @@
-"""Live views for notebooks."""
+"""Interactive views for Jupyter. `__init__.pyi` lists the public names."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,84 @@
+"""The small pieces that views are laid out from. All of them show text as text, never as HTML."""
+
+import html
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import ipywidgets
+from PIL import Image
+
+from typecv_tk.widgets import palette, snapshots
+
+
+class Tag(NamedTuple):
+    text: str
+    color: str | None = None  # of a dot before the text
+    tip: str = ""
+
+    def html(self) -> str:
+        dot = f'<i style="background: {self.color}"></i>' if self.color else ""
+        tip, text = html.escape(self.tip), html.escape(self.text)
+        return f'<span class="tk-tag" title="{tip}">{dot}{text}</span>'
+
+
+class Tags(ipywidgets.HTML):
+    """A line of tags: a legend, a status, a few figures."""
+
+    def __init__(self, *tags: Tag):
+        super().__init__()
+        self.add_class("tk-tags")
+        self.show(*tags)
+
+    def show(self, *tags: Tag) -> None:
+        self.tags = tags
+        self.value = "".join(tag.html() for tag in tags)
+
+    def snapshot(self, width: int) -> Image.Image:
+        parts = [(f"• {tag.text}", tag.color or palette.MUTED) for tag in self.tags]
+        return snapshots.text_line(parts, width)
+
+
+class Row(ipywidgets.Box):
+    """Widgets side by side, sharing the width by their weights; stacked in a narrow cell."""
+
+    def __init__(self, *children: ipywidgets.Widget, weights: Sequence[float] = ()):
+        super().__init__(children)
+        self.add_class("tk-row")
+        self.weights = weights or [1] * len(children)
+        for child, weight in zip(children, self.weights, strict=True):
+            child.layout.flex = f"{100 * weight / sum(self.weights):g} 1 0"
+
+    def snapshot(self, width: int) -> Image.Image | None:
+        unit = (width - snapshots.GAP * (len(self.children) - 1)) / sum(self.weights)
+        shares = zip(self.children, self.weights, strict=True)
+        return _joined([snapshot_of(child, int(unit * weight)) for child, weight in shares], 0)
+
+
+class Column(ipywidgets.VBox):
+    """Widgets one below another."""
+
+    def __init__(self, *children: ipywidgets.Widget):
+        super().__init__(children)
+        self.add_class("tk-column")
+
+    def snapshot(self, width: int) -> Image.Image | None:
+        return _joined([snapshot_of(child, width) for child in self.children], 1)
+
+
+class Toolbar(ipywidgets.Box):
+    """Controls in a line that wraps."""
+
+    def __init__(self, *children: ipywidgets.Widget):
+        super().__init__(children)
+        self.add_class("tk-toolbar")
+
+
+def snapshot_of(widget: Any, width: int) -> Image.Image | None:
+    """A widget appears in a view's still picture if it is visible and has `snapshot(width)`."""
+    appears = hasattr(widget, "snapshot") and widget.layout.display != "none"
+    return widget.snapshot(width) if appears else None
+
+
+def _joined(pictures: list[Image.Image | None], axis: int) -> Image.Image | None:
+    present = [picture for picture in pictures if picture]
+    return snapshots.stacked(present, axis=axis) if present else None

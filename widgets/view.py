@@ -1,0 +1,129 @@
+"""What all views have in common: settings, redrawing, a still picture, and closing."""
+
+import asyncio
+import base64
+import io
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ipywidgets
+
+from typecv_tk import checks
+from typecv_tk.widgets import lifetime
+from typecv_tk.widgets.parts import Column
+
+Control = TypeVar("Control", bound=ipywidgets.Widget)
+
+_STYLE = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
+_SNAPSHOT_WIDTH = 880
+_REST_S = 0.25  # a control that has been still for so long has been let go
+
+
+class View(Column):
+    """A subclass makes its `control`s, `arrange`s its parts, and draws in `refresh`.
+
+    A view is closed, with every widget in its attributes, when the cell that made it runs again.
+    """
+
+    def __init__(self) -> None:
+        self._resting: asyncio.TimerHandle | None = None
+        super().__init__()
+        self.add_class("tk-view")
+        self.controls: dict[str, Any] = {}
+        self._style = ipywidgets.HTML(f"<style>{_STYLE}</style>", layout={"display": "none"})
+        self._is_setting = False
+        lifetime.close_on_rerun(self)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The value of each control."""
+        return {name: control.value for name, control in self.controls.items()}
+
+    def set(self, **settings: Any) -> None:
+        """Move controls, and redraw once. If one refuses its value, none moves."""
+        before = self.settings
+        for name in settings:
+            checks.choice("setting", name, self.controls)
+        self._is_setting = True
+        try:
+            for name, value in settings.items():
+                self.controls[name].value = _allowed(name, value, self.controls[name])
+        except ValueError:
+            for name in settings:
+                self.controls[name].value = before[name]
+            raise
+        finally:
+            self._is_setting = False
+        self._settle()
+
+    def control(self, name: str, widget: Control) -> Control:
+        """Make a widget's value the setting `name`, which redraws the view when it changes."""
+        self.controls[name] = widget
+        widget.add_class(f"tk-{name}")
+        widget.observe(self._changed, "value")
+        return widget
+
+    def arrange(self, *parts: ipywidgets.Widget) -> None:
+        """Lay the view out, from top to bottom."""
+        self.children = self._style, *parts
+
+    def refresh(self) -> None:
+        """Compute and draw for the settings as they stand."""
+
+    def preview(self) -> bool:
+        """Draw something quick while a control is dragged, and say whether `refresh` must follow.
+
+        The browser sends a control's next value only when this has returned, and skips those in
+        between, so no stale work queues up.
+        """
+        self.refresh()
+        return False
+
+    def close(self) -> None:
+        """Close the view and every widget that it made."""
+        self._stop_waiting()
+        lifetime.close_all(self)
+
+    def _changed(self, change: Any) -> None:
+        if self._is_setting:
+            return
+        # A change from Python is finished at once, so that the cell sees its result or its error.
+        if change.name not in change.owner._property_lock:
+            self._settle()
+            return
+        self._stop_waiting()
+        if self.preview():
+            self._resting = asyncio.get_running_loop().call_later(_REST_S, self._settle)
+
+    def _settle(self) -> None:
+        self._stop_waiting()
+        self.refresh()
+
+    def _stop_waiting(self) -> None:
+        if self._resting:
+            self._resting.cancel()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        bundle = super()._repr_mimebundle_(**options)
+        if picture := self.snapshot(_SNAPSHOT_WIDTH):
+            picture.save(png := io.BytesIO(), "PNG")
+            bundle["image/png"] = base64.b64encode(png.getvalue()).decode()
+        return bundle
+
+
+def _allowed(name: str, value: Any, control: Any) -> Any:
+    """Sliders would clamp a bad value silently."""
+    if hasattr(control, "options"):
+        values = control._options_values
+        if value not in values:
+            raise ValueError(f"{name}={value!r}: choose from {', '.join(map(repr, values))}")
+        return value
+    if isinstance(control, ipywidgets.FloatLogSlider):
+        return checks.number(name, value, control.base**control.min, control.base**control.max)
+    if hasattr(control, "max"):
+        check = checks.integer if isinstance(control.value, int) else checks.number
+        return check(name, value, control.min, control.max)
+    return checks.flag(name, value) if isinstance(control.value, bool) else value
