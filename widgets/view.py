@@ -3,6 +3,8 @@
 import asyncio
 import base64
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,7 +33,7 @@ class View(Column):
         self.add_class("tk-view")
         self.controls: dict[str, Any] = {}
         self._style = ipywidgets.HTML(f"<style>{_STYLE}</style>", layout={"display": "none"})
-        self._is_setting = False
+        self._is_quiet = False
         lifetime.close_on_rerun(self)
 
     @property
@@ -41,20 +43,22 @@ class View(Column):
 
     def set(self, **settings: Any) -> None:
         """Move controls, and redraw once. If one refuses its value, none moves."""
-        before = self.settings
         for name in settings:
             checks.choice("setting", name, self.controls)
-        self._is_setting = True
-        try:
-            for name, value in settings.items():
-                self.controls[name].value = _allowed(name, value, self.controls[name])
-        except ValueError:
-            for name in settings:
-                self.controls[name].value = before[name]
-            raise
-        finally:
-            self._is_setting = False
+        allowed = {name: _allowed(name, v, self.controls[name]) for name, v in settings.items()}
+        with self.quietly():
+            for name, value in allowed.items():
+                self.controls[name].value = value
         self._settle()
+
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        """Move controls without a redraw."""
+        before, self._is_quiet = self._is_quiet, True
+        try:
+            yield
+        finally:
+            self._is_quiet = before
 
     def control(self, name: str, widget: Control) -> Control:
         """Make a widget's value the setting `name`, which redraws the view when it changes."""
@@ -79,21 +83,25 @@ class View(Column):
         self.refresh()
         return False
 
+    def dragged(self) -> None:
+        """Preview now, and refresh once the dragging rests."""
+        self._stop_waiting()
+        if self.preview():
+            self._resting = asyncio.get_running_loop().call_later(_REST_S, self._settle)
+
     def close(self) -> None:
         """Close the view and every widget that it made."""
         self._stop_waiting()
         lifetime.close_all(self)
 
     def _changed(self, change: Any) -> None:
-        if self._is_setting:
+        if self._is_quiet:
             return
         # A change from Python is finished at once, so that the cell sees its result or its error.
-        if change.name not in change.owner._property_lock:
+        if change.name in change.owner._property_lock:
+            self.dragged()
+        else:
             self._settle()
-            return
-        self._stop_waiting()
-        if self.preview():
-            self._resting = asyncio.get_running_loop().call_later(_REST_S, self._settle)
 
     def _settle(self) -> None:
         self._stop_waiting()

@@ -81,7 +81,8 @@ class Notebook:
 
     def pixels(self, title):
         """What a canvas shows, as RGBA (H, W, 4)."""
-        url = self.canvas(title).evaluate("canvas => canvas.toDataURL()")
+        canvas = self.canvas(title)
+        url = self.until(lambda: canvas.evaluate("c => c.width * c.height && c.toDataURL()"))
         return np.array(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))))
 
     def where(self, title, color):

@@ -1,0 +1,1 @@
+"""The views of Lucas–Kanade: one point, eigenvalues, dense flow, alignment and tracks."""

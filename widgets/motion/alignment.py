@@ -1,0 +1,209 @@
+"""`AlignmentExplorer`: the four algorithms, racing from one start."""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks
+from typecv_tk.flow import arguments, pyramid, warps
+from typecv_tk.flow.alignment import Alignment, align
+from typecv_tk.flow.normal_equations import LOSSES
+from typecv_tk.widgets import palette
+from typecv_tk.widgets.canvas import Canvas
+from typecv_tk.widgets.chart import Axis, Chart
+from typecv_tk.widgets.marks import Dots, Lines
+from typecv_tk.widgets.motion import controls, pictures
+from typecv_tk.widgets.parts import Row, Tag, Tags, Toolbar
+from typecv_tk.widgets.view import View
+
+_NAMES = {algorithm: algorithm.replace("_", " ").capitalize() for algorithm in warps.ALGORITHMS}
+_COLORS = {algorithm: palette.series(i) for i, algorithm in enumerate(warps.ALGORITHMS)}
+_DIFFERENCE_SIDE, _LEAST_SIDE = 200, 12
+
+
+class AlignmentExplorer(View):
+    """Drag on the image to move the start, and step or play through the iterations.
+
+    initial, true_matrix: 3×3, from the template's pixels to the image's.
+    settings: keywords of `align`. `result` maps each algorithm that serves the warp to its
+    `Alignment`.
+    """
+
+    def __init__(
+        self,
+        template: ArrayLike,
+        image: ArrayLike,
+        *,
+        initial: ArrayLike | None = None,
+        true_matrix: ArrayLike | None = None,
+        **settings: Any,
+    ):
+        self._template = pictures.intensities(arguments.grey_holding("template", template, 5))
+        self._image = pictures.intensities(arguments.grey_holding("image", image, 5))
+        self._initial = np.eye(3) if initial is None else _matrix("initial", initial)
+        self._truth = None if true_matrix is None else _matrix("true_matrix", true_matrix)
+        self._corners = warps.corners_of(self._template.shape[::-1])
+        self.result: dict[str, Alignment] = {}
+        self._raced: dict[str, Any] = {}  # the options that `result` belongs to
+        self._milliseconds: dict[str, float] = {}
+        super().__init__()
+
+        self.image, self.template = Canvas("Image", note="drag the start"), Canvas("Template")
+        self.race, self.status = Chart("Race", aspect=1.5), Tags()
+        self.differences = {algorithm: Canvas(name) for algorithm, name in _NAMES.items()}
+        self.image.show(*pictures.displayable(image=image))
+        self.template.show(*pictures.displayable(template=template))
+        self.image.on_press(self._move_start)
+        self._player = controls.Player("Step", 250)
+
+        most = pyramid.levels_that_fit(self._template.shape + self._image.shape, _LEAST_SIDE, 16)
+        self.arrange(
+            Toolbar(
+                self.control("warp", controls.dropdown("Warp", warps.GENERATORS, "affine")),
+                self.control("loss", controls.dropdown("Loss", LOSSES, "tukey")),
+                self.control("levels", controls.levels_slider(most, most)),
+                self._player,
+                self.control("step", self._player.slider),
+            ),
+            Row(self.image, self.race, weights=(min(self.image.aspect, 2), self.race.aspect)),
+            Row(self.template, *self.differences.values()),
+            self.status,
+        )
+        adjustable, self._fixed = controls.split(settings, self.controls)
+        # The kernels compile here, so that the race is not timed with that.
+        for algorithm in _NAMES:
+            align(self._template, self._image, algorithm=algorithm, levels=1, iterations=1)
+        self.set(**adjustable)
+
+    @property
+    def initial(self) -> np.ndarray:
+        """The start, as the nearest warp of the chosen family. Assign to race again."""
+        return warps.nearest(self.settings["warp"], self._initial)
+
+    @initial.setter
+    def initial(self, matrix: ArrayLike) -> None:
+        self._initial = _matrix("initial", matrix)
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self._options() != self._raced:
+            self._run(self._options())
+        step = self.settings["step"]
+        matrices = {name: path[min(step, len(path) - 1)] for name, path in self._paths.items()}
+        # Each is thinner than the one before, so that all show where they agree.
+        self._draw_outlines(
+            *(
+                Lines(self._outline(matrix), _COLORS[algorithm], width=7.5 - 2 * i)
+                for i, (algorithm, matrix) in enumerate(matrices.items())
+            )
+        )
+        for algorithm in _NAMES:
+            self._draw_difference(algorithm, matrices.get(algorithm))
+        self._draw_race(step)
+
+    def preview(self) -> bool:
+        """Only the start, if the race must be run again."""
+        if self._options() == self._raced:
+            return super().preview()
+        self._draw_outlines()
+        self.race.note = "racing…"
+        return True
+
+    def _options(self) -> dict[str, Any]:
+        chosen = {name: value for name, value in self.settings.items() if name != "step"}
+        return chosen | {"initial": self.initial.tolist()}
+
+    def _run(self, options: dict[str, Any]) -> None:
+        self.result, tags = {}, []
+        for algorithm, name in _NAMES.items():
+            if (options["warp"], algorithm) == ("homography", "inverse_additive"):
+                tip = "It needs ∂W/∂x to be the same at every pixel"
+                tags.append(Tag(f"{name}: no homographies", palette.GREY, tip))
+                continue
+            start = time.perf_counter()
+            found = align(
+                self._template, self._image, algorithm=algorithm, **options, **self._fixed
+            )
+            elapsed = (
+                f"{len(found.history.level)} steps, {1e3 * (time.perf_counter() - start):.0f} ms"
+            )
+            outcome = elapsed if found.converged else "failed"
+            tip = f"{elapsed}; residual {found.residual:.3f}"
+            tags.append(Tag(f"{name}: {outcome}", _COLORS[algorithm], tip))
+            self.result[algorithm] = found
+        self._paths = {
+            algorithm: np.concatenate([[self.initial], found.history.matrix])
+            for algorithm, found in self.result.items()
+        }
+        with self.quietly():
+            self._player.reset(max(map(len, self._paths.values())) - 1)
+        self._raced = options
+        self.status.show(*tags)
+
+    def _outline(self, matrix: np.ndarray) -> np.ndarray:
+        return warps.apply(matrix, self._corners[[0, 1, 2, 3, 0]])
+
+    def _draw_outlines(self, *racers: Lines) -> None:
+        start = Lines(self._outline(self.initial), palette.WHITE, dashed=True, halo=True)
+        truth = [] if self._truth is None else self._outline(self._truth)[:4]
+        rings = Dots(truth, palette.SELECTED, radius=8, hollow=True, halo=True, tips=["truth"] * 4)
+        self.image.draw(start, *racers, rings)
+
+    def _draw_difference(self, algorithm: str, matrix: np.ndarray | None) -> None:
+        stride = -(-max(self._template.shape) // _DIFFERENCE_SIDE)
+        template, canvas = self._template[::stride, ::stride], self.differences[algorithm]
+        if matrix is None:
+            canvas.show(np.full(template.shape, 128, np.uint8))
+            canvas.draw()
+            return
+        found, pixels = self.result[algorithm], np.dstack(np.indices(template.shape)[::-1]) * stride
+        seen = pictures.sampled(self._image, np.nan_to_num(warps.apply(matrix, pixels)))
+        gain, bias = (found.gain, found.bias) if found.converged else (1, 0)
+        canvas.show(
+            palette.signed((seen - gain * template - bias) / (3 * gain * template.std() or 1))
+        )
+        border = canvas.from_unit([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
+        canvas.draw(Lines(border, _COLORS[algorithm], width=5))
+
+    def _draw_race(self, step: int) -> None:
+        curves = {algorithm: self._curve(algorithm) for algorithm in self.result}
+        steps, values = np.vstack([(4, 1), *curves.values()]).T
+        label = "residual / contrast" if self._truth is None else "corner error, px"
+        y = Axis(label, min(values.min() / 2, 0.09), values.max() * 2, log=True)
+        self.race.axes(Axis("step", 0, steps.max(), whole=True), y)
+        drawn: list[Any] = []
+        for algorithm, curve in curves.items():
+            done, color = curve[curve[:, 0] <= step], _COLORS[algorithm]
+            tips = [f"{_NAMES[algorithm]}, step {i:.0f}: {value:.3g}" for i, value in done]
+            drawn += [Lines(curve, color, opacity=0.25), Lines(done, color, width=2)]
+            drawn.append(Dots(done, color, radius=2.5, tips=tips, clipped=False))
+        self.race.draw(*drawn)
+        self.race.note = f"step {step}"
+
+    def _curve(self, algorithm: str) -> np.ndarray:
+        """The step and the error, for each step."""
+        if self._truth is None:
+            first, errors = 1, self.result[algorithm].history.residual
+        else:
+            outlines = np.array([self._outline(matrix) for matrix in self._paths[algorithm]])
+            misses = np.linalg.norm(outlines - self._outline(self._truth), axis=2)
+            first, errors = 0, misses[:, :4].mean(axis=1)
+        shown = np.nan_to_num(errors, nan=1e4).clip(1e-4, 1e4)
+        return np.column_stack([first + np.arange(len(errors)), shown])
+
+    def _move_start(self, at: tuple[float, float]) -> None:
+        shift = np.eye(3)
+        shift[:2, 2] = at - warps.apply(self.initial, self._corners.mean(axis=0))
+        self._initial = shift @ self._initial
+        self.dragged()
+
+
+def _matrix(name: str, value: ArrayLike) -> np.ndarray:
+    matrix = checks.real_array(name, value).astype(float)
+    if matrix.shape == (2, 3):
+        matrix = np.vstack([matrix, (0, 0, 1)])
+    if matrix.shape != (3, 3) or matrix[2, 2] == 0 or np.linalg.det(matrix) == 0:
+        raise ValueError(f"{name} has shape {matrix.shape}: give an invertible 3×3 or 2×3 matrix")
+    return matrix

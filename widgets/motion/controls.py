@@ -1,0 +1,68 @@
+"""The controls and tags that the motion views share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import ipywidgets
+
+from typecv_tk.flow.sparse import TrackStatus
+from typecv_tk.widgets import palette
+from typecv_tk.widgets.parts import Tag
+
+STATUS_TAGS = {
+    TrackStatus.OK: Tag("tracked", palette.GOOD, "It passed every test"),
+    TrackStatus.FLAT_OR_EDGE: Tag("flat or edge", palette.BAD, "The window cannot fix the motion"),
+    TrackStatus.LEFT_IMAGE: Tag("left the image", palette.GREY),
+    TrackStatus.RESIDUAL: Tag("residual", palette.ORANGE, "The two windows do not look alike"),
+    TrackStatus.INCONSISTENT: Tag("inconsistent", palette.PINK, "Tracked back, it misses"),
+    TrackStatus.NOT_CONVERGED: Tag("not converged", palette.PURPLE, "It ran out of iterations"),
+    TrackStatus.APPEARANCE: Tag("appearance", palette.BLUE, "It no longer looks as it first did"),
+}
+
+
+def window_slider(
+    shape: tuple[int, ...], value: int = 21, most: int = 63, label: str = "Window", least: int = 3
+) -> ipywidgets.SelectionSlider:
+    """Odd sides that fit in an image of this shape."""
+    sides = range(least, min(most, *shape[:2]) + 1, 2)
+    return ipywidgets.SelectionSlider(options=sides, value=min(value, sides[-1]), description=label)
+
+
+def levels_slider(value: int, most: int) -> ipywidgets.IntSlider:
+    return ipywidgets.IntSlider(min(value, most), 1, most, description="Levels")
+
+
+def presmooth_slider() -> ipywidgets.FloatSlider:
+    return ipywidgets.FloatSlider(0, max=5, step=0.25, description="Blur σ")
+
+
+def dropdown(label: str, options: Iterable[str], value: str) -> ipywidgets.Dropdown:
+    return ipywidgets.Dropdown(options=list(options), value=value, description=label)
+
+
+def checkbox(label: str, value: bool = True) -> ipywidgets.Checkbox:
+    return ipywidgets.Checkbox(value, description=label, indent=False)
+
+
+class Player(ipywidgets.Play):
+    """Play, pause and rewind for a slider, which it makes."""
+
+    def __init__(self, label: str, interval_ms: int):
+        super().__init__(interval=interval_ms, show_repeat=False)
+        self.slider = ipywidgets.IntSlider(description=label)
+        self._link = ipywidgets.jslink((self.slider, "value"), (self, "value"))
+
+    def reset(self, last: int, value: int | None = None) -> None:
+        """Run from 0 to `last`, and stand at `value` or else at the end."""
+        value = last if value is None else min(value, last)
+        for widget in (self, self.slider):
+            with widget.hold_sync():
+                widget.max, widget.value = last, value
+
+
+def split(settings: dict[str, Any], controls: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+    """The settings that have a control, and the others."""
+    return tuple(
+        {name: value for name, value in settings.items() if (name in controls) == has_control}
+        for has_control in (True, False)
+    )

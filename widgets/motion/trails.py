@@ -1,0 +1,200 @@
+"""`TrackViewer`: KLT tracks through a video, with why each one ended."""
+
+import itertools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import ipywidgets
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks, images
+from typecv_tk.flow.klt import KLTTracker, TrackedFrame
+from typecv_tk.flow.sparse import TrackStatus
+from typecv_tk.io.video import read_frames
+from typecv_tk.widgets import palette
+from typecv_tk.widgets.canvas import Canvas
+from typecv_tk.widgets.chart import Axis, Chart
+from typecv_tk.widgets.marks import Dots, Lines
+from typecv_tk.widgets.motion import controls, pictures
+from typecv_tk.widgets.parts import Column, Row, Tag, Tags, Toolbar
+from typecv_tk.widgets.view import View
+
+_DISPLAY_ONLY = ("frame", "trail")
+_PREVIEW_FRAMES = 3
+_PATCH_RADIUS = 15
+
+
+class TrackViewer(View):
+    """Play a video with its tracks' trails. Click a track to compare it with its first look.
+
+    video: a path, or frames. The first `max_frames` are taken, shrunk to `longest_side`.
+    settings: keywords of `KLTTracker`, and `frame` and `trail`.
+    `result` holds a `TrackedFrame` for each frame, in shrunk pixels; `selected` is a track's id.
+    """
+
+    def __init__(
+        self,
+        video: str | os.PathLike[str] | Iterable[ArrayLike],
+        *,
+        max_frames: int = 120,
+        longest_side: int = 640,
+        **settings: Any,
+    ):
+        is_file = isinstance(video, str | os.PathLike)
+        source: Any = video
+        frames = itertools.islice(
+            read_frames(source) if is_file else source, checks.integer("max_frames", max_frames, 1)
+        )
+        self._load(frames, checks.integer("longest_side", longest_side, 32))
+        self.result: list[TrackedFrame] = []
+        self.selected: int | None = None
+        self._tracked: dict[str, Any] = {}  # the options that `result` belongs to
+        super().__init__()
+
+        self.image = Canvas("Tracks", note=Path(source).name if is_file else "click one")
+        self.first, self.now = Canvas("First seen", aspect=1), Canvas("Now", aspect=1)
+        self.counts, self.status = Chart("Alive", aspect=1.7), Tags()
+        self.image.on_press(self._select_near)
+        self.counts.on_press(lambda at: self.set(frame=min(round(at[0]), len(self._frames) - 1)))
+        self._player = controls.Player("Frame", 100)
+        self._player.reset(len(self._frames) - 1)
+
+        most = max(1000, checks.integer("max_count", settings.get("max_count", 1), 1))
+        spacing = ipywidgets.FloatSlider(7, min=0, max=40, step=1, readout_format=".0f")
+        spacing.description = "Spacing"
+        self.arrange(
+            Toolbar(
+                self.control("max_count", ipywidgets.IntSlider(250, 1, most, description="Tracks")),
+                self.control("min_distance_px", spacing),
+                self.control("window", controls.window_slider(self._greys[0].shape)),
+            ),
+            Row(
+                self.image,
+                Column(self.counts, Row(self.first, self.now)),
+                weights=(min(1.15 * self._greys[0].shape[1] / self._greys[0].shape[0], 2), 1),
+            ),
+            Toolbar(
+                self._player,
+                self.control("frame", self._player.slider),
+                self.control("trail", ipywidgets.IntSlider(12, 0, 60, description="Trail")),
+            ),
+            self.status,
+        )
+        adjustable, self._fixed = controls.split(settings, self.controls)
+        self.set(**adjustable)
+
+    def refresh(self) -> None:
+        if self._options() != self._tracked:
+            self.result, self._tracked = self._track(self._greys), self._options()
+            self.selected = None
+        index = self.settings["frame"]
+        self._draw_trails(self.result[: index + 1])
+        self._draw_selected(index)
+        self._draw_counts(index)
+
+    def preview(self) -> bool:
+        """With new settings, track only the last few frames."""
+        if self._options() == self._tracked:
+            return super().preview()
+        self._draw_trails(self._track(self._greys[: self.settings["frame"] + 1][-_PREVIEW_FRAMES:]))
+        self.image.overlay()
+        self.counts.note = "tracking…"
+        return True
+
+    def _load(self, frames: Iterable[ArrayLike], longest_side: int) -> None:
+        self._frames, self._greys, tone = [], [], None
+        for frame in frames:
+            image = checks.image("frame", frame)
+            tone = tone or pictures.Tone(image)
+            self._frames.append(pictures.shrunk(tone(image), longest_side))
+            grey = pictures.shrunk(images.grey("frame", image), longest_side)
+            self._greys.append(grey.copy())
+        if not self._frames:
+            raise ValueError("video has no frames: give a path, or at least one frame")
+
+    def _options(self) -> dict[str, Any]:
+        return {k: v for k, v in self.settings.items() if k not in _DISPLAY_ONLY} | self._fixed
+
+    def _track(self, greys: list[np.ndarray]) -> list[TrackedFrame]:
+        return list(map(KLTTracker(**self._options()).update, greys))
+
+    def _draw_trails(self, tracked: list[TrackedFrame]) -> None:
+        now, recent = tracked[-1], tracked[-1 - self.settings["trail"] :]
+        trails = np.stack([_places(frame, now.ids) for frame in recent], axis=1)
+        colors = palette.heat(0.4 + 0.6 * now.ages / max(len(tracked) - 1, 1))
+        tips = [f"track {i}, {age} frames old" for i, age in zip(now.ids, now.ages, strict=True)]
+        ended = [
+            Dots(
+                now.ended_points[now.ended_status == status],
+                tag.color or palette.BAD,
+                radius=5,
+                hollow=True,
+                halo=True,
+                tips=[f"ended: {tag.text}"] * int((now.ended_status == status).sum()),
+            )
+            for status, tag in controls.STATUS_TAGS.items()
+        ]
+        self.image.show(self._frames[self.settings["frame"]])
+        self.image.draw(
+            Lines(trails, colors, opacity=0.85),
+            Dots(now.points, colors, radius=2, halo=True, tips=tips),
+            *ended,
+        )
+
+    def _draw_selected(self, index: int) -> None:
+        if self.selected is None and len(self.result[index].ids):
+            self.selected = int(self.result[index].ids[0])
+        path = np.vstack([_places(frame, [self.selected or 0]) for frame in self.result])
+        (alive,) = np.nonzero(np.isfinite(path[:, 0]))
+        if len(alive) == 0:
+            return
+        nearest = int(np.clip(index, alive[0], alive[-1]))
+        for canvas, at in ((self.first, alive[0]), (self.now, nearest)):
+            grey = images.grey("frame", self._frames[at])
+            values = 255 * pictures.patch(pictures.intensities(grey), path[at], _PATCH_RADIUS)
+            canvas.show(values.astype(np.uint8), smooth=False)
+            canvas.draw(Dots((_PATCH_RADIUS,) * 2, palette.PINK, radius=6, hollow=True))
+            canvas.note = f"frame {at}"
+        self.now.title = "Last seen" if index > alive[-1] else "Now"
+        self.image.overlay(
+            Lines(path[: index + 1], palette.PINK, width=2, halo=True),
+            Dots(path[index], palette.PINK, radius=7, hollow=True, halo=True),
+        )
+
+    def _draw_counts(self, index: int) -> None:
+        frames = np.arange(len(self.result))
+        alive = [len(frame.ids) for frame in self.result]
+        original = [(frame.ages == i).sum() for i, frame in enumerate(self.result)]
+        top = 1.1 * max(*alive, 1)
+        x = Axis("frame", 0, max(frames[-1], 1), whole=True)
+        self.counts.axes(x, Axis("tracks", 0, top, whole=True))
+        self.counts.draw(
+            Lines(np.column_stack([frames, alive]), palette.GOOD, width=2),
+            Lines(np.column_stack([frames, original]), palette.YELLOW, width=2),
+            Lines([(index, 0), (index, top)], width=1, clipped=False),
+        )
+        self.counts.note = f"frame {index}"
+        reasons = np.concatenate([frame.ended_status for frame in self.result[: index + 1]])
+        tags = [Tag(f"{alive[index]} alive", palette.GOOD)]
+        tags.append(Tag(f"{original[index]} from the first frame", palette.YELLOW))
+        for status, count in zip(*np.unique(reasons, return_counts=True), strict=True):
+            tag = controls.STATUS_TAGS[TrackStatus(status)]
+            tags.append(tag._replace(text=f"{count} ended: {tag.text}"))
+        self.status.show(*tags)
+
+    def _select_near(self, at: tuple[float, float]) -> None:
+        now = self.result[self.settings["frame"]]
+        if len(now.ids):
+            self.selected = int(now.ids[np.hypot(*(now.points - at).T).argmin()])
+            self._draw_selected(self.settings["frame"])
+
+
+def _places(frame: TrackedFrame, ids: ArrayLike) -> np.ndarray:
+    """Where these tracks are in a frame; NaN for those that are not alive in it."""
+    places = np.full((np.size(ids), 2), np.nan)
+    _, wanted, rows = np.intersect1d(ids, frame.ids, assume_unique=True, return_indices=True)
+    places[wanted] = frame.points[rows]
+    return places
