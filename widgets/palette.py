@@ -53,5 +53,5 @@ def _ramp(*colors: str) -> np.ndarray:
     return np.transpose([np.interp(range(256), stops, c) for c in channels]).astype(np.uint8)
 
 
-_HEAT = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS)[:, 0, ::-1].copy()
+_HEAT = cv2.applyColorMap(np.arange(256, dtype="u1"), cv2.COLORMAP_VIRIDIS).reshape(-1, 3)[:, ::-1]
 _SIGNED = _ramp("#cfe6ff", BLUE, "#14171c", ORANGE, "#ffe8c7")
