@@ -4,13 +4,13 @@ import taichi as ti
 
 from typecv_tk.kernels.geometry.rotation import beside, skew, split
 from typecv_tk.kernels.lens import project
-from typecv_tk.kernels.types import Template, f64, vec6d
+from typecv_tk.kernels.types import Template, f64, mat3d, vec3d, vec6d
 
 
 @ti.func
-def linearize(state: Template, observations: Template, i, point, huber_px):
+def linearize(cameras: Template, observations: Template, i, point, huber_px):
     """Half Huber's cost; the reweighted residual; its Jacobians by point, pose and lens."""
-    poses, lenses, _points = ti.static(state)
+    poses, lenses = ti.static(cameras)
     view_lens, views, pixels = ti.static(observations)
     rotation, center = split(poses[views[i]])
     lens = lenses[view_lens[views[i]]]
@@ -38,6 +38,20 @@ def linearize(state: Template, observations: Template, i, point, huber_px):
         f64,
     )
     return cost, weight * residual, by_point, by_pose, weight * by_lens
+
+
+@ti.func
+def linearize_point(cameras: Template, observations: Template, begin, end, point, huber_px):
+    """The cost of a point's observations, and its Hessian and gradient by the point."""
+    cost, hessian, gradient = f64(0.0), mat3d(0), vec3d(0)
+    for i in range(begin, end):
+        share, residual, by_point, _by_pose, _by_lens = linearize(
+            cameras, observations, i, point, huber_px
+        )
+        cost += share
+        hessian += by_point.transpose() @ by_point
+        gradient += by_point.transpose() @ residual
+    return cost, hessian, gradient
 
 
 @ti.func

@@ -4,7 +4,7 @@ from typing import Any
 
 import taichi as ti
 
-from typecv_tk.kernels.bundle.observation import lens_offset, linearize
+from typecv_tk.kernels.bundle.observation import lens_offset, linearize, linearize_point
 from typecv_tk.kernels.geometry.least_squares import damped
 from typecv_tk.kernels.linalg import cholesky, substitute
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, medium_tasks
@@ -54,13 +54,10 @@ def factor_points(
     """L⁻¹ and L⁻¹ g for each point."""
     medium_tasks()
     for p in points:
-        hessian, gradient = mat3d(0), vec3d(0)
-        for i in range(point_observations[p], point_observations[p + 1]):
-            _cost, residual, by_point, _by_pose, _by_lens = linearize(
-                (poses, lenses, points), (view_lens, views, pixels), i, points[p], huber_px
-            )
-            hessian += by_point.transpose() @ by_point
-            gradient += by_point.transpose() @ residual
+        begin, end = point_observations[p], point_observations[p + 1]
+        _cost, hessian, gradient = linearize_point(
+            (poses, lenses), (view_lens, views, pixels), begin, end, points[p], huber_px
+        )
         # The floor keeps a point with one ray solvable, whichever way that ray lies.
         floor = 1e-12 * hessian.trace() * ti.Matrix.identity(f64, 3)
         lower, positive = cholesky(damped(hessian + floor, damping))
@@ -99,7 +96,7 @@ def sum_chunks(
             for term in range(link_terms[link], link_terms[link + 1]):
                 i = terms[term]
                 _cost, residual, by_point, by_pose, by_lens = linearize(
-                    (poses, lenses, points), (view_lens, views, pixels), i, points[p], huber_px
+                    (poses, lenses), (view_lens, views, pixels), i, points[p], huber_px
                 )
                 free = prior_row(priors[view_lens[views[i]]], 2)
                 by_lens *= ti.Matrix.rows([free, free])

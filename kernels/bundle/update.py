@@ -2,9 +2,11 @@
 
 import taichi as ti
 
-from typecv_tk.kernels.bundle.observation import lens_offset, linearize, moved_lens
+from typecv_tk.kernels.bundle.observation import lens_offset, linearize_point, moved_lens
 from typecv_tk.kernels.bundle.reduction import Prior, gather_at_point, prior_row
+from typecv_tk.kernels.geometry.least_squares import FIRST_DAMPING, damped
 from typecv_tk.kernels.geometry.rotation import join, small_rotation, split
+from typecv_tk.kernels.linalg import solve_positive
 from typecv_tk.kernels.schedule import medium_tasks
 from typecv_tk.kernels.types import (
     Array,
@@ -66,20 +68,28 @@ def total_cost(
     point_observations: Array[i32],
     priors: Array[Prior],
     huber_px: f64,
+    settle_steps: i32,
     point_costs: Array[f64],
     group_costs: Array[f64],
     total: Array[f64],
 ):
-    """Every observation counts, in front of its camera or not: no step gains by losing one."""
+    """Every observation counts, in front of its camera or not: no step gains by losing one.
+
+    First each point takes up to `settle_steps` Gauss–Newton steps of its own, while they help. A
+    straight step leaves the points beside a curved valley, such as focal length against depth.
+    """
     medium_tasks()
     for p in points:
-        cost = f64(0.0)
-        for i in range(point_observations[p], point_observations[p + 1]):
-            share, _residual, _by_point, _by_pose, _by_lens = linearize(
-                (poses, lenses, points), (view_lens, views, pixels), i, points[p], huber_px
+        point = points[p]
+        for step in range(settle_steps + 1):
+            begin, end = point_observations[p], point_observations[p + 1]
+            cost, hessian, gradient = linearize_point(
+                (poses, lenses), (view_lens, views, pixels), begin, end, point, huber_px
             )
-            cost += share
-        point_costs[p] = cost
+            if step == 0 or cost < point_costs[p]:
+                points[p], point_costs[p] = point, cost
+            change, _positive = solve_positive(damped(hessian, FIRST_DAMPING), gradient)
+            point -= change
     medium_tasks()
     for group in group_costs:
         first, cost = group * POINTS_PER_SUM, f64(0.0)

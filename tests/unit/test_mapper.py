@@ -13,6 +13,7 @@ from typecv_tk.camera import centers
 from typecv_tk.sfm import tracks as track_building
 from typecv_tk.sfm.cameras import Cameras
 from typecv_tk.sfm.edges import choose_edges
+from typecv_tk.sfm.finishing import finish
 from typecv_tk.sfm.mapper import Mapper
 from typecv_tk.sfm.matches import Matches
 from typecv_tk.sfm.model import Model
@@ -95,8 +96,7 @@ def test_a_long_loop_closes():
     step = poses[1].apply([poses[0].center])[0]
     mapper.start(np.column_stack([poses[1].R @ poses[0].R.T, step]), parallax_deg=10)
     mapper.grow(lambda model, added: None)
-    mapper.finish()
-    model = mapper.model
+    model = finish(model, Options())
     assert model.registered.all()
     kept = model.view_counts(model.inliers) / np.diff(tracks.view_offsets)
     assert kept.min() > 0.8

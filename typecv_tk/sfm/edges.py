@@ -19,6 +19,7 @@ TOLERANCE_DEG = 20
 MAX_TOLERANCE_DEG = 60
 # A wrong focal length misjudges every turn by about this share.
 DRIFT_SHARE = 0.15
+ROTATION_SHARE = 0.5
 
 
 @result
@@ -43,6 +44,12 @@ def choose_edges(verified: Verified, view_count: int, min_edge_inliers: int) -> 
         traces = np.einsum("nij,nij->n", expected, verified.poses[pairs, :, :3])
         accepted[pairs] = verified.neighbours[pairs] | (traces >= 1 + 2 * np.cos(tolerance))
     return Edges(enough, accepted)
+
+
+def only_turns(verified: Verified, edges: Edges, views: np.ndarray) -> bool:
+    """Whether a rotation explains most of the edges among these views."""
+    turns = verified.pure_rotation[edges.accepted & np.isin(verified.pairs, views).all(axis=1)]
+    return len(turns) > 1 and turns.mean() >= ROTATION_SHARE
 
 
 def components(view_count: int, edges: np.ndarray) -> list[np.ndarray]:

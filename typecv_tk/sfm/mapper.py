@@ -6,18 +6,12 @@ from typing import TypeAlias
 import numpy as np
 
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
-from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS
-from typecv_tk.sfm.model import Model
+from typecv_tk.sfm.model import FIXED_LENS, SIMPLE_LENS, Model
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.registration import register
-from typecv_tk.sfm.seams import spread_gap, views_on_seams
 
 # Told of the model after each round, and of how many views the round added.
 Grown: TypeAlias = Callable[[Model, int], None]
-
-FIXED_LENS = np.zeros(6, bool)
-SIMPLE_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1"))
-FULL_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1", "k2", "cx", "cy"))
 
 MIN_ANGLE_DEG = 1.5
 # Errors allowed while the map grows, as a multiple of `max_error_px`.
@@ -27,21 +21,16 @@ ROUND_SHARE = 0.4
 PLENTY_OF_POINTS = 300
 # A view that failed is tried again when it sees this many times the points.
 RETRY_GAIN = 1.3
+# All views are adjusted when the map has grown by this factor.
 GLOBAL_GROWTH = 1.25
-MAX_SEAMS = 4
-# What is left of a seam's gap is pulled shut under these multiples of `max_error_px`, in turn.
-SEAM_SLACKS = (32, 4)
 MIN_WINDOW = 6
-DEPTH_ANGLE_DEG = 3.0
-MIN_DEPTH_SHARE = 0.2
-GROWTH_POINTS_PER_VIEW = 150
+# While the map grows, so many points a view hold the poses nearly as well as all of them.
+POINTS_PER_VIEW = 150
 GROWTH_SOLVER = SolverOptions(huber_px=1.0, max_iterations=12, tolerance=2e-3, cg_tolerance=0.1)
-CLOSING_SOLVER = SolverOptions(huber_px=2.0, max_iterations=20, tolerance=1e-3)
-FINAL_SOLVER = SolverOptions(huber_px=0.3, max_iterations=20, tolerance=1e-4)
 
 
 class Mapper:
-    """Grows and finishes one model, over the `allowed` views."""
+    """Grows one model, over the `allowed` views."""
 
     def __init__(self, model: Model, allowed: np.ndarray, seeds: np.ndarray, options: Options):
         self.model, self._allowed, self._seeds, self._options = model, allowed, seeds, options
@@ -70,46 +59,6 @@ class Mapper:
             size_when_stalled = size
             self._adjust_globally(MIN_ANGLE_DEG / 3)
             self._failed_with[:] = 0
-
-    def finish(self) -> None:
-        """Close loops, adjust on every point while the threshold tightens, and drop weak views."""
-        self.model.triangulate(2 * self._slack_px, MIN_ANGLE_DEG)
-        self._adjust_globally(MIN_ANGLE_DEG)
-        self._close_loops()
-        model, max_error_px = self.model, self._options.max_error_px
-        for _ in range(2):
-            model.adjust(FINAL_SOLVER, FULL_LENS)
-            model.triangulate(max_error_px, MIN_ANGLE_DEG)
-        while True:
-            weak = model.view_counts(model.inliers) < self._options.min_pnp_inliers
-            dropped = np.flatnonzero(model.registered & weak)
-            if not len(dropped):
-                return
-            model.registered[dropped] = False
-            model.triangulate(max_error_px, MIN_ANGLE_DEG, dropped)
-
-    def shows_depth(self) -> bool:
-        """A hand-held pan grows a map too, but hardly any of its points is seen from two sides."""
-        probe = self.model.copy()
-        probe.triangulate(self._slack_px, DEPTH_ANGLE_DEG)
-        return bool(probe.has_point.sum() >= MIN_DEPTH_SHARE * self.model.has_point.sum())
-
-    def _close_loops(self) -> None:
-        """Shut one seam after another, as long as more observations fit: it may be a false one."""
-        for _ in range(MAX_SEAMS):
-            views = views_on_seams(self.model)
-            if not len(views):
-                return
-            closed = self.model.copy()
-            spread_gap(closed, views[0], self._slack_px, MIN_ANGLE_DEG)
-            for slack in SEAM_SLACKS:
-                closed.triangulate(self._slack_px, MIN_ANGLE_DEG)
-                closed.triangulate(slack * self._options.max_error_px, MIN_ANGLE_DEG, views)
-                closed.adjust(CLOSING_SOLVER, SIMPLE_LENS, points_per_view=GROWTH_POINTS_PER_VIEW)
-            closed.triangulate(self._slack_px, MIN_ANGLE_DEG)
-            if closed.inliers.sum() <= self.model.inliers.sum():
-                return
-            self.model = closed
 
     def _next_views(self) -> np.ndarray:
         """The views to try now, those that see the most points first."""
@@ -140,7 +89,7 @@ class Mapper:
         ):
             self._adjust_globally(MIN_ANGLE_DEG)
         else:
-            model.adjust(GROWTH_SOLVER, FIXED_LENS, window, GROWTH_POINTS_PER_VIEW)
+            model.adjust(GROWTH_SOLVER, FIXED_LENS, window, POINTS_PER_VIEW)
             model.triangulate(self._slack_px, MIN_ANGLE_DEG, window)
         return len(added)
 
@@ -158,5 +107,5 @@ class Mapper:
         model = self.model
         self._size_when_adjusted = model.size
         lens = SIMPLE_LENS if self._size_when_adjusted > 2 else FIXED_LENS
-        model.adjust(GROWTH_SOLVER, lens, points_per_view=GROWTH_POINTS_PER_VIEW)
+        model.adjust(GROWTH_SOLVER, lens, points_per_view=POINTS_PER_VIEW)
         model.triangulate(self._slack_px, min_angle_deg)

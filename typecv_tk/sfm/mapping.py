@@ -7,7 +7,8 @@ import numpy as np
 
 from typecv_tk.progress import Advance, silent
 from typecv_tk.sfm.cameras import Cameras
-from typecv_tk.sfm.edges import Edges, components
+from typecv_tk.sfm.edges import Edges, components, only_turns
+from typecv_tk.sfm.finishing import finish
 from typecv_tk.sfm.mapper import Mapper
 from typecv_tk.sfm.model import Model
 from typecv_tk.sfm.options import Options
@@ -48,7 +49,7 @@ def build_models(
             if len(group) >= options.min_component_views:
                 yield np.isin(np.arange(len(views)), group)
 
-    def growths(group: np.ndarray) -> Iterator[Mapper]:
+    def growths(group: np.ndarray) -> Iterator[Model]:
         """From one seed after another, skipping those that an earlier growth has reached."""
         candidates = _seed_pairs(verified, edges_among(group))
         if len(candidates):
@@ -61,22 +62,37 @@ def build_models(
             mapper = Mapper(model, group, seeds, options)
             mapper.start(verified.poses[pair], verified.parallax_deg[pair])
             mapper.grow(grown)
-            yield mapper
+            yield model
             if model.size >= GOOD_SHARE * group.sum():
                 return
-            candidates = candidates[~model.registered[verified.pairs[candidates]].any(axis=1)]
+            reached = model.registered[verified.pairs[candidates]].sum(axis=1)
+            # A seed that led nowhere says little against other pairs with one of its views.
+            candidates = candidates[
+                reached < (2 if model.size < options.min_component_views else 1)
+            ]
+
+    def is_pan(model: Model) -> bool:
+        """Hand-held pans grow a map too, but most of their tracks have no depth."""
+        sources = np.unique(views.sources[model.registered])
+        if not all(
+            only_turns(verified, edges, np.flatnonzero(views.sources == s)) for s in sources
+        ):
+            return False
+        at_any_depth = model.copy()
+        at_any_depth.triangulate(options.max_error_px, min_angle_deg=0)
+        return bool(2 * model.has_point.sum() < at_any_depth.has_point.sum())
 
     models, pending = [], list(groups_among(np.ones(len(views), bool)))
     while pending:
         group = pending.pop(0)
         tries = itertools.islice(growths(group), MAX_SEEDS)
-        best = max(tries, key=lambda mapper: mapper.model.size, default=None)
-        if best is not None and best.model.size >= options.min_component_views:
-            pending += groups_among(group & ~best.model.registered)
-            best.finish()
-            if best.model.size >= options.min_component_views and best.shows_depth():
-                best.model.iterated = silent  # a result should not keep its progress bar alive
-                models.append(best.model)
+        best = max(tries, key=lambda model: model.size, default=None)
+        if best is not None and best.size >= options.min_component_views:
+            pending += groups_among(group & ~best.registered)
+            best = finish(best, options)
+            if best.size >= options.min_component_views and not is_pan(best):
+                best.iterated = silent  # a result should not keep its progress bar alive
+                models.append(best)
     return sorted(models, key=lambda model: (-model.size, model.registered.argmax()))
 
 

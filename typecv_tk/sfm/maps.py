@@ -11,6 +11,7 @@ from typecv_tk.results import result
 from typecv_tk.scene import Scene
 from typecv_tk.sfm.keyframes import Frame
 from typecv_tk.sfm.model import Model
+from typecv_tk.sfm.upright import upright
 from typecv_tk.sfm.views import Views
 
 
@@ -31,7 +32,7 @@ class View:
 
 @result
 class Map:
-    """Points (P, 3) with RGB `colors`, and the views that see them, in a world of its own.
+    """Points (P, 3) with RGB `colors`, and the views that see them, in an upright world.
 
     `scene` holds the same as arrays, with the observations grouped by point, in source pixels.
     `errors_px` is each point's mean reprojection error and `mean_error_px` that of all the
@@ -73,8 +74,10 @@ def publish_map(model: Model, views: Views, source_numbers: Mapping[str, int]) -
     analysis_sizes = np.array([frame.grey.shape[::-1] for frame in frames])
     source_sizes = np.array([frame.source_size for frame in frames])
     shares = (model.tracks.pixels[observations] + 0.5) / analysis_sizes[observed_views]
+    poses, points = model.poses[ids], model.points[model.has_point]
+    move = upright(poses, points)
     scene = Scene(
-        cameras, view_cameras, model.poses[ids], model.points[model.has_point],
+        cameras, view_cameras, move.apply_to_matrices(poses), move.apply(points),
         observed_views, observed_points, shares * source_sizes[observed_views] - 0.5,
     )  # fmt: skip
 
@@ -85,9 +88,9 @@ def publish_map(model: Model, views: Views, source_numbers: Mapping[str, int]) -
     published = (
         View(
             int(view), source_numbers[views.source_ids[views.sources[view]]],
-            frame.index, frame.time, cameras[camera], Pose.from_matrix(model.poses[view]),
+            frame.index, frame.time, cameras[camera], Pose.from_matrix(pose),
         )
-        for view, frame, camera in zip(ids, frames, view_cameras, strict=True)
+        for view, frame, camera, pose in zip(ids, frames, view_cameras, scene.poses, strict=True)
     )  # fmt: skip
     return Map(
         views=tuple(published),

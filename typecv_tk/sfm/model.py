@@ -6,12 +6,17 @@ import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.geometry.bundle.optimizer import SolverOptions, optimize
-from typecv_tk.geometry.bundle.problem import Geometry, Problem
+from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS, Geometry, Problem
 from typecv_tk.geometry.triangulation import Triangulation, triangulate_tracks
 from typecv_tk.progress import Advance, silent
 from typecv_tk.sfm.cameras import Cameras
 from typecv_tk.sfm.tracks import Tracks
 
+# What an adjustment may change in a lens.
+FIXED_LENS = np.zeros(6, bool)
+SIMPLE_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1"))
+CENTERED_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1", "k2"))
+FULL_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1", "k2", "cx", "cy"))
 # How far a lens is expected to stray from its start, in the order of LENS_UNKNOWNS; the principal
 # point as a share of the long side. The pull matters only where the footage cannot tell.
 LENS_SIGMAS = np.array([0.1, 0.01, 0.003, 0.003, 0.05, 0.01])

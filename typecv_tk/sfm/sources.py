@@ -9,14 +9,11 @@ import numpy as np
 
 from typecv_tk.camera import Camera
 from typecv_tk.results import result
+from typecv_tk.sfm.edges import only_turns
 from typecv_tk.sfm.graph import Keyframe
 from typecv_tk.sfm.inputs import Input
 from typecv_tk.sfm.maps import source_camera
 from typecv_tk.sfm.stages import Stages
-
-# A source that is not mapped is a pan if a rotation explains this share of its own edges.
-ROTATION_SHARE = 0.5
-_OVERLAP_REMEDY = "film a slow pass that begins where it looks and ends where the other does"
 
 
 @result
@@ -72,10 +69,8 @@ def _tag(stages: Stages, own: Sequence[Keyframe], shared_maps: list[int]) -> str
             return f"component {shared_maps.index(number) + 1}"
     if sum(count for number, count in placed.items() if number not in shared_maps) >= enough:
         return "alone"
-    verified = stages.verified
-    inside = np.isin(verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
-    turns = verified.pure_rotation[inside & stages.edges.accepted]
-    return "rotation" if len(turns) > 1 and turns.mean() >= ROTATION_SHARE else "not connected"
+    views = np.array([keyframe.id for keyframe in own])
+    return "rotation" if only_turns(stages.verified, stages.edges, views) else "not connected"
 
 
 def _placed(own: Sequence[Keyframe]) -> str:
@@ -118,7 +113,9 @@ def _remedy(tag: str, has_company: bool) -> list[str]:
     if tag == "not connected":
         return ["move round the subject slowly, in good light, with most of each view in the next"]
     if tag == "alone" and has_company:
-        return [f"if it shows the same place as another input, {_OVERLAP_REMEDY}"]
+        return [
+            "if it shows the same place as another input, film a slow pass from one to the other"
+        ]
     return []
 
 

@@ -13,15 +13,17 @@ from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
 
 # The dense matrix of so many blocks takes 1.2 GB.
 MAX_CHOLESKY_BLOCKS = 2048
+MAX_AUTO_BLOCKS = 600
+MAX_AUTO_TRACK_LENGTH = 200
 LINKS_PER_TASK = 512
 CG_ITERATIONS_PER_LOOK = 8
 
 
 def better_solver(layout: Layout) -> str:
-    """Forming S costs the square of a track's length, and long tracks are what PCG likes best."""
+    """Factoring S costs the cube of the blocks, and forming it the square of a track's length."""
     lengths = np.diff(layout.point_links).astype(float)
-    chain_like = lengths @ lengths <= 24 * lengths.sum()
-    return "cholesky" if layout.block_count <= (600 if chain_like else 100) else "pcg"
+    affordable = lengths @ lengths <= MAX_AUTO_TRACK_LENGTH * lengths.sum()
+    return "cholesky" if affordable and layout.block_count <= MAX_AUTO_BLOCKS else "pcg"
 
 
 class Cholesky:

@@ -20,6 +20,8 @@ from typecv_tk.kernels.types import (
 )
 from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
 
+SETTLE_STEPS = 1
+
 
 class ReducedSystem:
     """Holds the accepted state and a trial one. Poses here are [R | centre]."""
@@ -85,13 +87,13 @@ class ReducedSystem:
             self.point_links, self.links_by_point, self.links, *self._at_points,
             zeros(1, vec6d) if step is None else step, *self._trial,
         )  # fmt: skip
-        return self.trial_cost()
+        return self.trial_cost(SETTLE_STEPS)
 
-    def trial_cost(self) -> float:
+    def trial_cost(self, settle_steps: int = 0) -> float:
         """The cost of the trial state, which starts equal to the accepted one."""
         update.total_cost(
             *self._trial, *self._observations, self._point_observations, self._priors,
-            self._huber_px, *self._costs,
+            self._huber_px, settle_steps, *self._costs,
         )  # fmt: skip
         return float(download(self._costs[-1])[0])
 

@@ -1,0 +1,111 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import typecv_tk as tk
+from typecv_tk.sfm import export
+
+
+def listing(folder):
+    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+@pytest.fixture(scope="module")
+def exported(result, tmp_path_factory):
+    return result.export(tmp_path_factory.mktemp("export") / "new" / "out", progress=False)
+
+
+@pytest.fixture(scope="module")
+def twins(videos, tmp_path_factory):
+    """Two different videos of one name."""
+    copies = [tmp_path_factory.mktemp("card") / "IMG_0001.MOV" for _ in range(2)]
+    for video, copy in zip(videos[1:3], copies, strict=True):
+        shutil.copy(video, copy)
+    return tk.reconstruct(copies, max_features=600, progress=False)
+
+
+def test_colmap_reads_each_model_and_finds_our_residuals(result, exported):
+    pycolmap = pytest.importorskip("pycolmap")
+    for number, found in enumerate(result.maps):
+        model = pycolmap.Reconstruction(exported / "sparse" / str(number))
+        stated = model.compute_mean_reprojection_error()
+        model.update_point_3d_errors()
+        assert model.compute_mean_reprojection_error() == pytest.approx(stated, rel=1e-6)
+        assert stated == pytest.approx(found.errors_px.mean(), rel=0.04)
+        assert model.compute_num_observations() == len(found.scene.pixels)
+        assert {camera.model.name for camera in model.cameras.values()} == {"PINHOLE"}
+        assert model.points3D[7].color.tolist() == found.colors[6].tolist()
+        for view in found.views:
+            stem = result.sources[view.source].label.removesuffix(".mp4")
+            image = model.find_image_with_name(f"{stem}_{view.frame:06d}.jpg")
+            assert image.cam_from_world().matrix() == pytest.approx(view.pose.matrix)
+
+
+@pytest.mark.parametrize("name", ["ascent", "lateral"])
+def test_images_are_what_the_exported_pinhole_sees(exported, name):
+    """One lens bulges and the other pinches; a half-pixel slip would show in both."""
+    pycolmap = pytest.importorskip("pycolmap")
+    model = pycolmap.Reconstruction(exported / "sparse" / "0")
+    fx, fy, cx, cy = model.find_image_with_name(f"{name}_000000.jpg").camera.params
+    camera = tk.Camera(640, 360, fx, fy, cx - 0.5, cy - 0.5)
+    ideal = tk.samples.render("rock", camera, tk.samples.clip(name).poses[:1])[0]
+    a, b = tk.sift([ideal, tk.read_image(exported / "images" / f"{name}_000000.jpg")])
+    i, j = tk.match(a, b).T
+    offsets = a.points[i] - b.points[j]
+    assert np.median(np.linalg.norm(offsets - np.median(offsets, axis=0), axis=1)) < 0.25
+    true = tk.samples.clip(name).camera
+    assert np.median(offsets, axis=0) == pytest.approx(
+        (camera.cx - true.cx, camera.cy - true.cy), abs=0.15
+    )
+
+
+def test_the_ply_and_the_record(result, exported):
+    header, body = (exported / "maps/1/points.ply").read_bytes().split(b"end_header\n")
+    vertices = np.frombuffer(body, [("xyz", "<f4", 3), ("rgb", "u1", 3)])
+    assert f"element vertex {len(vertices)}\n".encode() in header
+    assert vertices["xyz"] == pytest.approx(result.maps[1].points, abs=1e-5)
+    assert np.array_equal(vertices["rgb"], result.maps[1].colors)
+    assert json.loads((exported / "record.json").read_text()) == result.record
+    assert len(list((exported / "images").iterdir())) == sum(len(m.views) for m in result.maps)
+
+
+def test_a_used_folder_keeps_what_is_the_users_and_nothing_stale(twins, exported, tmp_path):
+    folder = shutil.copytree(exported, tmp_path / "out")
+    own = {"notes.txt": b"a", "images/mine.jpg": b"b", "images/tower_000000.jpg": b"edited"}
+    for name, content in own.items():
+        (folder / name).write_bytes(content)
+    twins.export(folder, progress=False)
+    fresh = listing(twins.export(tmp_path / "fresh", progress=False))
+    assert listing(folder) == fresh | own
+    assert not (folder / "sparse" / "1").exists()
+    assert {f"images/IMG_0001-{s.id[:8]}_000000.jpg" for s in twins.sources} < set(fresh)
+
+
+def test_a_file_in_the_way_is_never_overwritten(twins, tmp_path):
+    (tmp_path / "record.json").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"record\.json is in the way"):
+        twins.export(tmp_path, progress=False)
+    assert listing(tmp_path) == {"record.json": b"mine"}
+
+
+def test_a_failed_export_leaves_the_old_one_whole(twins, exported, monkeypatch):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    before = listing(exported)
+    monkeypatch.setattr(export, "write_points", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        twins.export(exported, progress=False)
+    assert listing(exported) == before
+
+
+def test_a_video_that_has_changed_is_not_exported(twins, videos, tmp_path):
+    file = twins.sources[0].files[0]
+    shutil.copy(videos[3], file)
+    try:
+        with pytest.raises(tk.InputError, match="has changed"):
+            twins.export(tmp_path, progress=False)
+    finally:
+        shutil.copy(videos[1], file)

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import numpy as np
+
+from typecv_tk.sfm.candidates import choose_pairs
+from typecv_tk.sfm.keyframes import Footage, Frame
+from typecv_tk.sfm.views import Views
+
+
+def views(*counts, photos=False, key=lambda source, i: f"{source}-{i}"):
+    def frame(source, i):
+        index = None if photos else i
+        return Frame(Path(), index, index, key(source, i), None, None, (4, 4), None, "")
+
+    return Views.of(
+        {
+            str(source): Footage(tuple(frame(source, i) for i in range(count)), (), count)
+            for source, count in enumerate(counts)
+        }
+    )
+
+
+def chosen(views, similarity, **settings):
+    settings = {"temporal": 0, "k": 0, "reserve": 0} | settings
+    return set(map(tuple, choose_pairs(views, similarity, **settings).tolist()))
+
+
+def test_neighbours_in_time_stay_within_a_video():
+    assert chosen(views(3, 2), np.zeros((5, 5)), temporal=1) == {(0, 1), (1, 2), (3, 4)}
+
+
+def test_retrieval_looks_past_the_ten_nearest():
+    similarity = -np.abs(np.subtract.outer(np.arange(13.0), np.arange(13)))
+    assert chosen(views(13), similarity, k=1) == {(0, 11), (1, 12)}
+
+
+def test_every_two_videos_keep_their_best_pairs_and_ties_go_low():
+    similarity = np.zeros((6, 6))
+    similarity[1, 3] = similarity[3, 1] = 0.1
+    assert chosen(views(2, 2, 2), similarity, reserve=1) == {(1, 3), (0, 4), (2, 4)}
+
+
+def test_equal_frames_are_never_paired():
+    twins = views(2, 2, key=lambda source, i: str(i))
+    assert chosen(twins, np.ones((4, 4)), k=5, reserve=5) == {(0, 3), (1, 2)}
+
+
+def test_few_photos_are_matched_exhaustively_and_many_are_not():
+    similarity = np.random.default_rng(0).random((200, 200))
+    assert len(chosen(views(50, photos=True), similarity[:50, :50], k=2)) == 50 * 49 // 2
+    assert len(chosen(views(200, photos=True), similarity, k=2)) <= 2 * 200
