@@ -5,9 +5,9 @@ But for the haze and the blur of a pixel, a point has the same colour from every
 
 import taichi as ti
 
+from typecv_tk.kernels.random import wrapped
 from typecv_tk.kernels.render import FACES, SKY, first_hit
 from typecv_tk.kernels.schedule import light_tasks
-from typecv_tk.kernels.random import wrapped
 from typecv_tk.kernels.types import (
     Array,
     Array2,

@@ -30,9 +30,15 @@ def _filter_row(images: Template, old, top, y, new_row, runs, taps: Template, wa
         x = run * LANES.run
         if (low <= x) & (x <= high):
             total = filled(0.0)
-            for k in range(count):
-                start = old_row + x_step * x + k * (1 if ti.static(axis == X) else old[3])
-                total += taps[k] * load(source, start, x_step)
+            if ti.static(x_step == 1):
+                for k in range(count):
+                    total += taps[k] * load(
+                        source, old_row + x + k * ti.select(axis == Y, old[3], 1)
+                    )
+            else:  # strided loads are slow, so each value is loaded once
+                span = load(source, old_row + x_step * x, x_step * (LANES.run - 1) + count)
+                for i in ti.static(range(LANES.run)):
+                    total[i] = taps.dot(span[x_step * i : x_step * i + count])
             store(target, new_row + x, total)
         else:
             for i in range(x, x + LANES.run):

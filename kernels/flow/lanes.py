@@ -49,10 +49,10 @@ def columns(x):
 
 
 @ti.func
-def load(array: Template, start, step: Template = 1):
-    """The run of every `step`-th value from `start` on."""
+def load(array: Template, start, length: Template = None):
+    """The run from `start` on, or so many values."""
     first = start & _INDEX_BITS
-    return ti.Vector([f32(array[first + step * k]) for k in ti.static(range(LANES.run))])
+    return ti.Vector([f32(array[first + k]) for k in ti.static(range(length or LANES.run))])
 
 
 @ti.func

@@ -65,7 +65,7 @@ def sparse():
             ("tk.cv", partial(tk.cv.calcOpticalFlowPyrLK, *frames, points, None), one_way),
             ("defaults; OpenCV there and back", partial(tk.track, *frames, points), round_trip),
         ]:
-            ms, peer_ms = median_ms(ours, theirs)
+            ms, peer_ms = median_ms(ours, theirs, rounds=51 if count == 1000 else 9)
             print(f"{name:32}{count:8}{ms:9.2f}{peer_ms:9.2f}{peer_ms / ms:7.2f}")
 
 

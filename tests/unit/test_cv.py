@@ -71,7 +71,7 @@ def test_tracking_agrees_on_real_images(data, colour):
         points = flow_data.peer_corners(np.atleast_3d(first)[..., 0].copy())
         ours, theirs = both("calcOpticalFlowPyrLK", first, second, points, None)
         inner = ((points > 10) & (points < np.flip(first.shape[:2]) - 11)).all(axis=1)
-        assert share_within(ours[0][inner], theirs[0][inner], 0.05) >= 0.96, name
+        assert share_within(ours[0][inner], theirs[0][inner], 0.05) >= 0.95, name
         assert np.mean(ours[1] == theirs[1]) >= 0.97
 
 

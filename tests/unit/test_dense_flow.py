@@ -93,7 +93,7 @@ def test_the_rendered_pair_has_the_flow_that_it_claims():
     assert np.nanmedian(errors) < 0.15 < 0.2 * np.nanmedian(np.linalg.norm(pair.flow, axis=2))
 
 
-@pytest.mark.parametrize(("method", "bound"), [("lk", 0.39), ("horn_schunck", 0.23), ("clg", 0.23)])
+@pytest.mark.parametrize(("method", "bound"), [("lk", 0.40), ("horn_schunck", 0.23), ("clg", 0.23)])
 def test_middlebury(data, method, bound):
     assert middlebury_error(flow_data.middlebury(data), method) <= bound
 

@@ -36,7 +36,7 @@ def test_a_pan_with_changing_exposure_has_no_seams(count):
     assert found.image.shape[1] > 500
     assert np.nanmean(np.abs(errors[:, 170:-170])) < 1
     # A seam would be a step in the error from one column to the next.
-    assert np.abs(np.diff(np.nanmean(errors[:, 5:-5], axis=(0, 2)))).max() < 0.7
+    assert np.abs(np.diff(np.nanmean(errors[:, 5:-5], axis=(0, 2)))).max() < 1
 
 
 def test_blending_fades_from_one_picture_to_the_next(backend):

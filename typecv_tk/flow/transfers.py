@@ -25,7 +25,7 @@ def upload(values: ArrayLike, element: Any) -> DeviceArray:
     dtype, element_shape = _layout(element)
     host = np.ascontiguousarray(values, dtype)
     array = runtime.empty(host.shape[: host.ndim - len(element_shape)], element)
-    _copy(_address(array), host.ctypes.data, host.nbytes)
+    _copy("cuMemcpyHtoD_v2", _address(array), host.ctypes.data, host.nbytes)
     return array
 
 
@@ -33,7 +33,7 @@ def download(array: DeviceArray) -> np.ndarray:
     if runtime.backend() != "cuda":
         return runtime.download(array)
     host = np.empty((*array.shape, *array.element_shape), _layout(array.dtype)[0])
-    _copy(host.ctypes.data, _address(array), host.nbytes)
+    _copy("cuMemcpyDtoH_v2", host.ctypes.data, _address(array), host.nbytes)
     _free_dropped()
     return host
 
@@ -42,11 +42,11 @@ def _address(array: DeviceArray) -> int:
     return ti.lang.impl.get_runtime().prog.get_ndarray_data_ptr_as_int(array.arr)
 
 
-def _copy(target: int, source: int, size: int) -> None:
+def _copy(function: str, target: int, source: int, size: int) -> None:
     """The copy waits for earlier kernels, since they run on the same default stream."""
     driver, context = _driver()
     arguments = map(ctypes.c_uint64, (target, source, size))
-    if status := driver.cuCtxSetCurrent(context) or driver.cuMemcpy(*arguments):
+    if status := driver.cuCtxSetCurrent(context) or driver[function](*arguments):
         raise DeviceError(f"a copy between the host and the GPU failed with CUDA error {status}")
 
 
