@@ -1,8 +1,12 @@
 from .canvas import Canvas as Canvas
 from .chart import Chart as Chart
+from .component_viewer import ComponentViewer as ComponentViewer
+from .lab import Lab as Lab
 from .motion.alignment import AlignmentExplorer as AlignmentExplorer
 from .motion.dense import FlowViewer as FlowViewer
 from .motion.eigenvalues import EigenvalueExplorer as EigenvalueExplorer
 from .motion.iterations import LKExplorer as LKExplorer
 from .motion.trails import TrackViewer as TrackViewer
+from .recall_explorer import RecallExplorer as RecallExplorer
 from .view import View as View
+from .view_graph_matrix import ViewGraphMatrix as ViewGraphMatrix

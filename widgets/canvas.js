@@ -23,11 +23,13 @@ function colorsOf(mark, style) {
   return (i) => `rgb(${rgb[3 * i]}, ${rgb[3 * i + 1]}, ${rgb[3 * i + 2]})`;
 }
 
-function finish(pen, color, width, halo, filled) {
+function finish(pen, color, width, { halo, dashed }, filled) {
   if (halo) {
-    [pen.strokeStyle, pen.lineWidth] = [HALO, filled ? 2 : width + 2];
+    pen.setLineDash([]);
+    [pen.strokeStyle, pen.lineWidth] = [HALO, filled ? 2 : width + (dashed ? 0 : 2)];
     pen.stroke();
   }
+  pen.setLineDash(dashed ? [4, 5] : []);
   [pen.fillStyle, pen.strokeStyle, pen.lineWidth] = [color, color, width];
   filled ? pen.fill() : pen.stroke();
 }
@@ -37,15 +39,14 @@ const PAINTERS = {
     points.forEach(([x, y], i) => {
       pen.beginPath();
       pen.arc(x, y, mark.radius, 0, 2 * Math.PI);
-      finish(pen, colorOf(i), 1.5, mark.halo, !mark.hollow);
+      finish(pen, colorOf(i), 1.5, mark, !mark.hollow);
     });
   },
   Lines(pen, mark, points, colorOf) {
-    pen.setLineDash(mark.dashed ? [4, 5] : []);
     for (let i = 0; i * mark.length < points.length; i++) {
       pen.beginPath();
       for (const [x, y] of points.slice(i * mark.length, (i + 1) * mark.length)) pen.lineTo(x, y);
-      finish(pen, colorOf(i), mark.width, mark.halo, mark.filled);
+      finish(pen, colorOf(i), mark.width, mark, mark.filled);
     }
   },
   Labels(pen, mark, points, colorOf) {
@@ -67,11 +68,12 @@ function render({ model, el }) {
   const [title, note, canvas, tip] = el.querySelectorAll("b, span, canvas, .tk-tip");
   const marks = () => LAYERS.flatMap((layer) => model.get(layer));
   let [bitmap, decoding, frame, presses] = [null, false, 0, Date.now()];
+  // As last observed: JupyterLab hides the page for a moment while it changes the theme.
+  let size = { width: 0, height: 0 };
 
   function drawingArea() {
     const [left, top, right, bottom] = model.get("_padding");
-    const [width, height] = [canvas.clientWidth - left - right, canvas.clientHeight - top - bottom];
-    return { left, top, width, height };
+    return { left, top, width: size.width - left - right, height: size.height - top - bottom };
   }
 
   function paint() {
@@ -83,8 +85,8 @@ function render({ model, el }) {
     canvas.style.aspectRatio = model.get("aspect");
     canvas.style.cursor = model.get("cursor");
     canvas.textContent = marks().flatMap((mark) => mark.texts ?? []).join("\n");
-    canvas.width = canvas.clientWidth * devicePixelRatio;
-    canvas.height = canvas.clientHeight * devicePixelRatio;
+    canvas.width = Math.round(size.width * devicePixelRatio);
+    canvas.height = Math.round(size.height * devicePixelRatio);
 
     const [pen, style, area] = [canvas.getContext("2d"), getComputedStyle(el), drawingArea()];
     const box = [area.left, area.top, area.width, area.height];
@@ -129,7 +131,7 @@ function render({ model, el }) {
       });
     }
     [tip.textContent, tip.hidden] = [text, !text];
-    tip.style.left = `${Math.max(0, Math.min(x + 12, canvas.clientWidth - tip.offsetWidth))}px`;
+    tip.style.left = `${Math.max(0, Math.min(x + 12, size.width - tip.offsetWidth))}px`;
     tip.style.top = `${Math.max(0, y - tip.offsetHeight - 8)}px`;
   }
 
@@ -160,7 +162,11 @@ function render({ model, el }) {
 
   model.on("change:_picture", decode);
   for (const name of [...LAYERS, "title", "note", "aspect"]) model.on(`change:${name}`, repaint);
-  const [resizing, theming] = [new ResizeObserver(repaint), new MutationObserver(repaint)];
+  const theming = new MutationObserver(repaint);
+  const resizing = new ResizeObserver(([{ contentRect }]) => {
+    size = contentRect;
+    repaint();
+  });
   resizing.observe(canvas);
   theming.observe(document.body, { attributeFilter: ["data-jp-theme-name", "class"] });
   decode();

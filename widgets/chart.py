@@ -34,6 +34,9 @@ class Axis:
 
     def ticks(self) -> np.ndarray:
         low, high = np.sort(self.warped([self.start, self.end]))
+        if self.log and high - low < 2 and low > -2 and high < 3:
+            ticks = np.outer(10.0 ** np.arange(-2, 3), (1, 2, 5)).ravel()
+            return ticks[(ticks >= 10**low) & (ticks <= 10**high)]
         least = max((high - low) / _MOST_TICKS, 1 if self.log or self.whole else 0)
         steps = 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
         step = steps[steps >= least][0]
@@ -49,7 +52,7 @@ class Chart(Canvas):
     """Set the `axes`, then `draw`."""
 
     def __init__(self, title: str = "", **traits: Any):
-        super().__init__(title, _padding=(40, 20, 12, 34), **traits)
+        super().__init__(title, _padding=(40, 20, 16, 34), **traits)
         self.x, self.y = Axis("", 0, 1), Axis("", 0, 1)
 
     def axes(self, x: Axis, y: Axis, *, grid: bool = True) -> None:

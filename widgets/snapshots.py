@@ -81,9 +81,9 @@ def _lines(pen: ImageDraw.ImageDraw, mark: dict[str, Any], points: np.ndarray) -
         if mark["filled"]:
             pen.polygon(path.ravel().tolist(), _color(mark, i))
             continue
+        if mark["halo"]:
+            pen.line(path.ravel().tolist(), _HALO, width + 2 * _FINE * (not mark["dashed"]))
         for piece in _dashes(path) if mark["dashed"] else [path]:
-            if mark["halo"]:
-                pen.line(piece.ravel().tolist(), _HALO, width + 2 * _FINE)
             pen.line(piece.ravel().tolist(), _color(mark, i), width)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -97,7 +98,12 @@ def read_footage(
     inputs: Sequence[Input], options: KeyframeOptions, advance: Callable[[int], None]
 ) -> list[Footage]:
     """The footage of each input. `advance(1)` is called on this thread as each one is finished."""
-    workers = Workers(measure_motion)
+
+    def measure(questions: list[Any]) -> list[Any]:
+        advance(0)  # a chance to cancel within a long video
+        return measure_motion(questions)
+
+    workers = Workers(measure)
     readers = {"video": _read_video, "photos": _read_photo}
     owners = [source for source in inputs for _ in source.files]
     jobs = [
@@ -109,8 +115,7 @@ def read_footage(
 
     def finished(job: int) -> None:
         unread[owners[job]] -= 1
-        if not unread[owners[job]]:
-            advance(1)
+        advance(0 if unread[owners[job]] else 1)
 
     parts = iter(workers.run(jobs, finished))
     return [

@@ -1,6 +1,5 @@
 """The main job, and its result."""
 
-import html
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field
 from pathlib import Path
@@ -63,12 +62,10 @@ class Reconstruction:
         rows = (f"  {source.label:{width}}  {source.tag}" for source in self.sources)
         return "\n".join([*self._map_lines(), *rows])
 
-    def _repr_html_(self) -> str:
-        def row(*cells: str) -> str:
-            return "".join(f'<td style="text-align:left">{html.escape(c)}</td>' for c in cells)
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        from typecv_tk.widgets.component_viewer import ComponentViewer
 
-        rows = "".join(f"<tr>{row(s.label, s.tag, s.detail)}</tr>" for s in self.sources)
-        return f"<p>{'<br>'.join(self._map_lines())}</p><table>{rows}</table>"
+        return ComponentViewer(self)._repr_mimebundle_(**options) | {"text/plain": repr(self)}
 
     def _map_lines(self) -> list[str]:
         return [

@@ -20,6 +20,8 @@ from typecv_tk.widgets.view import View
 
 _NAMES = {algorithm: algorithm.replace("_", " ").capitalize() for algorithm in warps.ALGORITHMS}
 _COLORS = {algorithm: palette.series(i) for i, algorithm in enumerate(warps.ALGORITHMS)}
+# Each is thinner than the one before, so that all show where they agree.
+_WIDTHS = dict(zip(warps.ALGORITHMS, (8, 5.5, 3.5, 1.5), strict=True))
 _DIFFERENCE_SIDE, _LEAST_SIDE = 200, 12
 
 
@@ -53,7 +55,7 @@ class AlignmentExplorer(View):
         self.image, self.template = Canvas("Image", note="drag the start"), Canvas("Template")
         self.race, self.status = Chart("Race", aspect=1.5), Tags()
         self.differences = {algorithm: Canvas(name) for algorithm, name in _NAMES.items()}
-        self.image.show(*pictures.displayable(image=image))
+        self.image.show(pictures.dimmed(*pictures.displayable(image=image)))
         self.template.show(*pictures.displayable(template=template))
         self.image.on_press(self._move_start)
         self._player = controls.Player("Step", 250)
@@ -92,11 +94,10 @@ class AlignmentExplorer(View):
             self._run(self._options())
         step = self.settings["step"]
         matrices = {name: path[min(step, len(path) - 1)] for name, path in self._paths.items()}
-        # Each is thinner than the one before, so that all show where they agree.
         self._draw_outlines(
             *(
-                Lines(self._outline(matrix), _COLORS[algorithm], width=7.5 - 2 * i)
-                for i, (algorithm, matrix) in enumerate(matrices.items())
+                Lines(self._outline(matrix), _COLORS[algorithm], width=_WIDTHS[algorithm])
+                for algorithm, matrix in matrices.items()
             )
         )
         for algorithm in _NAMES:
@@ -129,9 +130,9 @@ class AlignmentExplorer(View):
             elapsed = (
                 f"{len(found.history.level)} steps, {1e3 * (time.perf_counter() - start):.0f} ms"
             )
-            outcome = elapsed if found.converged else "failed"
-            tip = f"{elapsed}; residual {found.residual:.3f}"
-            tags.append(Tag(f"{name}: {outcome}", _COLORS[algorithm], tip))
+            outcome = elapsed if found.converged else "did not converge"
+            tip = f"{name}: {elapsed}; residual {found.residual:.3f}"
+            tags.append(Tag(outcome, _COLORS[algorithm], tip))
             self.result[algorithm] = found
         self._paths = {
             algorithm: np.concatenate([[self.initial], found.history.matrix])
@@ -177,8 +178,10 @@ class AlignmentExplorer(View):
         for algorithm, curve in curves.items():
             done, color = curve[curve[:, 0] <= step], _COLORS[algorithm]
             tips = [f"{_NAMES[algorithm]}, step {i:.0f}: {value:.3g}" for i, value in done]
-            drawn += [Lines(curve, color, opacity=0.25), Lines(done, color, width=2)]
-            drawn.append(Dots(done, color, radius=2.5, tips=tips, clipped=False))
+            width = _WIDTHS[algorithm] * 0.7
+            drawn.insert(0, Lines(curve, palette.GREY, width=1, dashed=True))
+            drawn.append(Lines(done, color, width=width))
+            drawn.append(Dots(done, color, radius=1 + width / 2, tips=tips, clipped=False))
         self.race.draw(*drawn)
         self.race.note = f"step {step}"
 

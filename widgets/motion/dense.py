@@ -51,15 +51,12 @@ class FlowViewer(View):
         super().__init__()
 
         self.fields = {method: Canvas(title) for method, title in TITLES.items()}
-        self.image = Canvas("First image", note="with CLG's flow")
+        self.image = Canvas("First image")
         self.reference = Canvas("Second image" if true_flow is None else "True flow")
         self.profile = Chart("Along the line", aspect=max(shape[1] / shape[0], 1))
-        for canvas, frame in zip(
-            (self.image, self.reference),
-            pictures.displayable(image0=image0, image1=image1),
-            strict=True,
-        ):
-            canvas.show(frame)
+        first, second = pictures.displayable(image0=image0, image1=image1)
+        self.image.show(pictures.dimmed(first))
+        self.reference.show(second)
         for canvas in self._pictures():
             canvas.frame(self.image.from_unit((0, 0)), self.image.from_unit((1, 1)))
             canvas.aspect = self.image.aspect
@@ -67,7 +64,9 @@ class FlowViewer(View):
         self.legend = Tags()
 
         most = pyramid.levels_that_fit(shape, _LEAST_SIDE, arguments.MAX_LEVELS)
-        smoothness = ipywidgets.FloatLogSlider(0.3, min=-2, max=2, description="Smoothness")
+        smoothness = ipywidgets.FloatLogSlider(
+            0.3, min=np.log10(0.003), max=np.log10(300), description="Smoothness"
+        )
         penalty = controls.dropdown("Penalty", ("charbonnier", "squared"), "charbonnier")
         show = ipywidgets.ToggleButtons(options=[("Flow", "flow"), ("Error", "error")])
         self.arrange(

@@ -1,5 +1,6 @@
 """`EigenvalueExplorer`: which windows can be tracked, and what rejecting the others gains."""
 
+import math
 from typing import Any
 
 import cv2
@@ -20,7 +21,8 @@ from typecv_tk.widgets.parts import Row, Tag, Tags, Toolbar
 from typecv_tk.widgets.view import View
 
 _GRID_POINTS = 600
-_DECADES = (-5, 2)  # the range of eigenvalues shown, around the image's mean squared gradient
+# In units of the image's mean squared gradient. The first threshold is strict, to show all kinds.
+_RANGE, _FIRST_THRESHOLD = (1e-4, 50), 0.15
 _MAP_SIDE = 640
 _KIND_COLORS = {"corner": palette.GOOD, "edge": palette.WARNING, "flat": palette.BAD}
 _KIND_TIPS = {
@@ -59,7 +61,7 @@ class EigenvalueExplorer(View):
         self.points = _grid(grey.shape) if points is None else _pixels(points, grey.shape)
         self.errors_px: np.ndarray | None = None
         self._energy = pyramid.gradient_energy(grey) or 1e-6
-        self._range = low, high = self._energy * 10.0 ** np.array(_DECADES)
+        self._range = low, high = self._energy * np.array(_RANGE)
         self._contrast = float(pictures.intensities(grey).std()) or 1.0
         self._point = grey.shape[1] // 2, grey.shape[0] // 2
         self._formed: dict[str, Any] = {}  # the settings that `result` belongs to
@@ -85,10 +87,10 @@ class EigenvalueExplorer(View):
         self.curve.on_press(lambda at: self._keep_share(at[0]))
 
         threshold = ipywidgets.FloatLogSlider(
-            sparse.AUTO_SHARE * self._energy,
+            _FIRST_THRESHOLD * self._energy,
             min=np.floor(np.log10(low)),
             max=np.ceil(np.log10(high)),
-            step=0.05,
+            step=0.02,
             description="Threshold",
             readout_format=".1e",
         )
@@ -154,7 +156,8 @@ class EigenvalueExplorer(View):
     def _shade(self, eigenvalues: Any) -> np.ndarray:
         """Bytes that rise with the logarithm, over the range shown."""
         low, high = map(float, self._range)
-        return (np.log(np.clip(eigenvalues / low, 1, high / low)) * 255 / 16.2).astype(np.uint8)
+        logarithms = np.log(np.clip(eigenvalues / low, 1, high / low))
+        return (logarithms * (255 / math.log(high / low))).astype(np.uint8)
 
     def _tracking_errors(self) -> np.ndarray:
         assert self._second is not None
@@ -191,8 +194,8 @@ class EigenvalueExplorer(View):
         self.status.show(Tag(f"{self.kept.sum()} of {len(self.kept)} kept"), *counts)
 
     def _draw_map(self, threshold: float) -> None:
-        table = palette.heat(np.arange(256) / 220)
-        cut = int(self._shade(np.float32(threshold)))
+        cut, top = int(self._shade(np.float32(threshold))), int(self._shades.max())
+        table = palette.heat(0.45 + 0.55 * (np.arange(256) - cut) / max(top - cut, 1))
         table[:cut] = 25 + np.arange(cut)[:, None] // 3
         self.map.backdrop(cv2.applyColorMap(self._shades, table[:, None]))
 
@@ -218,7 +221,7 @@ class EigenvalueExplorer(View):
 
         corners = np.add(self._point, [[-side / 2], [side / 2]])
         box = Lines(marks.rectangle(*corners), palette.SELECTED, halo=True)
-        self.image.overlay(*ellipses(self._point, max(self._grey.shape) / 32), box)
+        self.image.overlay(*ellipses(self._point, max(self._grey.shape) / 20), box)
         self.map.overlay(box)
         ring = np.clip((larger, smaller), *self._range)
         self.scatter.overlay(

@@ -208,7 +208,9 @@ class LKExplorer(View):
         half = (reach + 0.5) * scale
         (left, top), (right, bottom) = middle - half, middle + half
         axes = Axis("u, px", left, right), Axis("v, px", bottom, top)
-        truth = Dots(self._true_flow(), palette.PINK, radius=7, hollow=True, tips=["true flow"])
+        truth = Dots(
+            self._true_flow(), palette.PINK, radius=8, hollow=True, halo=True, tips=["true flow"]
+        )
         here = Dots(flow, palette.SELECTED, radius=4.5, halo=True, tips=[f"after step {step}"])
 
         errors = window.squared_errors(second, middle / scale, reach, gain_bias)
@@ -226,9 +228,9 @@ class LKExplorer(View):
         ends, colors = window.constraint_lines(moved, _LINE_COUNT, 4 * reach)
         following = self._flows[step + 1 : steps[-1] + 1][:1]
         self.lines.axes(*axes)
-        self.lines.note = "one a pixel"
+        self.lines.note = f"of {len(ends)} pixels, by direction"
         self.lines.draw(
-            Lines(flow + ends * scale, colors, width=1, opacity=0.5),
+            Lines(flow + ends * scale, colors, width=1, opacity=0.6),
             Lines(marks.arrows([flow] * len(following), following, half / 14), width=2),
             truth,
             here,

@@ -33,6 +33,11 @@ def displayable(**images: ArrayLike) -> list[np.ndarray]:
     return [tones[array.dtype](array) for array in arrays]
 
 
+def dimmed(pixels: np.ndarray) -> np.ndarray:
+    """Bytes with half the contrast, for thin marks to stand out from."""
+    return pixels // 2 + 16
+
+
 def intensities(grey: np.ndarray) -> np.ndarray:
     """A float32 copy of an `images.grey`, in the units that the kernels see."""
     return grey * np.float32(pyramid.unit_of(grey))

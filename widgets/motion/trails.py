@@ -180,9 +180,10 @@ class TrackViewer(View):
         reasons = np.concatenate([frame.ended_status for frame in self.result[: index + 1]])
         tags = [Tag(f"{alive[index]} alive", palette.GOOD)]
         tags.append(Tag(f"{original[index]} from the first frame", palette.YELLOW))
+        tags.append(Tag(f"{len(reasons)} ended:"))
         for status, count in zip(*np.unique(reasons, return_counts=True), strict=True):
             tag = controls.STATUS_TAGS[TrackStatus(status)]
-            tags.append(tag._replace(text=f"{count} ended: {tag.text}"))
+            tags.append(tag._replace(text=f"{count} {tag.text}"))
         self.status.show(*tags)
 
     def _select_near(self, at: tuple[float, float]) -> None:

@@ -1,0 +1,300 @@
+"""Choose footage, run the reconstruction, watch it grow, and export it."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ipywidgets
+
+from typecv_tk import samples
+from typecv_tk.errors import DeviceError
+from typecv_tk.features.retrieval import METHODS
+from typecv_tk.io.files import PathLike
+from typecv_tk.runtime import init
+from typecv_tk.sfm.inputs import find_inputs
+from typecv_tk.sfm.maps import Map
+from typecv_tk.sfm.options import Options, for_input
+from typecv_tk.sfm.reconstruction import Reconstruction, reconstruct_inputs
+from typecv_tk.widgets import lifetime, palette
+from typecv_tk.widgets.component_viewer import ComponentViewer
+from typecv_tk.widgets.files import PathField, Upload
+from typecv_tk.widgets.job import Job
+from typecv_tk.widgets.lab_row import InputRow
+from typecv_tk.widgets.parts import Column, Tag, Tags, Toolbar
+from typecv_tk.widgets.view import View
+
+SAMPLE_SETS = {
+    "Rock: three passes": ("orbit", "ascent", "lateral"),
+    "Rock and an unrelated tower": ("orbit", "ascent", "lateral", "tower"),
+    "Tower: one pass": ("tower",),
+}
+# Label, least and most.
+_SLIDERS = {
+    "max_keyframes_per_video": ("Keyframes a video", 2, 200),
+    "k": ("Similar frames, k", 0, 50),
+    "min_edge_inliers": ("Inliers to link", 6, 200),
+    "min_pnp_inliers": ("Inliers to place", 4, 100),
+}
+_FEATURE_COUNTS = {512, 1024, 2048, 4096, 8192}
+_POLL_S = 0.1
+_USER_ERRORS = (OSError, ValueError, DeviceError)
+
+
+class Lab(View):
+    """The whole job without code. `settings` are the keywords of `tk.reconstruct`.
+
+    Work runs in the background. `wait()` returns the `result`, or raises what went wrong. Once
+    there is a result, a change of settings repeats only the stages that it affects.
+    """
+
+    def __init__(self, inputs: PathLike | Iterable[PathLike] = (), **settings: Any):
+        found = find_inputs(inputs) if inputs else []
+        options = Options().changed(settings, found)
+        self._job: Job | None = None
+        super().__init__()
+        self.result: Reconstruction | None = None
+        self.viewer, self._options = ComponentViewer(None), options
+        self._growing: Map | None = None
+        self._error: BaseException | None = None
+        self._run_again = False
+        self._rows, self._status = Column().add_class("tk-inputs"), Tags()
+        self._bar = ipywidgets.FloatProgress(max=1)
+        path, folder = PathField(), ipywidgets.Text("export", description="Folder")
+        folder.layout.width = "170px"
+        self._run = self._button("Run", self.run, icon="play", button_style="primary")
+        self._cancel = self._button("Cancel", self.cancel, icon="stop")
+        self._export = self._button("Export", lambda: self.export(folder.value), icon="download")
+        self._cards = [
+            self._button(title, partial(self._load_samples, names), icon="film").add_class(
+                "tk-card"
+            )
+            for title, names in SAMPLE_SETS.items()
+        ]
+        add = self._button("Add", lambda: self._add_typed(path), icon="plus")
+        upload = Upload(self._guarded(self.add), self._fail)
+        actions = Toolbar(self._run, self._cancel, self._status, self._bar, folder, self._export)
+        self.arrange(
+            Toolbar(*self._cards).add_class("tk-buttons"),
+            Toolbar(path, add, upload).add_class("tk-buttons"),
+            self._rows,
+            Toolbar(*self._setting_controls(options)),
+            actions.add_class("tk-buttons"),
+            self.viewer,
+        )
+        self._set_rows([InputRow(item, self.refresh, self._remove) for item in found])
+
+    @property
+    def is_busy(self) -> bool:
+        return self._job is not None
+
+    def add(self, inputs: PathLike | Iterable[PathLike]) -> None:
+        """Add videos, photos, or folders of either."""
+        rows = [InputRow(item, self.refresh, self._remove) for item in find_inputs(inputs)]
+        self._set_rows([*self._rows.children, *rows])
+
+    def run(self) -> None:
+        """Start the reconstruction, in place of any that is running, and return at once."""
+        if self._job:
+            self.cancel()
+            self._run_again = True
+            return
+        rows, earlier = self._rows.children, self.result
+        if not rows:
+            raise ValueError("the lab has no inputs: add a video, or choose a sample set")
+        self._show_rows(None)
+        inputs = [row.input for row in rows]
+        given = self._options.focal_ratio
+        ratios = {item.id: for_input(given, item.id) for item in inputs}
+        ratios |= {row.input.id: ratio for row in rows if (ratio := row.focal_ratio())}
+        settings = self.settings | {"focal_ratio": ratios}
+        options = self._options.changed(settings, inputs)
+        init()  # Taichi must start on the notebook's thread
+
+        def grown(growing: Map) -> None:
+            self._growing = growing
+
+        def work(job: Job) -> Reconstruction:
+            if earlier:
+                return earlier.rerun(progress=job.progress, on_growth=grown, **settings)
+            return reconstruct_inputs(inputs, options, job.progress, grown)
+
+        self._start("starting", work, self._show_result)
+
+    def export(self, folder: PathLike) -> None:
+        """Start `result.export(folder)`, and return at once."""
+        if self._job or not (result := self.result):
+            raise ValueError("there is nothing to export yet: run() and wait() first")
+        if not str(folder).strip():
+            raise ValueError("folder is empty: give the name of a folder")
+        self._start(
+            "export",
+            lambda job: result.export(folder, progress=job.progress),
+            lambda written: self._status.show(Tag(f"exported to {written}", palette.GOOD)),
+        )
+
+    def cancel(self) -> None:
+        """Stop the work at its next step."""
+        self._run_again = False
+        if self._job:
+            self._job.cancel()
+            self._status.show(Tag("cancelling", palette.WARNING))
+
+    def wait(self) -> Reconstruction | None:
+        """Block until the work has ended. Raises its error, if it had one."""
+        while self._job:
+            self._job.has_ended(_POLL_S)
+            self._poll()
+        if error := self._error:
+            self._error = None
+            raise error
+        return self.result
+
+    def refresh(self) -> None:
+        if self.result or (self._job and self._on_done == self._show_result):
+            self._guarded(self.run)()
+
+    def close(self) -> None:
+        if self._job:
+            self._job.cancel()
+        self._job = None
+        super().close()
+
+    def _setting_controls(self, options: Options) -> Iterator[ipywidgets.Widget]:
+        for name, (label, least, most) in _SLIDERS.items():
+            value = getattr(options, name)
+            slider = ipywidgets.IntSlider(
+                value, least, max(most, value), description=label, continuous_update=False
+            )
+            yield self.control(name, slider)
+        counts = sorted(_FEATURE_COUNTS | {options.max_features or 4096})
+        choices = {
+            "max_features": ("Features", [("auto", None), *((str(n), n) for n in counts)]),
+            "retrieval": ("Retrieval", METHODS),
+        }
+        for name, (label, values) in choices.items():
+            menu = ipywidgets.Dropdown(options=values, description=label)
+            menu.index = menu._options_values.index(getattr(options, name))
+            yield self.control(name, menu)
+
+    def _button(self, label: str, action: Callable[[], None], **looks: str) -> ipywidgets.Button:
+        button = ipywidgets.Button(description=label, **looks)
+        button.on_click(lambda _: self._guarded(action)())
+        return button
+
+    def _guarded(self, action: Callable[..., None]) -> Callable[..., None]:
+        """An action for a control, which shows the user's mistakes instead of raising them."""
+
+        def guarded(*arguments: Any) -> None:
+            try:
+                action(*arguments)
+            except _USER_ERRORS as error:
+                self._fail(error)
+
+        return guarded
+
+    def _fail(self, error: BaseException) -> None:
+        self._error = error
+        text = str(error) if isinstance(error, _USER_ERRORS) else repr(error)
+        self._status.show(Tag(text, palette.BAD))
+
+    def _add_typed(self, path: PathField) -> None:
+        if not path.value.strip():
+            raise ValueError("type a path first, or choose Upload")
+        self.add(path.value.strip().strip('"'))
+        path.value = ""
+
+    def _load_samples(self, names: tuple[str, ...]) -> None:
+        def replace_rows(paths: list[Path]) -> None:
+            self._set_rows([])
+            self.add(paths)
+
+        def render(job: Job) -> list[Path]:
+            paths: list[Path] = []
+            for name in names:
+                job.progress("rendering samples", len(paths), len(names))
+                paths += samples.videos(names=name)
+            return paths
+
+        init()
+        self._start("rendering samples", render, replace_rows)
+
+    def _remove(self, row: InputRow) -> None:
+        self._set_rows([other for other in self._rows.children if other is not row])
+
+    def _set_rows(self, rows: list[InputRow]) -> None:
+        """Other inputs make the result, and any work on it, stale."""
+        self.cancel()
+        gone = [row for row in self._rows.children if row not in rows]
+        self._rows.children, self.result, self._error = rows, None, None
+        lifetime.close_all(gone)
+        self.viewer.show(None)
+        self._show_rows(None)
+        self._status.show()
+        self._enable_buttons()
+
+    def _show_rows(self, result: Reconstruction | None) -> None:
+        for number, row in enumerate(self._rows.children):
+            row.show(number, result.sources[number] if result else None)
+
+    def _show_result(self, result: Reconstruction) -> None:
+        self.result, seconds = result, result.record["seconds"]
+        self._show_rows(result)
+        self.viewer.show(result)
+        stages = ", ".join(f"{stage} {taken:.1f} s" for stage, taken in seconds.items())
+        text = f"done in {sum(seconds.values()):.1f} s, from {next(iter(seconds))} on"
+        self._status.show(Tag(text, palette.GOOD, stages))
+
+    def _start(
+        self, stage: str, work: Callable[[Job], Any], on_done: Callable[[Any], None]
+    ) -> None:
+        self._job, self._on_done, self._error = Job(stage, work), on_done, None
+        self._enable_buttons()
+        self._watch(self._job)
+
+    def _watch(self, job: Job) -> None:
+        if job is self._job:
+            self._poll()
+            # Without an event loop, as in a script, only `wait` draws.
+            with contextlib.suppress(RuntimeError):
+                asyncio.get_running_loop().call_later(_POLL_S, self._watch, job)
+
+    def _poll(self) -> None:
+        """Draw the job's latest state; any before it are skipped."""
+        job = self._job
+        assert job
+        growing, self._growing = self._growing, None
+        if job.has_ended():
+            self._end(job)
+        elif not job.is_cancelled:
+            stage, done, total = job.state
+            self._status.show(Tag(f"{stage} {done:,} of {total:,}" if total > 1 else stage))
+            self._bar.value = done / max(total, 1)
+            if growing:
+                self.viewer.show_growing(growing)
+
+    def _end(self, job: Job) -> None:
+        self._job = self._growing = None
+        if job.is_cancelled or job.error:
+            self._show_rows(self.result)
+            self.viewer.show(self.result)
+        if job.is_cancelled:
+            self._status.show(Tag("cancelled", palette.WARNING))
+        elif job.error:
+            self._fail(job.error)
+        else:
+            self._guarded(self._on_done)(job.value)
+        self._enable_buttons()
+        if self._run_again:
+            self._run_again = False
+            self._guarded(self.run)()
+
+    def _enable_buttons(self) -> None:
+        for card in self._cards:
+            card.disabled = self.is_busy
+        self._run.disabled = self.is_busy or not self._rows.children
+        self._cancel.disabled = not self.is_busy
+        self._export.disabled = self.is_busy or not (self.result and self.result.maps)
+        self._bar.layout.visibility = "visible" if self.is_busy else "hidden"

@@ -1,0 +1,185 @@
+"""A map as the arrays that are drawn, whether by pythreejs, by a saved page or into a PNG."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from typecv_tk.camera import centers
+from typecv_tk.results import result
+from typecv_tk.sfm.maps import Map
+from typecv_tk.widgets import palette
+
+WIDTH, HEIGHT = 1280, 680
+FOV_DEG = 35
+FOCAL_PX = HEIGHT / 2 / np.tan(np.radians(FOV_DEG / 2))
+ELEVATION_DEG = 24
+# The end of the error filter. A larger error counts as this, so that the end hides nothing.
+MAX_ERROR_PX = 2
+# The share of the picture's width and height that a framed map fills.
+FILL = np.array([0.92, 0.84])
+
+POINT_VERTEX_SHADER = """
+attribute vec3 tint;
+attribute vec2 quality;
+uniform float maxError, minTrack, size;
+varying vec3 shade;
+void main() {
+  vec4 seen = modelViewMatrix * vec4(position, 1.0);
+  bool kept = quality.x <= maxError && quality.y >= minTrack;
+  gl_Position = kept ? projectionMatrix * seen : vec4(2.0, 2.0, 2.0, 1.0);
+  gl_PointSize = size * clamp(inversesqrt(-seen.z / 2.0), 0.7, 2.5);
+  shade = tint;
+}
+"""
+POINT_FRAGMENT_SHADER = """
+varying vec3 shade;
+void main() {
+  if (length(gl_PointCoord - 0.5) > 0.55) discard;
+  gl_FragColor = vec4(shade, 1.0);
+}
+"""
+
+# Into a frustum's apex and its four corners.
+FRUSTUM_LINES = [0, 1, 0, 2, 0, 3, 0, 4, 1, 2, 2, 3, 3, 4, 4, 1]
+FRUSTUM_FACES = [1, 2, 3, 1, 3, 4]
+
+
+@result
+class MapDrawing:
+    """A map moved to the origin and scaled to a radius of about 1, so that float32 holds it.
+
+    `quality` is each point's error and track length. `frusta` (V, 5, 3) are each view's centre
+    and corners. `lines` and `faces` list vertices by twos and threes. Colours are RGB bytes.
+    """
+
+    points: np.ndarray
+    point_colors: np.ndarray
+    quality: np.ndarray
+    frusta: np.ndarray
+    lines: np.ndarray
+    line_colors: np.ndarray
+    faces: np.ndarray
+    face_colors: np.ndarray
+    grid: np.ndarray
+    eye: np.ndarray
+    target: np.ndarray
+
+    @property
+    def point_size(self) -> float:
+        """In pixels: the fewer the points, the larger."""
+        return float(np.clip(42 / max(len(self.points), 1) ** 0.25, 1.5, 5))
+
+    def kept(self, max_error_px: float, min_track_length: int) -> np.ndarray:
+        """Which points pass the filters."""
+        return (self.quality[:, 0] <= max_error_px) & (self.quality[:, 1] >= min_track_length)
+
+
+def draw_map(shown: Map) -> MapDrawing:
+    """The points, and the cameras and their paths in the colours of their sources."""
+    eyes = centers(shown.scene.poses)
+    bulk = np.vstack([_without_strays(shown.points), eyes])
+    origin = (bulk.min(axis=0) + bulk.max(axis=0)) / 2
+    radius = np.linalg.norm(bulk - origin, axis=1).max() or 1.0
+    eyes, bulk = (eyes - origin) / radius, (bulk - origin) / radius
+
+    sources = np.array([view.source for view in shown.views])
+    in_video = np.array([view.frame is not None for view in shown.views])
+    steps = np.flatnonzero((sources[1:] == sources[:-1]) & in_video[1:])
+    path = np.column_stack([steps, steps + 1]).ravel()
+    depth = np.clip(0.3 / np.sqrt(len(eyes)), 0.012, 0.07)
+    frusta = (eyes[:, None] + depth * _corner_rays(shown)).astype(np.float32)
+    colors = np.array([palette.rgb(palette.series(source)) for source in sources], np.uint8)
+    eye, target = _framing(bulk, shown.scene.poses[:, 2, :3].mean(axis=0))
+    errors_px = np.minimum(shown.errors_px, MAX_ERROR_PX)
+    return MapDrawing(
+        points=((shown.points - origin) / radius).astype(np.float32),
+        point_colors=shown.colors,
+        quality=np.stack([errors_px, shown.track_lengths], axis=1, dtype=np.float32),
+        frusta=frusta,
+        lines=np.vstack([frusta[:, FRUSTUM_LINES].reshape(-1, 3), frusta[path, 0]]),
+        line_colors=np.vstack([colors.repeat(len(FRUSTUM_LINES), axis=0), colors[path]]),
+        faces=frusta[:, FRUSTUM_FACES].reshape(-1, 3),
+        face_colors=colors.repeat(len(FRUSTUM_FACES), axis=0),
+        grid=_grid(np.quantile(bulk[:, 2], 0.02)),
+        eye=eye,
+        target=target,
+    )
+
+
+def axes_towards(forward: np.ndarray) -> np.ndarray:
+    """The rows right, down and forward of an upright camera."""
+    forward = forward / np.linalg.norm(forward)
+    right = np.array([forward[1], -forward[0], 0]) / np.hypot(*forward[:2])
+    return np.array([right, np.cross(forward, right), forward])
+
+
+def project(points: np.ndarray, eye: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The x and y in the picture, and the depth, of points (N, 3)."""
+    seen = (points - eye) @ axes_towards(target - eye).T
+    pixels = FOCAL_PX * seen[:, :2] / np.maximum(seen[:, 2:], 1e-3) + (WIDTH / 2, HEIGHT / 2)
+    return np.column_stack([pixels, seen[:, 2]])
+
+
+def paint(drawing: MapDrawing, kept: np.ndarray, background: Sequence[int]) -> np.ndarray:
+    """The framed map as an RGB picture, for readers who have no kernel."""
+    picture = np.full((HEIGHT, WIDTH, 3), background, np.uint8)
+
+    def stroke(vertices: np.ndarray, colors: np.ndarray) -> None:
+        ends = project(vertices, drawing.eye, drawing.target).reshape(-1, 2, 3)
+        ahead = (ends[..., 2] > 0.05).all(axis=1)
+        for (a, b), color in zip(ends[ahead, :, :2].astype(int), colors[::2][ahead], strict=True):
+            cv2.line(picture, a, b, color.tolist(), 1, cv2.LINE_AA)
+
+    stroke(drawing.grid, np.full(drawing.grid.shape, 0.85 * np.array(background) + 0.15 * 128))
+    x, y, depth = project(drawing.points[kept], drawing.eye, drawing.target).T
+    size = round(0.8 * drawing.point_size)
+    inside = (depth > 0) & (x >= 0) & (y >= 0) & (x < WIDTH - size) & (y < HEIGHT - size)
+    order = np.flatnonzero(inside)[np.argsort(-depth[inside])]
+    x, y, colors = x[order].astype(int), y[order].astype(int), drawing.point_colors[kept][order]
+    for down, across in np.ndindex(size, size):
+        picture[y + down, x + across] = colors
+    stroke(drawing.lines, drawing.line_colors)
+    return picture
+
+
+def _without_strays(points: np.ndarray) -> np.ndarray:
+    """A sample of the points, less those so far off that they would shrink the rest to a dot."""
+    sample = points[:: 1 + len(points) // 4000]
+    if not len(sample):
+        return sample
+    distances = np.linalg.norm(sample - np.median(sample, axis=0), axis=1)
+    return sample[distances <= min(np.quantile(distances, 0.95), 2 * np.quantile(distances, 0.7))]
+
+
+def _corner_rays(shown: Map) -> np.ndarray:
+    """For each view (V, 5, 3): nothing, then the way to each corner of its picture."""
+    halves = np.array([(c.width / c.fx / 2, c.height / c.fy / 2, 1) for c in shown.scene.cameras])
+    halves /= np.linalg.norm(halves, axis=1, keepdims=True)
+    signs = np.array([[0, 0, 0], [-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
+    return signs * halves[shown.scene.view_cameras, None] @ shown.scene.poses[:, :, :3]
+
+
+def _framing(bulk: np.ndarray, gaze: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eye and target, over the cameras' shoulder, from which the bulk looks largest."""
+    slopes, elevation = FILL * (WIDTH / 2, HEIGHT / 2) / FOCAL_PX, np.radians(ELEVATION_DEG)
+
+    def fitted(azimuth: float) -> tuple[np.ndarray, np.ndarray]:
+        axes = axes_towards(np.array([np.cos(azimuth), np.sin(azimuth), -np.tan(elevation)]))
+        seen = bulk @ axes.T
+        # Each side of the field of view is pushed in until it touches a point.
+        high = (seen[:, :2] - slopes * seen[:, 2:]).max(axis=0)
+        low = (seen[:, :2] + slopes * seen[:, 2:]).min(axis=0)
+        middle, back = (high + low) / 2, ((high - low) / (2 * slopes)).max()
+        return np.append(middle, -back) @ axes, np.append(middle, 0) @ axes
+
+    azimuths = np.arctan2(gaze[1], gaze[0]) + np.radians([30, -30, 45, -45, 60, -60])
+    return min(map(fitted, azimuths), key=lambda ends: np.linalg.norm(ends[0] - ends[1]))
+
+
+def _grid(height: float) -> np.ndarray:
+    """Level lines across the unit disc."""
+    across = np.linspace(-1, 1, 17)[1:-1].repeat(2)
+    along = np.sqrt(1 - across**2) * np.resize([-1, 1], len(across))
+    level = np.full(2 * len(across), height)
+    return np.column_stack([[*across, *along], [*along, *across], level]).astype(np.float32)
