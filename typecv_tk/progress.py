@@ -29,6 +29,12 @@ class Reporter:
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
+            # In a notebook the bar is a box of widgets, which tqdm leaves open for good.
+            if box := getattr(self._bar, "container", None):
+                styles = [child.style for child in box.children]
+                layouts = [widget.layout for widget in (box, *box.children)]
+                for widget in (box, *box.children, *styles, *layouts):
+                    widget.close()
 
     @contextmanager
     def stage(self, name: str, total: int) -> Iterator[Advance]:
