@@ -1,7 +1,15 @@
+from . import palette as palette
 from .canvas import Canvas as Canvas
+from .chart import Axis as Axis
 from .chart import Chart as Chart
 from .component_viewer import ComponentViewer as ComponentViewer
+from .figures import Figure as Figure
+from .figures import picture as picture
+from .figures import plot as plot
 from .lab import Lab as Lab
+from .marks import Dots as Dots
+from .marks import Labels as Labels
+from .marks import Lines as Lines
 from .motion.alignment import AlignmentExplorer as AlignmentExplorer
 from .motion.dense import FlowViewer as FlowViewer
 from .motion.eigenvalues import EigenvalueExplorer as EigenvalueExplorer

@@ -101,10 +101,12 @@ class ComponentViewer(View):
         """Show another result in place of this one, starting with its largest map."""
         self.result = None if result is None else keyframe_pictures.checked(result)
         names = map_names(result) if result else []
-        self._stage.map, self._is_setting = None, True
-        self._maps.options = [(name, number) for number, name in enumerate(names)]
-        self._maps.index = 0 if names else None
-        self._is_setting = False
+        self._stage.map = None
+        with self.quietly():
+            self._maps.options = [(name, number) for number, name in enumerate(names)]
+            self._maps.index = 0 if names else None
+        self.pick(None)
+        self._legend.show()
         self._saved.show()
         self._reveal(stage=bool(names), tools=bool(names))
         self.refresh()
@@ -126,7 +128,7 @@ class ComponentViewer(View):
             self._stage.scene.choose(None)
             return
         self.picked = shown.views[checks.integer("view", view, 0, len(shown.views) - 1)]
-        keyframe = self.result.keyframes[self.picked.id]
+        keyframe = keyframe_pictures.by_id(self.result)[self.picked.id]
         pixels = shown.scene.pixels[shown.scene.observed_views == view]
         size = keyframe.thumbnail.shape[1::-1]
         marked = pixels[:: 1 + len(pixels) // _MAX_MARKED_POINTS]

@@ -9,7 +9,7 @@ from typing import Any
 import anywidget
 import ipywidgets
 
-from typecv_tk.sfm.inputs import PHOTO_SUFFIXES, VIDEO_SUFFIXES
+from typecv_tk.widgets.pipeline import SUFFIXES
 
 UPLOADS = Path("uploads")
 _MAX_SUGGESTIONS = 200
@@ -38,7 +38,7 @@ class PathField(ipywidgets.Combobox):
                 typed + entry.name + "/" * entry.is_dir()
                 for entry in sorted(Path(typed).expanduser().iterdir())
                 if not entry.name.startswith(".")
-                and (entry.is_dir() or entry.suffix.lower() in VIDEO_SUFFIXES | PHOTO_SUFFIXES)
+                and (entry.is_dir() or entry.suffix.lower() in SUFFIXES)
             ]
         except (OSError, RuntimeError, ValueError):  # half a path is often none
             names = []

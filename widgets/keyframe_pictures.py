@@ -28,6 +28,10 @@ def checked(result: object) -> Reconstruction:
     return result
 
 
+def by_id(result: Reconstruction) -> dict[int, Keyframe]:
+    return {keyframe.id: keyframe for source in result.sources for keyframe in source.keyframes}
+
+
 def caption(keyframe: Keyframe) -> str:
     return keyframe.name if keyframe.time is None else f"{keyframe.name}, {keyframe.time:.1f} s"
 

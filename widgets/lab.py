@@ -14,11 +14,9 @@ from typecv_tk.errors import DeviceError
 from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.files import PathLike
 from typecv_tk.runtime import init
-from typecv_tk.sfm.inputs import find_inputs
 from typecv_tk.sfm.maps import Map
-from typecv_tk.sfm.options import Options, for_input
-from typecv_tk.sfm.reconstruction import Reconstruction, reconstruct_inputs
-from typecv_tk.widgets import lifetime, palette
+from typecv_tk.sfm.reconstruction import Reconstruction
+from typecv_tk.widgets import lifetime, palette, pipeline
 from typecv_tk.widgets.component_viewer import ComponentViewer
 from typecv_tk.widgets.files import PathField, Upload
 from typecv_tk.widgets.job import Job
@@ -51,12 +49,13 @@ class Lab(View):
     """
 
     def __init__(self, inputs: PathLike | Iterable[PathLike] = (), **settings: Any):
-        found = find_inputs(inputs) if inputs else []
-        options = Options().changed(settings, found)
+        found = pipeline.find_inputs(inputs) if inputs else []
+        self._given = pipeline.completed(settings, found)
         self._job: Job | None = None
+        self._on_done: Callable[[Any], None] | None = None
         super().__init__()
         self.result: Reconstruction | None = None
-        self.viewer, self._options = ComponentViewer(None), options
+        self.viewer = ComponentViewer(None)
         self._growing: Map | None = None
         self._error: BaseException | None = None
         self._run_again = False
@@ -80,11 +79,11 @@ class Lab(View):
             Toolbar(*self._cards).add_class("tk-buttons"),
             Toolbar(path, add, upload).add_class("tk-buttons"),
             self._rows,
-            Toolbar(*self._setting_controls(options)),
+            Toolbar(*self._setting_controls()).add_class("tk-settings"),
             actions.add_class("tk-buttons"),
             self.viewer,
         )
-        self._set_rows([InputRow(item, self.refresh, self._remove) for item in found])
+        self._set_rows(list(map(self._row, found)))
 
     @property
     def is_busy(self) -> bool:
@@ -92,13 +91,13 @@ class Lab(View):
 
     def add(self, inputs: PathLike | Iterable[PathLike]) -> None:
         """Add videos, photos, or folders of either."""
-        rows = [InputRow(item, self.refresh, self._remove) for item in find_inputs(inputs)]
-        self._set_rows([*self._rows.children, *rows])
+        self._set_rows([*self._rows.children, *map(self._row, pipeline.find_inputs(inputs))])
 
     def run(self) -> None:
         """Start the reconstruction, in place of any that is running, and return at once."""
         if self._job:
-            self.cancel()
+            if self._on_done == self._show_result:  # an export is left to finish
+                self.cancel()
             self._run_again = True
             return
         rows, earlier = self._rows.children, self.result
@@ -106,20 +105,16 @@ class Lab(View):
             raise ValueError("the lab has no inputs: add a video, or choose a sample set")
         self._show_rows(None)
         inputs = [row.input for row in rows]
-        given = self._options.focal_ratio
-        ratios = {item.id: for_input(given, item.id) for item in inputs}
-        ratios |= {row.input.id: ratio for row in rows if (ratio := row.focal_ratio())}
-        settings = self.settings | {"focal_ratio": ratios}
-        options = self._options.changed(settings, inputs)
-        init()  # Taichi must start on the notebook's thread
+        settings = self._given | self.settings
+        settings["focal_ratio"] = {r.input.id: ratio for r in rows if (ratio := r.focal_ratio())}
+        settings["camera"] = {i.id: pipeline.for_input(settings["camera"], i.id) for i in inputs}
+        reconstruct = earlier.rerun if earlier else partial(pipeline.reconstruct, inputs)
 
         def grown(growing: Map) -> None:
             self._growing = growing
 
         def work(job: Job) -> Reconstruction:
-            if earlier:
-                return earlier.rerun(progress=job.progress, on_growth=grown, **settings)
-            return reconstruct_inputs(inputs, options, job.progress, grown)
+            return reconstruct(progress=job.progress, on_growth=grown, **settings)
 
         self._start("starting", work, self._show_result)
 
@@ -162,22 +157,26 @@ class Lab(View):
         self._job = None
         super().close()
 
-    def _setting_controls(self, options: Options) -> Iterator[ipywidgets.Widget]:
+    def _setting_controls(self) -> Iterator[ipywidgets.Widget]:
         for name, (label, least, most) in _SLIDERS.items():
-            value = getattr(options, name)
+            value = self._given[name]
             slider = ipywidgets.IntSlider(
                 value, least, max(most, value), description=label, continuous_update=False
             )
             yield self.control(name, slider)
-        counts = sorted(_FEATURE_COUNTS | {options.max_features or 4096})
+        counts = sorted(_FEATURE_COUNTS | {self._given["max_features"] or 4096})
         choices = {
             "max_features": ("Features", [("auto", None), *((str(n), n) for n in counts)]),
             "retrieval": ("Retrieval", METHODS),
         }
         for name, (label, values) in choices.items():
             menu = ipywidgets.Dropdown(options=values, description=label)
-            menu.index = menu._options_values.index(getattr(options, name))
+            menu.index = menu._options_values.index(self._given[name])
             yield self.control(name, menu)
+
+    def _row(self, item: pipeline.Input) -> InputRow:
+        focal_ratio = pipeline.for_input(self._given["focal_ratio"], item.id)
+        return InputRow(item, focal_ratio, self.refresh, self._remove)
 
     def _button(self, label: str, action: Callable[[], None], **looks: str) -> ipywidgets.Button:
         button = ipywidgets.Button(description=label, **looks)
@@ -218,7 +217,6 @@ class Lab(View):
                 paths += samples.videos(names=name)
             return paths
 
-        init()
         self._start("rendering samples", render, replace_rows)
 
     def _remove(self, row: InputRow) -> None:
@@ -232,7 +230,7 @@ class Lab(View):
         lifetime.close_all(gone)
         self.viewer.show(None)
         self._show_rows(None)
-        self._status.show()
+        self._status.show(*[] if rows else [Tag("choose a sample set, or add your own footage")])
         self._enable_buttons()
 
     def _show_rows(self, result: Reconstruction | None) -> None:
@@ -240,16 +238,18 @@ class Lab(View):
             row.show(number, result.sources[number] if result else None)
 
     def _show_result(self, result: Reconstruction) -> None:
-        self.result, seconds = result, result.record["seconds"]
+        is_rerun, seconds = self.result is not None, result.record["seconds"]
+        self.result = result
         self._show_rows(result)
         self.viewer.show(result)
         stages = ", ".join(f"{stage} {taken:.1f} s" for stage, taken in seconds.items())
-        text = f"done in {sum(seconds.values()):.1f} s, from {next(iter(seconds))} on"
-        self._status.show(Tag(text, palette.GOOD, stages))
+        what = f"redone from {next(iter(seconds))}" if is_rerun else "done"
+        self._status.show(Tag(f"{what} in {sum(seconds.values()):.1f} s", palette.GOOD, stages))
 
     def _start(
         self, stage: str, work: Callable[[Job], Any], on_done: Callable[[Any], None]
     ) -> None:
+        init()  # Taichi must start on the notebook's thread
         self._job, self._on_done, self._error = Job(stage, work), on_done, None
         self._enable_buttons()
         self._watch(self._job)
@@ -284,7 +284,9 @@ class Lab(View):
             self._status.show(Tag("cancelled", palette.WARNING))
         elif job.error:
             self._fail(job.error)
-        else:
+            for row in self._rows.children:
+                row.show_if_named(job.error)
+        elif self._on_done:
             self._guarded(self._on_done)(job.value)
         self._enable_buttons()
         if self._run_again:

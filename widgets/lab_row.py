@@ -1,17 +1,17 @@
 """One input of the lab."""
 
 import contextlib
+import re
 from collections.abc import Callable
+from pathlib import Path
 
 import ipywidgets
 
 from typecv_tk.errors import InputError
 from typecv_tk.io.photos import read_image
 from typecv_tk.io.video import read_frames
-from typecv_tk.sfm.inputs import Input
-from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.sources import Source
-from typecv_tk.widgets import palette
+from typecv_tk.widgets import palette, pipeline
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.keyframe_pictures import tiled
 from typecv_tk.widgets.parts import Row, Tag, Tags
@@ -24,13 +24,18 @@ class InputRow(Row):
     """Its thumbnail, label, focal field, keyframe count and tag, and a button to remove it."""
 
     def __init__(
-        self, item: Input, on_focal: Callable[[], None], on_remove: Callable[["InputRow"], None]
+        self,
+        item: pipeline.Input,
+        focal_ratio: float | None,
+        on_focal: Callable[[], None],
+        on_remove: Callable[["InputRow"], None],
     ):
         self.input, self._problem = item, ""
         thumbnail = Canvas()
         thumbnail.show(tiled(self._first_picture(), _THUMBNAIL_SIZE, (1, 1)))
         self._label, self._count, self._tag = Tags(), Tags(), Tags()
         self.focal = ipywidgets.Text(
+            str(focal_ratio or ""),
             description="Focal",
             tooltip="The focal length over the long side, such as 0.85",
             continuous_update=False,
@@ -51,10 +56,17 @@ class InputRow(Row):
         with contextlib.suppress(ValueError):
             given = float(text.replace(",", "."))
         try:
-            return Options().changed({"focal_ratio": given}, []).focal_ratio
+            return pipeline.completed({"focal_ratio": given}, [])["focal_ratio"]
         except ValueError as error:
             self._tag.show(Tag(str(error), palette.BAD))
             raise ValueError(f"{self.input.label}: {error}") from None
+
+    def show_if_named(self, error: BaseException) -> None:
+        """Show an error that speaks of one of this input's files."""
+        for file in self.input.files:
+            if re.search(rf"(?:^|[\s/\\'\"]){re.escape(file.name)}(?:$|[\s:,'\"])", str(error)):
+                self._tag.show(Tag(_without_path(error, file), palette.BAD))
+                return
 
     def show(self, number: int, source: Source | None) -> None:
         """As the `number`-th input, with what a run made of it."""
@@ -82,5 +94,9 @@ class InputRow(Row):
                 list(read_frames(file, [0])) if self.input.kind == "video" else [read_image(file)]
             )
         except InputError as error:
-            self._problem = f"unreadable: {str(error).replace(f'{file}: ', '')}"
+            self._problem = f"unreadable: {_without_path(error, file)}"
             return []
+
+
+def _without_path(error: BaseException, file: Path) -> str:
+    return str(error).replace(f"{file}: ", "")

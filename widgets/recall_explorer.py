@@ -39,8 +39,8 @@ class _Sheet(Canvas):
         keyframes, colors, labels, tips = zip(*tiles, strict=True) if tiles else [()] * 4
         self._ids = [keyframe.id for keyframe in keyframes]
         corners = np.array(list(np.ndindex(rows, self.columns)))[:, ::-1]
-        used, self._inset = corners[: len(tiles)], 4 / np.array(size)
-        rims = rectangle(used + self._inset, used + 1 - self._inset)
+        used, unused, inset = corners[: len(tiles)], corners[len(tiles) :], 4 / np.array(size)
+        rims = rectangle(used + inset, used + 1 - inset)
         rgb = np.array([palette.rgb(color) for color in colors])
         self.show(
             keyframe_pictures.tiled([k.thumbnail for k in keyframes], size, (rows, self.columns))
@@ -48,7 +48,7 @@ class _Sheet(Canvas):
         self.frame((0, 0), (self.columns, rows))
         spots = used[:, None] + [(x, y) for x in (0.2, 0.4, 0.6, 0.8) for y in (0.25, 0.5, 0.75)]
         self.draw(
-            Lines(rectangle(corners, corners + 1)[len(tiles) :], palette.PAPER, filled=True),
+            Lines(rectangle(unused - 0.01, unused + 1.01), palette.PAPER, filled=True),
             Lines(rectangle(corners, corners + 1), palette.PAPER, width=5),
             Lines(rims, rgb, width=2.5),
             Labels(used, palette.WHITE, texts=labels, anchor="lt", offset=(8, 6), halo=True),
@@ -83,7 +83,9 @@ class RecallExplorer(View):
     def __init__(self, result: Reconstruction, *, recall: gates.Recall | None = None):
         keyframe_pictures.checked(result)
         if recall is None:
-            recall = gates.recall(result, max_queries=_MAX_QUERIES, progress=False)
+            recall = gates.recall(result, max_queries=_MAX_QUERIES)
+        elif not isinstance(recall, gates.Recall):
+            raise ValueError(f"recall is a {type(recall).__name__}: give what tk.gates.recall returns")
         super().__init__()
         self.recall = recall
         self.retrieved: list[Pair] = []
@@ -117,8 +119,8 @@ class RecallExplorer(View):
         self._curves.on_press(lambda at: self.set(k=int(np.clip(round(at[0]), 1, self._max_k))))
         self._bars.on_press(self._choose_query)
         self._query, self._matches, self._figures = Canvas("Query"), Canvas("Matches"), Tags()
-        self._retrieved = _Sheet("Retrieved", 5, self.open)
-        self._missed = _Sheet("Missed", 3, self.open)
+        self._retrieved = _Sheet("Retrieved", 5, self.choose)
+        self._missed = _Sheet("Missed", 3, self.choose)
         self.arrange(
             keyframe_pictures.style(),
             toolbar,
@@ -129,7 +131,7 @@ class RecallExplorer(View):
         )
         self.refresh()
 
-    def open(self, neighbour: int) -> None:
+    def choose(self, neighbour: int) -> None:
         """Show the matches between the query and the keyframe with this id."""
         query = self.settings["query"]
         if neighbour not in self.recall.rankings[self.recall.method][query]:
@@ -216,7 +218,7 @@ class RecallExplorer(View):
         self._query.note = caption(keyframes[query])
         size = keyframe_pictures.tile_size(keyframes[query], 384, 1.5)
         self._query.show(keyframe_pictures.tiled([keyframes[query].thumbnail], size, (1, 1)))
-        self.open(ranking[0])
+        self.choose(ranking[0])
 
     def _choose_query(self, at: tuple[float, float]) -> None:
         self.set(query=min(self._queries, key=lambda query: abs(query - at[0])))

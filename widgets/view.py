@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,12 +35,13 @@ class View(Column):
         self.controls: dict[str, Any] = {}
         self._style = ipywidgets.HTML(f"<style>{_STYLE}</style>", layout={"display": "none"})
         self._is_quiet = False
+        self._unrounded: dict[ipywidgets.Widget, float] = {}
         lifetime.close_on_rerun(self)
 
     @property
     def settings(self) -> dict[str, Any]:
         """The value of each control."""
-        return {name: control.value for name, control in self.controls.items()}
+        return {name: self._unrounded.get(c, c.value) for name, c in self.controls.items()}
 
     def set(self, **settings: Any) -> None:
         """Move controls, and redraw once. If one refuses its value, none moves."""
@@ -48,6 +50,7 @@ class View(Column):
         allowed = {name: _allowed(name, v, self.controls[name]) for name, v in settings.items()}
         with self.quietly():
             for name, value in allowed.items():
+                self._unrounded.pop(self.controls[name], None)
                 self.controls[name].value = value
         self._settle()
 
@@ -95,10 +98,15 @@ class View(Column):
         lifetime.close_all(self)
 
     def _changed(self, change: Any) -> None:
+        from_browser = bool(change.owner._property_lock)
+        if from_browser and _only_rounds(change):
+            self._unrounded.setdefault(change.owner, change.old)
+            return
+        self._unrounded.pop(change.owner, None)
         if self._is_quiet:
             return
         # A change from Python is finished at once, so that the cell sees its result or its error.
-        if change.name in change.owner._property_lock:
+        if from_browser:
             self.dragged()
         else:
             self._settle()
@@ -120,6 +128,15 @@ class View(Column):
             picture.save(png := io.BytesIO(), "PNG")
             bundle["image/png"] = base64.b64encode(png.getvalue()).decode()
         return bundle
+
+
+def _only_rounds(change: Any) -> bool:
+    """The browser answers a value from Python with its slider's nearest step."""
+    slider = change.owner
+    if isinstance(slider, ipywidgets.FloatLogSlider):
+        return abs(math.log(change.new / change.old, slider.base)) < 0.51 * slider.step
+    is_float = isinstance(slider, ipywidgets.FloatSlider)
+    return is_float and abs(change.new - change.old) < 0.51 * slider.step
 
 
 def _allowed(name: str, value: Any, control: Any) -> Any:

@@ -56,9 +56,9 @@ class ViewGraphMatrix(View):
         self._across = self.inliers * (1 - np.eye(count, dtype=int))
         self._draw_inputs()
         strongest = (self._across if self._across.any() else self.inliers).argmax()
-        self.open(*divmod(int(strongest), count))
+        self.choose(*divmod(int(strongest), count))
 
-    def open(self, row: int, column: int) -> None:
+    def choose(self, row: int, column: int) -> None:
         """Show the pairs between two sources, and the matches of the strongest."""
         sources = self.result.sources
         for name, index in (("row", row), ("column", column)):
@@ -139,7 +139,7 @@ class ViewGraphMatrix(View):
 
     def _press_inputs(self, at: tuple[float, float]) -> None:
         column, row = np.clip(np.round(at), 0, len(self.inliers) - 1).astype(int).tolist()
-        self.open(row, column)
+        self.choose(row, column)
 
     def _press_keyframes(self, at: tuple[float, float]) -> None:
         if len(self._spots):

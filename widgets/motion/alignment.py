@@ -13,7 +13,7 @@ from typecv_tk.flow.normal_equations import LOSSES
 from typecv_tk.widgets import palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart
-from typecv_tk.widgets.marks import Dots, Lines
+from typecv_tk.widgets.marks import Dots, Labels, Lines
 from typecv_tk.widgets.motion import controls, pictures
 from typecv_tk.widgets.parts import Row, Tag, Tags, Toolbar
 from typecv_tk.widgets.view import View
@@ -157,16 +157,16 @@ class AlignmentExplorer(View):
         template, canvas = self._template[::stride, ::stride], self.differences[algorithm]
         if matrix is None:
             canvas.show(np.full(template.shape, 128, np.uint8))
-            canvas.draw()
+            canvas.draw(_label("no homographies"))
             return
         found, pixels = self.result[algorithm], np.dstack(np.indices(template.shape)[::-1]) * stride
         seen = pictures.sampled(self._image, np.nan_to_num(warps.apply(matrix, pixels)))
         gain, bias = (found.gain, found.bias) if found.converged else (1, 0)
-        canvas.show(
-            palette.signed((seen - gain * template - bias) / (3 * gain * template.std() or 1))
-        )
+        difference = (seen - gain * template - bias) / (gain * template.std() or 1)
+        canvas.show(palette.signed(difference / 3))
         border = canvas.from_unit([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
-        canvas.draw(Lines(border, _COLORS[algorithm], width=5))
+        label = _label(f"{np.sqrt(np.mean(difference**2)):.0%} of the contrast left")
+        canvas.draw(Lines(border, _COLORS[algorithm], width=5), label)
 
     def _draw_race(self, step: int) -> None:
         curves = {algorithm: self._curve(algorithm) for algorithm in self.result}
@@ -201,6 +201,10 @@ class AlignmentExplorer(View):
         shift[:2, 2] = at - warps.apply(self.initial, self._corners.mean(axis=0))
         self._initial = shift @ self._initial
         self.dragged()
+
+
+def _label(text: str) -> Labels:
+    return Labels((0, 0), palette.WHITE, texts=[text], anchor="lt", offset=(8, 6), halo=True)
 
 
 def _matrix(name: str, value: ArrayLike) -> np.ndarray:

@@ -22,7 +22,7 @@ from typecv_tk.widgets.view import View
 _DISPLAY_ONLY = ("step", "frame")
 _LEAST_REACH, _MOST_REACH = 4, 16  # of the charts around the path, in the level's pixels
 _SURFACE_SIDE, _SURFACE_BANDS = 256, 12
-_LINE_COUNT = 90
+_LINE_COUNT, _CANDIDATE_CORNERS = 90, 12
 _REJECTIONS = {
     "flat": Tag("rejected: flat", palette.BAD, "Every motion fits about as well"),
     "edge": Tag("rejected: edge", palette.BAD, "Motion along the edge cannot be seen"),
@@ -123,12 +123,15 @@ class LKExplorer(View):
         self._draw_progress(step)
 
     def _corner(self) -> np.ndarray:
-        """The strongest in the middle half of the image, or else the centre."""
+        """A strong one in the middle half of the image that tracks cleanly, or else the centre."""
         height, width = self._greys[0].shape
         middle = np.zeros((height, width), bool)
         middle[height // 4 : -height // 4, width // 4 : -width // 4] = True
-        corners = good_features(self._greys[0], max_count=1, mask=middle)
-        return corners[0] if len(corners) else np.array([width // 2, height // 2])
+        corners = good_features(self._greys[0], max_count=_CANDIDATE_CORNERS, mask=middle)
+        if not len(corners) or min(height, width) < 21:
+            return np.array([width // 2, height // 2])
+        tracks = track(*self._greys, corners)
+        return corners[np.where(tracks.ok, tracks.residual, np.inf).argmin()]
 
     def _changes(self, *names: str) -> bool:
         return any(self._shown.get(name) != self.settings[name] for name in names)
