@@ -160,11 +160,9 @@ def _points(name: str, value: Any) -> np.ndarray:
 
 def _output(given: object, values: np.ndarray) -> np.ndarray:
     """`values`, in the caller's array if that can take them."""
-    fits = isinstance(given, np.ndarray) and (given.shape, given.dtype) == (
-        values.shape,
-        values.dtype,
-    )
-    if isinstance(given, np.ndarray) and fits and given.flags.writeable:
-        given[...] = values
-        return given
-    return values
+    if not isinstance(given, np.ndarray) or not given.flags.writeable:
+        return values
+    if (given.shape, given.dtype) != (values.shape, values.dtype):
+        return values
+    given[...] = values
+    return given

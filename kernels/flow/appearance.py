@@ -12,9 +12,8 @@ from typecv_tk.kernels.types import Array, Array2, Template, f32, i32, vec2, vec
 
 RADIUS, SIGMA = 7, 4.0
 SIDE = 2 * RADIUS + 1
-Affine: Any = ti.types.matrix(
-    2, 3, f32
-)  # from an offset in the first window to a pixel of this frame
+# From an offset in the first window to a pixel of this frame.
+Affine: Any = ti.types.matrix(2, 3, f32)
 
 _ITERATIONS, _EPSILON_PX = 8, 0.01
 _DAMPING = 0.02  # a corner looks the same at any scale, so the linear part must be held back

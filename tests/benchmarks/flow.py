@@ -1,22 +1,18 @@
-"""Lucas–Kanade beside OpenCV: `python -m tests.benchmarks.flow [PART...]`.
-
-The parts are sparse, dense, align, first and accuracy; the last needs TYPECV_DATA.
-"""
+"""The speed of flow beside OpenCV: python -m tests.benchmarks.flow [sparse dense align first]"""
 
 import os
 import subprocess
 import sys
 import tempfile
 import timeit
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 
 import cv2
 import numpy as np
 
 import typecv_tk as tk
 from tests.reference import flow_data
-from tests.reference.flow_data import as_bytes, endpoint_error
+from tests.reference.flow_data import as_bytes
 from typecv_tk.flow.warps import ALGORITHMS
 
 FULL_HD = (1920, 1080)
@@ -48,6 +44,7 @@ def median_ms(*calls, rounds=9):
     ]
 
 
+@cache
 def full_hd_frames():
     pair = tk.samples.pair("layers", size=FULL_HD)
     return as_bytes(pair.image0), as_bytes(pair.image1)
@@ -65,7 +62,7 @@ def sparse():
             ("tk.cv", partial(tk.cv.calcOpticalFlowPyrLK, *frames, points, None), one_way),
             ("defaults; OpenCV there and back", partial(tk.track, *frames, points), round_trip),
         ]:
-            ms, peer_ms = median_ms(ours, theirs, rounds=51 if count == 1000 else 9)
+            ms, peer_ms = median_ms(ours, theirs, rounds=31 if count == 1000 else 5)
             print(f"{name:32}{count:8}{ms:9.2f}{peer_ms:9.2f}{peer_ms / ms:7.2f}")
 
 
@@ -85,44 +82,24 @@ def dense():
 
 
 def align():
-    pair = tk.samples.pair("shift", size=FULL_HD)
+    frames = full_hd_frames()
     print(f"{'affine alignment, 1080p':32}{'ms an iteration':>18}")
     for name in ALGORITHMS:
-        run = partial(tk.align, pair.image0, pair.image1, algorithm=name, levels=1, epsilon_px=0)
-        short, long = median_ms(partial(run, iterations=1), partial(run, iterations=4), rounds=5)
+        run = partial(tk.align, *frames, algorithm=name, levels=1, epsilon_px=0)
+        short, long = median_ms(partial(run, iterations=1), partial(run, iterations=4), rounds=3)
         print(f"{name:32}{(long - short) / 3:18.2f}")
 
 
 def first():
-    with tempfile.TemporaryDirectory() as cache:
+    with tempfile.TemporaryDirectory() as folder:
         for state in "empty", "filled":
             print(f"first track, {state} cache:", end=" ", flush=True)
-            environment = os.environ | {"TI_OFFLINE_CACHE_FILE_PATH": cache}
+            environment = os.environ | {"TI_OFFLINE_CACHE_FILE_PATH": folder}
             subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, check=True)
-
-
-def accuracy():
-    data = Path(os.environ["TYPECV_DATA"])
-    pairs = list(flow_data.middlebury(data))
-    for name, tracker in ("track", flow_data.our_tracks), ("OpenCV", flow_data.peer_tracks):
-        kept, error_px, over = flow_data.sparse_scores(pairs, tracker)
-        print(f"Middlebury, {name}: {kept:.1%} kept, {error_px:.3f} px, {over:.1%} over 1 px")
-    for name in "video-kitti07", "video-office-loop":
-        print(f"{name}: {flow_data.kept_over_peer(data / name, 1):.1%} of OpenCV's corners")
-    for noise in 0, 10:
-        noisy = [flow_data.with_noise(pair, noise) for pair in pairs]
-        for method in "lk", "horn_schunck", "clg":
-            errors = [
-                endpoint_error(tk.dense_flow(p.image0, p.image1, method=method).flow, p.flow)
-                for p in noisy
-            ]
-            print(f"{method}, noise {noise}: {np.round(errors, 3)}, mean {np.mean(errors):.3f} px")
-    ours, theirs, _ = flow_data.drift_px(tk.samples.sequence())
-    print(f"drift over 100 frames: KLT {ours:.3f} px, chained OpenCV {theirs:.3f} px")
 
 
 if __name__ == "__main__":
     print(f"{tk.backend()}; OpenCV {cv2.__version__} on {cv2.getNumThreads()} threads")
-    parts = {part.__name__: part for part in (sparse, dense, align, first, accuracy)}
-    for name in sys.argv[1:] or list(parts)[:-1]:
+    parts = {part.__name__: part for part in (sparse, dense, align, first)}
+    for name in sys.argv[1:] or parts:
         parts[name]()

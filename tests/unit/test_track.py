@@ -4,6 +4,7 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+import taichi as ti
 from scipy import ndimage
 
 import typecv_tk as tk
@@ -217,7 +218,7 @@ def test_stray_points_and_no_points(backend):
 
 def test_a_new_size_compiles_nothing():
     tk.track(TEXTURE, TEXTURE, INNER)
-    runtime = following.ti.lang.impl.get_runtime()
+    runtime = ti.lang.impl.get_runtime()
     before = sum(len(kernel.compiled_kernels) for kernel in runtime.kernels)
     tk.track(TEXTURE[:77, :131], TEXTURE[:77, :131], INNER[:3], window=33, levels=2)
     assert sum(len(kernel.compiled_kernels) for kernel in runtime.kernels) == before > 0

@@ -89,6 +89,7 @@ def align(
 
     centre, grey = corners.mean(axis=0), pyramid.unit_of(first) * float(first.mean())
     frame = Frame(centre, warps.apply(start, centre), centre.max(), grey)
+    masks = None if allowed is None else _pyramid(allowed.astype(np.float32), count, spline=False)
     descent = Descent(
         family=family,
         algorithm=method,
@@ -97,9 +98,7 @@ def align(
         epsilon_px=checks.number("epsilon_px", epsilon_px, 0),
         frame=frame,
         corners=(corners - centre) / frame.radius,
-        masks=None
-        if allowed is None
-        else _pyramid(allowed.astype(np.float32), count, spline=False),
+        masks=masks,
     )
     exposure = _first_exposure(*_grid_values(first, second, start, allowed), grey, gain_bias)
     state = State(Estimate(warps.nearest(family, frame.warp_of(start)), *exposure))
@@ -140,10 +139,9 @@ def _grid_values(
     inside = ends.clip(0, np.flip(image.shape) - 1).astype(int)
     counts = (ends == inside).all(axis=1) & (True if allowed is None else allowed[y, x])
     kept = counts if counts.sum() >= _GRID else slice(None)
-    before, after = template[y, x][kept], image[inside[:, 1], inside[:, 0]][kept]
-    return before * np.float64(pyramid.unit_of(template)), after * np.float64(
-        pyramid.unit_of(image)
-    )
+    before = template[y, x] * np.float64(pyramid.unit_of(template))
+    after = image[inside[:, 1], inside[:, 0]] * np.float64(pyramid.unit_of(image))
+    return before[kept], after[kept]
 
 
 def _first_exposure(

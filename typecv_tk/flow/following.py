@@ -1,13 +1,10 @@
 """Follows points from one pyramid to another: the core of `track`, `KLTTracker` and `tk.cv`."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import taichi as ti
 
 from typecv_tk.flow.pyramid import Level, Pyramid, coarse_to_fine, round_up
 from typecv_tk.flow.transfers import download, upload
@@ -99,17 +96,5 @@ def follow(
         sparse.refine(*images, starts, flows, *shared)
         return flows
 
-    with _quick_compiling():
-        flows = coarse_to_fine(first, second, refine, upload(guess.astype(np.float32), vec2))
+    flows = coarse_to_fine(first, second, refine, upload(guess.astype(np.float32), vec2))
     return Followed(download(flows), download(fits), download(history) if slots else steps)
-
-
-@contextmanager
-def _quick_compiling() -> Iterator[None]:
-    """Skip Taichi's data-flow pass. It doubles this kernel's compile time, and LLVM repeats it."""
-    config = ti.lang.impl.current_cfg()
-    before, config.cfg_optimization = config.cfg_optimization, False
-    try:
-        yield
-    finally:
-        config.cfg_optimization = before

@@ -58,9 +58,8 @@ def warped(
         raise ValueError(
             f"image has shape {source.shape} and matrix {warp.shape}: give (H, W) and (3, 3)"
         )
-    x, y = _moved(np.linalg.inv(warp), source.shape if size is None else _shape(size)).transpose(
-        2, 0, 1
-    )
+    shape = source.shape if size is None else _shape(size)
+    x, y = _moved(np.linalg.inv(warp), shape).transpose(2, 0, 1)
     values = ndimage.map_coordinates(source, (y, x), np.float64, order=3, mode="mirror")
     if source.dtype.kind in "iu":
         values = np.rint(values).clip(np.iinfo(source.dtype).min, np.iinfo(source.dtype).max)
