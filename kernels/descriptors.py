@@ -9,6 +9,7 @@ import math
 import taichi as ti
 
 from typecv_tk.kernels.keypoints import Keypoint, plane_and_frame
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, u32, vec2, vec3i
 
@@ -100,7 +101,7 @@ def _angle_histogram(space: Template, plane, frame):
     return histogram
 
 
-@ti.kernel
+@kernel
 def orient(
     space: Array[f32],
     octaves: Array[vec3i],
@@ -170,7 +171,7 @@ def _store_root_sift(cell_rows: Template, words: Template, start):
             words[start + cell * (_ROW_BINS // 4) + word] = packed
 
 
-@ti.kernel
+@kernel
 def describe(
     space: Array[f32],
     octaves: Array[vec3i],

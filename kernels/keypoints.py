@@ -4,6 +4,7 @@ from typing import Any
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.scale_space import BAND, BASE_SIGMA, LEVELS, MAX_FLOATS, MAX_PLANE, STEPS
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, mat3, vec2i, vec3, vec3i, vec4
@@ -160,7 +161,7 @@ def plane_and_frame(keypoint, octaves: Template, stride, angle):
     return plane, vec4(x, y, sigma, angle)
 
 
-@ti.kernel
+@kernel
 def find_keypoints(
     space: Array[f32],
     thresholds: Array[f32],

@@ -2,6 +2,7 @@
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
 from typecv_tk.kernels.types import Array, f64, i32, vec2d, vec6d
 
@@ -53,7 +54,7 @@ def project(lens, in_camera):
     return distort(lens, vec2d(x, y)), derivative
 
 
-@ti.kernel
+@kernel
 def undistort_pixels(
     lenses: Array[vec6d], lens_of: Array[i32], pixels: Array[vec2d], normalised: Array[vec2d]
 ):

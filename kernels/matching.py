@@ -2,12 +2,13 @@
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.neighbours import FAR, TILE
 from typecv_tk.kernels.schedule import light_tasks
 from typecv_tk.kernels.types import Array, f64, i32, vec3i
 
 
-@ti.kernel
+@kernel
 def list_queries(
     tile_searches: Array[i32],
     searches: Array[vec3i],
@@ -23,7 +24,7 @@ def list_queries(
         bounds[slot] = FAR
 
 
-@ti.kernel
+@kernel
 def keep_distinct(
     norms: Array[i32],
     tile_searches: Array[i32],
@@ -46,7 +47,7 @@ def keep_distinct(
                 partners[slot] = found[slot].x
 
 
-@ti.kernel
+@kernel
 def list_partners(
     norms: Array[i32],
     tile_searches: Array[i32],
@@ -73,7 +74,7 @@ def list_partners(
             bounds[place] = found[slot].y + norms[firsts[index] + slot - searches[index].x]
 
 
-@ti.kernel
+@kernel
 def keep_mutual(
     tile_searches: Array[i32],
     searches: Array[vec3i],

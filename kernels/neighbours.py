@@ -12,6 +12,7 @@ squared distances, each less the query's squared norm.
 import taichi as ti
 
 from typecv_tk.kernels.descriptors import LENGTH, WORDS
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
 from typecv_tk.kernels.types import Array, Template, f32, i32, u32, vec3i
 
@@ -30,7 +31,7 @@ def _byte(word, index):
     return i32(word >> u32(8 * index) & u32(255))
 
 
-@ti.kernel
+@kernel
 def square_norms(words: Array[u32], norms: Array[i32]):
     light_tasks()
     for row in range(norms.shape[0]):
@@ -51,7 +52,7 @@ def offer(nearest, target, distance):
     )
 
 
-@ti.kernel
+@kernel
 def search_all(
     words: Array[u32],
     norms: Array[i32],

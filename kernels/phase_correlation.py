@@ -7,6 +7,7 @@ import math
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks
 from typecv_tk.kernels.types import Array, Array3, Template, i32, u8, vec2, vec3
 
@@ -67,7 +68,7 @@ def _hann(index, side):
     return 0.5 - 0.5 * ti.cos(2 * math.pi * (index + 0.5) / side)
 
 
-@ti.kernel
+@kernel
 def correlate(images: Array3[u8], work: Array[vec2], found: Array[vec3]):
     """For images 2i and 2i + 1, find the shift (x, y) from the first to the second, and the peak.
 

@@ -6,6 +6,7 @@ stored as rows nx, ny, nz and d so that the CPU tests several planes at once.
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.lens import undistort
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks
 from typecv_tk.kernels.types import (
@@ -29,7 +30,7 @@ SKY = -2
 FAR = 1e4
 
 
-@ti.kernel
+@kernel
 def pixel_rays(lens: Array[vec6d], rays: Array2[vec3]):
     """Unit rays through the centres of the pixels, in the camera's frame."""
     light_tasks()
@@ -52,7 +53,7 @@ def _entry(planes: Template, solid, origin, ray, margin):
     return ti.select(near <= far and far > 0, near, FAR)
 
 
-@ti.kernel
+@kernel
 def cull(
     balls: Array[vec4],
     planes: Array3[f32],
@@ -116,7 +117,7 @@ def first_hit(world: Template, y, x, eye, ray):
     return hit, distance
 
 
-@ti.kernel
+@kernel
 def trace(
     balls: Array[vec4],
     planes: Array3[f32],

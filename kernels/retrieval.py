@@ -3,6 +3,7 @@
 import taichi as ti
 
 from typecv_tk.kernels.descriptors import LENGTH
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks, medium_tasks
 from typecv_tk.kernels.types import Array, Array2, Template, f32, f64, i32, u8
 
@@ -18,7 +19,7 @@ def _normalize(rows: Template, row, start, end):
         rows[row, i] *= scale
 
 
-@ti.kernel
+@kernel
 def weigh_bags(counts: Array2[i32], idf: Array[f32], bags: Array2[f32]):
     """Rows of word `counts` under tf-idf weights; `idf` is room to work in."""
     images, words = counts.shape
@@ -37,7 +38,7 @@ def weigh_bags(counts: Array2[i32], idf: Array[f32], bags: Array2[f32]):
             bags[image, word] = idf[word] * ti.sqrt(counts[image, word] / ti.max(squares, 1))
 
 
-@ti.kernel
+@kernel
 def sum_by_word(descriptors: Array2[u8], words: Array[i32], image: i32, sums: Array2[i32]):
     """Add each of an image's descriptors to its word's stretch of that row of `sums`."""
     heavy_tasks()
@@ -46,7 +47,7 @@ def sum_by_word(descriptors: Array2[u8], words: Array[i32], image: i32, sums: Ar
             sums[image, words[row] * LENGTH + i] += i32(descriptors[row, i])
 
 
-@ti.kernel
+@kernel
 def aggregate_residuals(sums: Array2[i32], counts: Array2[i32], vlads: Array2[f32]):
     """VLAD about each word's mean over all the images, normalised by word and then as a whole."""
     images, words = counts.shape
@@ -66,7 +67,7 @@ def aggregate_residuals(sums: Array2[i32], counts: Array2[i32], vlads: Array2[f3
         _normalize(vlads, image, 0, words * LENGTH)
 
 
-@ti.kernel
+@kernel
 def standardize(pixels: Array2[u8], rows: Array2[f32]):
     """Each row of `pixels` less its mean, at unit length."""
     images, length = pixels.shape
@@ -80,7 +81,7 @@ def standardize(pixels: Array2[u8], rows: Array2[f32]):
         _normalize(rows, image, 0, length)
 
 
-@ti.kernel
+@kernel
 def compare_rows(rows: Array2[f32], first: i32, end: i32, cosines: Array2[f32]):
     """The dot product of each row from `first` to `end` with every row."""
     images, length = rows.shape

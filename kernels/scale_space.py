@@ -8,6 +8,7 @@ import math
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, vec2i, vec3i
 from typecv_tk.kernels.vectorising import RUN, bounded
@@ -105,7 +106,7 @@ def _spans(width):
     return (1, width) if ti.static(on_cpu()) else (width, 1)
 
 
-@ti.kernel
+@kernel
 def start_first_octave(
     pixels: Array[None],
     unit: f32,
@@ -135,7 +136,7 @@ def start_first_octave(
     _blur(space, scratch, count, stride, octave, 1, 0)
 
 
-@ti.kernel
+@kernel
 def start_octave(space: Array[f32], count: i32, stride: i32, finer: vec3i, octave: vec3i):
     """Level 0 of a later octave: every other pixel of the finer one's twice-blurred level."""
     spans, length = _spans(octave.y)
@@ -148,7 +149,7 @@ def start_octave(space: Array[f32], count: i32, stride: i32, finer: vec3i, octav
             space[image + octave.x + y * octave.y + x] = space[source + 2 * x]
 
 
-@ti.kernel
+@kernel
 def fill_octave(space: Array[f32], scratch: Array[f32], count: i32, stride: i32, octave: vec3i):
     """Every level of an octave from its first."""
     for level in ti.static(range(1, LEVELS)):

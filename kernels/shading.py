@@ -5,6 +5,7 @@ But for the haze and the blur of a pixel, a point has the same colour from every
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.random import wrapped
 from typecv_tk.kernels.render import FACES, SKY, first_hit
 from typecv_tk.kernels.schedule import light_tasks
@@ -146,7 +147,7 @@ def _surface(looks: Template, sun, sun_pixel_from_world, hit, point, ray, width)
     return albedo * (direct * vec3(SUNLIGHT) + ti.max(ambient, 0.1) * vec3(SKYLIGHT))
 
 
-@ti.kernel
+@kernel
 def shade(
     balls: Array[vec4],
     planes: Array3[f32],

@@ -7,6 +7,7 @@ only if its sketch is near enough to matter, and few are.
 import taichi as ti
 
 from typecv_tk.kernels.descriptors import LENGTH
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.neighbours import FAR, TILE, offer
 from typecv_tk.kernels.schedule import heavy_tasks
 from typecv_tk.kernels.types import Array, Template, f32, i32, u8, u32, vec3i
@@ -27,7 +28,7 @@ def _sketch_at(row, axis):
     return row // GROUP * GROUP_FLOATS + axis * GROUP + row % GROUP
 
 
-@ti.kernel
+@kernel
 def sketch(values: Array[u8], axes: Array[f32], sketches: Array[f32]):
     """The sketch of each descriptor, given `AXES` orthonormal rows."""
     ti.loop_config(block_dim=4 * GROUP)
@@ -110,7 +111,7 @@ def _scan(arrays: Template, slots, count, start, end, bounds, squared_ratio, tig
                 limits[i] = ti.min(limits[i], bound / 2 + offsets[i])
 
 
-@ti.kernel
+@kernel
 def search_pruned(
     sketches: Array[f32],
     values: Array[u8],

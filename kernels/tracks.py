@@ -7,6 +7,7 @@ that of taking the matches one by one.
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
 from typecv_tk.kernels.types import Array, Template, i32, vec2i
 
@@ -14,7 +15,7 @@ NONE = -1
 UNCLAIMED = 2**31 - 1
 
 
-@ti.kernel
+@kernel
 def join_round(
     matches: Array[vec2i],
     begin: i32,

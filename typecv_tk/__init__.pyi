@@ -53,5 +53,6 @@ from .sfm.graph import Pair as Pair
 from .sfm.maps import Map as Map
 from .sfm.maps import View as View
 from .sfm.reconstruction import Reconstruction as Reconstruction
+from .sfm.reconstruction import load as load
 from .sfm.reconstruction import reconstruct as reconstruct
 from .sfm.sources import Source as Source

@@ -1,7 +1,7 @@
 """Checks of a reconstruction for a notebook's own tests: `assert tk.gates.recall(result)`."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from typecv_tk.results import result
 from typecv_tk.sfm.candidates import retrievable, similarity_by
 from typecv_tk.sfm.graph import Keyframe, Pair, list_pairs
 from typecv_tk.sfm.reconstruction import Reconstruction
+from typecv_tk.sfm.stages import Run
 
 
 @result
@@ -83,11 +84,12 @@ def recall(
 
     # The run's own pairs join in, since a pair is judged by the strongest ones around it.
     tried = np.zeros_like(allowed)
-    tried[queries], tried[*stages.pairs.T] = allowed[queries], True
+    tried[queries] = allowed[queries]
     with Reporter(progress) as reporter:
-        exhaustive = stages.with_pairs(np.argwhere(np.triu(tried | tried.T)), reporter)
+        run = Run(result._inputs, replace(stages.options, expansion=False), reporter, known=stages)
+        exhaustive = run.with_pairs(np.argwhere(np.triu(tried | tried.T)))
     true = np.zeros_like(allowed)
-    true[*exhaustive.pairs[exhaustive.edges.accepted].T] = True
+    true[*exhaustive.verified.pairs[exhaustive.edges.accepted].T] = True
     true = ((true | true.T) & allowed)[queries]
 
     curves, rankings = {}, {}

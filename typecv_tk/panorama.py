@@ -13,14 +13,13 @@ from typecv_tk.features.sift import Features, sift
 from typecv_tk.flow import arguments, warps
 from typecv_tk.flow.alignment import MAX_RESIDUAL, align
 from typecv_tk.flow.pyramid import unit_of
-from typecv_tk.flow.transfers import download, upload
 from typecv_tk.geometry.planar import homography
 from typecv_tk.images import grey as as_grey
 from typecv_tk.kernels.flow import painting
 from typecv_tk.kernels.types import f32, vec4
 from typecv_tk.progress import Advance, Progress, Reporter
 from typecv_tk.results import result
-from typecv_tk.runtime import on_device, zeros
+from typecv_tk.runtime import download, on_device, upload, zeros
 
 _MIN_SIDE = 16
 _MIN_INLIERS = 12

@@ -3,12 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self, TypeAlias
 
 # True shows a bar, False nothing; a function is called with (stage, done, total) instead.
 Progress: TypeAlias = bool | Callable[[str, int, int], object]
 # Tells that so many more units of a stage are done.
 Advance: TypeAlias = Callable[[int], None]
+
+# Shows the running stage under another name, or under its own.
+_rename: ContextVar[Callable[[str | None], None] | None] = ContextVar("rename", default=None)
 
 
 class Reporter:
@@ -48,7 +52,11 @@ class Reporter:
 
         start = time.perf_counter()
         advance(0)
-        yield advance
+        token = _rename.set(lambda other: self._show(other or name, min(done, total), total))
+        try:
+            yield advance
+        finally:
+            _rename.reset(token)
         advance(total)
         self.seconds[name] = time.perf_counter() - start
 
@@ -64,6 +72,15 @@ class Reporter:
                 self._bar.set_description_str(name, refresh=False)
                 self._bar.reset(total)
             self._bar.update(done - self._bar.n)
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Shows the running stage, if there is one, as "compiling" for as long as the block takes."""
+    rename = _rename.get() or (lambda _: None)
+    rename("compiling")
+    yield
+    rename(None)
 
 
 def silent(count: int) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
+from scipy.sparse.csgraph import connected_components
 
 
 def offsets_of(lengths: ArrayLike) -> np.ndarray:
@@ -47,3 +48,9 @@ def select(
 def count_true(offsets: np.ndarray, flags: np.ndarray) -> np.ndarray:
     """How many flags are set in each segment."""
     return np.diff(offsets_of(flags)[offsets])
+
+
+def connected(count: int, edges: np.ndarray) -> np.ndarray:
+    """The component of each node of a graph (E, 2), numbered in order of their lowest nodes."""
+    graph = scipy.sparse.coo_array((np.ones(len(edges), bool), edges.T), (count, count))
+    return connected_components(graph, directed=False)[1]

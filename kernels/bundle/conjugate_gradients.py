@@ -3,6 +3,7 @@
 import taichi as ti
 
 from typecv_tk.kernels.bundle.reduction import HESSIAN, WITH_LENS, gather_at_point, precondition
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import medium_tasks
 from typecv_tk.kernels.types import (
     Array,
@@ -31,7 +32,7 @@ def _sum(values: Template):
     return total
 
 
-@ti.kernel
+@kernel
 def start(
     blocks: Array2[mat6d],
     residual: Array[vec6d],
@@ -53,7 +54,7 @@ def start(
         scalars[ITERATIONS], scalars[TARGET], scalars[ENERGY] = 0, energy * tolerance**2, energy
 
 
-@ti.kernel
+@kernel
 def iterate(
     blocks: Array2[mat6d],
     residual: Array[vec6d],

@@ -7,11 +7,12 @@ of their bits, and a link's place follows from the bits before it: no list of pa
 import taichi as ti
 
 from typecv_tk.kernels.bundle.reduction import DIAGONAL, WITH_LENS
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, medium_tasks
 from typecv_tk.kernels.types import Array, Array2, f64, i32, mat6d, mat63d, u32, vec2i, vec4i
 
 
-@ti.kernel
+@kernel
 def index_links(
     link_blocks: Array[i32], link_points: Array[i32], bits: Array2[u32], first_links: Array2[i32]
 ):
@@ -29,7 +30,7 @@ def index_links(
             bits[block, word], first_links[block, word] = linked, link
 
 
-@ti.kernel
+@kernel
 def assemble(
     tasks: Array[vec4i],
     pair_tasks: Array[i32],

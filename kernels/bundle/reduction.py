@@ -6,6 +6,7 @@ import taichi as ti
 
 from typecv_tk.kernels.bundle.observation import lens_offset, linearize, linearize_point
 from typecv_tk.kernels.geometry.least_squares import damped
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.linalg import cholesky, substitute
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, medium_tasks
 from typecv_tk.kernels.types import (
@@ -37,7 +38,7 @@ def prior_row(prior, row: Template):
     return vec6d([prior[row, j] for j in ti.static(range(6))])
 
 
-@ti.kernel
+@kernel
 def factor_points(
     poses: Array[mat34d],
     lenses: Array[vec6d],
@@ -66,7 +67,7 @@ def factor_points(
         inverse_factors[p], point_gradients[p] = inverse, inverse @ gradient
 
 
-@ti.kernel
+@kernel
 def sum_chunks(
     poses: Array[mat34d],
     lenses: Array[vec6d],
@@ -120,7 +121,7 @@ def sum_chunks(
             sums[chunk, SUMS - 6 + k] = rhs[k]
 
 
-@ti.kernel
+@kernel
 def finish_blocks(
     lenses: Array[vec6d],
     priors: Array[Prior],

@@ -6,6 +6,7 @@ from typecv_tk.kernels.bundle.observation import lens_offset, linearize_point, m
 from typecv_tk.kernels.bundle.reduction import Prior, gather_at_point, prior_row
 from typecv_tk.kernels.geometry.least_squares import FIRST_DAMPING, damped
 from typecv_tk.kernels.geometry.rotation import join, small_rotation, split
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.linalg import solve_positive
 from typecv_tk.kernels.schedule import medium_tasks
 from typecv_tk.kernels.types import (
@@ -24,7 +25,7 @@ from typecv_tk.kernels.types import (
 POINTS_PER_SUM = 256
 
 
-@ti.kernel
+@kernel
 def take_step(
     poses: Array[mat34d],
     lenses: Array[vec6d],
@@ -57,7 +58,7 @@ def take_step(
         new_points[p] = points[p] - inverse_factors[p].transpose() @ pull
 
 
-@ti.kernel
+@kernel
 def total_cost(
     poses: Array[mat34d],
     lenses: Array[vec6d],

@@ -10,6 +10,7 @@ from typing import Any
 import taichi as ti
 
 from typecv_tk.kernels.flow.images import contains, index, sample_spline
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks
 from typecv_tk.kernels.types import Array, Array2, Template, f32, i32, mat3, vec2, vec3, vec4, vec4i
 
@@ -39,7 +40,7 @@ Model: Any = ti.types.struct(
 )
 
 
-@ti.kernel
+@kernel
 def describe(
     image: Array[f32],
     mask: Array[f32],
@@ -77,7 +78,7 @@ def _outer(a: Template, b: Template):
     return Triangle([a[i] * b[j] for i, j in ti.static(PAIRS)])
 
 
-@ti.kernel
+@kernel
 def accumulate(
     template: Array2[vec4],
     image: Array[f32],

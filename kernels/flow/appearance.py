@@ -6,6 +6,7 @@ import taichi as ti
 
 from typecv_tk.kernels.flow.images import contains, sample_spline
 from typecv_tk.kernels.flow.sparse import UNRELATED
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.linalg import solve_positive
 from typecv_tk.kernels.schedule import heavy_tasks
 from typecv_tk.kernels.types import Array, Array2, Template, f32, i32, vec2, vec3, vec4, vec4i
@@ -24,7 +25,7 @@ def _offset(cell):
     return vec2(cell % SIDE, cell // SIDE) - RADIUS
 
 
-@ti.kernel
+@kernel
 def remember(
     image: Array[f32], layout: vec4i, points: Array[vec2], slots: Array[i32], looks: Array2[vec4]
 ):
@@ -69,7 +70,7 @@ def _step(image: Template, layout, looks: Template, slot, warp):
     return delta, residual
 
 
-@ti.kernel
+@kernel
 def refit(
     image: Array[f32],
     layout: vec4i,

@@ -13,6 +13,7 @@ from typecv_tk.kernels.flow import exposure, fields
 from typecv_tk.kernels.flow.exposure import Moments
 from typecv_tk.kernels.flow.images import contains, next_channel, sample_spline
 from typecv_tk.kernels.flow.tensor import eigenvalues
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
 from typecv_tk.kernels.types import Array, Array2, Template, f32, i32, u8, vec2, vec2i, vec3, vec4i
 
@@ -47,7 +48,7 @@ def solve_pixel(tensor, stiffness, anchor):
     return m.inverse() @ (stiffness * anchor - vec2(xc, yc))
 
 
-@ti.kernel
+@kernel
 def linearise(
     images: Array[f32],
     layout: vec4i,
@@ -65,7 +66,7 @@ def linearise(
     fields.window_means(tensors, transposed, layout.xy, window)
 
 
-@ti.kernel
+@kernel
 def lucas_kanade(
     images: Array[f32],
     layout: vec4i,
@@ -91,7 +92,7 @@ def lucas_kanade(
     fields.median_filter(flow, spare, layout.xy * median)
 
 
-@ti.kernel
+@kernel
 def judge(
     tensors: Array2[Tensor],
     flow: Array2[vec2],

@@ -2,13 +2,14 @@
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
 from typecv_tk.kernels.types import Array2, Template, vec2, vec2i
 
 _STRETCH = 16  # a running sum starts afresh after this many pixels, or after a window's length
 
 
-@ti.kernel
+@kernel
 def enlarge(coarse: Array2[vec2], flow: Array2[vec2], size: vec2i):
     """A level's flow from that of the level above: interpolated, and twice as long."""
     light_tasks()
@@ -65,6 +66,6 @@ def median_filter(flow: Template, spare: Template, size):
         flow[y, x] = _median_of_five(spare, size, x, y, (0, 1))
 
 
-@ti.kernel
+@kernel
 def remove_outliers(flow: Array2[vec2], spare: Array2[vec2], size: vec2i):
     median_filter(flow, spare, size)

@@ -4,6 +4,7 @@ import taichi as ti
 
 from typecv_tk.kernels.flow.images import MARGIN, index, mirrored
 from typecv_tk.kernels.flow.lanes import LANES, filled, load, runs_in, store
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, vec2i, vec4i
 
@@ -62,7 +63,7 @@ def _filter(images: Template, old, new, channels, taps: Template, way: Template)
         _filter_row(images, old, top, y, index(new, 0, row), runs, taps, way)
 
 
-@ti.kernel
+@kernel
 def take_in(values: Array[None], unit: f32, image: Array[f32], layout: vec4i, channels: i32):
     """Lay out densely packed `values` times `unit` as an image, and clear the array's margins."""
     packed, scale = vec4i(layout.x, layout.y, 0, layout.x), ti.Vector([unit])
@@ -72,7 +73,7 @@ def take_in(values: Array[None], unit: f32, image: Array[f32], layout: vec4i, ch
         image[ti.min(k, MARGIN - 1)], image[image.shape[0] - 1 - k] = 0.0, 0.0
 
 
-@ti.kernel
+@kernel
 def blur(image: Array[f32], layout: vec4i, channels: i32, taps: Array[f32], scratch: Array[f32]):
     """Filter in place with the same taps along both axes."""
     between = vec4i(layout.x, layout.y, 0, layout[3])
@@ -80,7 +81,7 @@ def blur(image: Array[f32], layout: vec4i, channels: i32, taps: Array[f32], scra
     _filter((scratch, image), between, layout, channels, taps, (X, taps.shape[0], 1))
 
 
-@ti.kernel
+@kernel
 def halve(image: Array[f32], fine: vec4i, coarse: vec4i, channels: i32, scratch: Array[f32]):
     """The next level of a pyramid: its pixel (x, y) lies on the finer level's (2x, 2y)."""
     binomial = ti.Vector([1.0, 4.0, 6.0, 4.0, 1.0]) / 16

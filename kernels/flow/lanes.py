@@ -13,7 +13,7 @@ LONGEST_RUN = 8
 LARGEST_TEAM = 32
 _ALL_LANES = 0xFFFFFFFF
 # Masking an index tells LLVM that the next few cannot overflow, so that it loads them as one.
-_INDEX_BITS = 2**30 - 1
+MAX_INDEX = 2**30 - 1
 
 
 class _Lanes:
@@ -51,13 +51,13 @@ def columns(x):
 @ti.func
 def load(array: Template, start, length: Template = None):
     """The run from `start` on, or so many values."""
-    first = start & _INDEX_BITS
+    first = start & MAX_INDEX
     return ti.Vector([f32(array[first + k]) for k in ti.static(range(length or LANES.run))])
 
 
 @ti.func
 def store(array: Template, start, run):
-    first = start & _INDEX_BITS
+    first = start & MAX_INDEX
     values = run
     if ti.static(on_cpu()):
         # Taichi fetches the array's address anew after each store, which keeps LLVM from joining

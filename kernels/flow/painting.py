@@ -2,6 +2,7 @@
 
 import taichi as ti
 
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
 from typecv_tk.kernels.types import (
     Array2,
@@ -40,7 +41,7 @@ def _colour(picture: Template, position):
     return total
 
 
-@ti.kernel
+@kernel
 def redraw(picture: Array3[u8], source_from_target: mat3, target: Array3[u8]):
     """Fill an RGB target through an affine warp."""
     light_tasks()
@@ -50,7 +51,7 @@ def redraw(picture: Array3[u8], source_from_target: mat3, target: Array3[u8]):
             target[y, x, c] = u8(ti.math.clamp(colour[c] + 0.5, 0, 255))
 
 
-@ti.kernel
+@kernel
 def blend_in(
     picture: Array3[f32], source_from_box: mat3, corner: vec2i, size: vec2i, canvas: Array2[vec4]
 ):

@@ -12,6 +12,7 @@ from typecv_tk.kernels.flow import windows
 from typecv_tk.kernels.flow.lanes import LANES
 from typecv_tk.kernels.flow.tensor import eigenvalues
 from typecv_tk.kernels.flow.windows import TEMPLATE, WARPED, Patch, Shape, Window
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import Array, Array3, Template, f32, i32, vec2, vec3, vec4i
 
@@ -157,7 +158,7 @@ def _search(task: Template, patch: Template, guess):
     return best
 
 
-@ti.kernel
+@kernel
 def refine(
     image0: Array[f32],
     image1: Array[f32],

@@ -3,6 +3,7 @@
 import taichi as ti
 
 from typecv_tk.kernels.flow.images import index, mirrored
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
 from typecv_tk.kernels.types import (
     Array,
@@ -52,7 +53,7 @@ def _planes_at(planes: Template, layout, x, y, count: Template):
     return ti.Vector([planes[index(layout, x, y + k * layout.y)] for k in ti.static(range(count))])
 
 
-@ti.kernel
+@kernel
 def gradient_products(
     image: Array[f32], layout: vec4i, cross_smoothing: f32, rim: i32, planes: Array[f32], out: vec4i
 ):
@@ -67,7 +68,7 @@ def gradient_products(
             planes[index(out, column, row + k * out.y)] = products[k]
 
 
-@ti.kernel
+@kernel
 def weighted_means(
     sums: Array[f32],
     layout: vec4i,
@@ -85,7 +86,7 @@ def weighted_means(
         smaller[y, x], larger[y, x] = eigenvalues(xx, xy, yy)
 
 
-@ti.kernel
+@kernel
 def score_corners(
     sums: Array[f32], layout: vec4i, harris: i32, k: f32, scores: Array2[f32], peaks: Array2[u8]
 ):

@@ -7,6 +7,7 @@ The two differ only in whether J was averaged over a window. ψ is the identity,
 import taichi as ti
 
 from typecv_tk.kernels.flow.dense import Tensor, solve_pixel
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
 from typecv_tk.kernels.types import Array2, Template, f32, i32, vec2, vec2i, vec3
 
@@ -39,7 +40,7 @@ def _relax(tensors: Template, weights: Template, flow: Template, size, colour: T
             flow[y, x] = ti.math.mix(flow[y, x], best, OVER_RELAXATION)
 
 
-@ti.kernel
+@kernel
 def improve(
     tensors: Array2[Tensor],
     weights: Array2[vec3],

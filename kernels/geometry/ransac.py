@@ -5,6 +5,7 @@ from typing import Any
 import taichi as ti
 
 from typecv_tk.kernels.geometry.least_squares import refine
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.random import draw_below
 from typecv_tk.kernels.schedule import heavy_tasks
 from typecv_tk.kernels.types import Array, Array2, Template, f32, f64, i32, mat34d, u8, u32
@@ -16,7 +17,7 @@ NO_COST = 1e30
 REFINEMENTS = 25
 
 
-@ti.kernel
+@kernel
 def run_trials(
     model: Template,
     rows: Array[Row],
@@ -59,7 +60,7 @@ def run_trials(
                 trial_models[slot, trial] = solution
 
 
-@ti.kernel
+@kernel
 def keep_winners(
     model: Template,
     rows: Array[Row],

@@ -15,6 +15,7 @@ from typecv_tk.kernels.geometry.rotation import (
     triad,
     unit,
 )
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks
 from typecv_tk.kernels.types import Array, Template, f32, f64, i32, mat34d, vec3d
 
@@ -78,7 +79,7 @@ def retract(pose, step, data: Template):
     return join(small_rotation(step[:3]) @ rotation, unit(t + step[3] * first + step[4] * second))
 
 
-@ti.kernel
+@kernel
 def median_parallax_deg(
     rows: Array[Row],
     offsets: Array[i32],

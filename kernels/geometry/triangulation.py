@@ -5,6 +5,7 @@ import taichi as ti
 from typecv_tk.kernels.geometry import point as point_model
 from typecv_tk.kernels.geometry.least_squares import refine
 from typecv_tk.kernels.geometry.rotation import split, unit
+from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.lens import undistort
 from typecv_tk.kernels.random import draw_below
 from typecv_tk.kernels.schedule import heavy_tasks
@@ -17,7 +18,7 @@ REFINEMENTS = 10
 OUTLIER = -1.0
 
 
-@ti.kernel
+@kernel
 def triangulate(
     poses: Array[mat34d],
     lenses: Array[vec6d],

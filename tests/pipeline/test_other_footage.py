@@ -84,7 +84,7 @@ def test_a_camera_of_the_wrong_shape_is_refused_before_features(videos):
     portrait = tk.Camera.centered(360, 640, 1)
     with pytest.raises(ValueError, match=r"camera is 360×640, but orbit\.mp4 is 640×360"):
         tk.reconstruct(videos[0], camera=portrait, progress=lambda stage, *_: stages.add(stage))
-    assert stages == {"keyframes"}
+    assert stages - {"compiling"} == {"keyframes"}
 
 
 def test_missing_or_only_unreadable_files_raise(videos, tmp_path):

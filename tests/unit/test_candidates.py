@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 
-from typecv_tk.sfm.candidates import choose_pairs
+from typecv_tk.sfm.candidates import choose_pairs, expanded_pairs
 from typecv_tk.sfm.keyframes import Footage, Frame
 from typecv_tk.sfm.views import Views
 
@@ -20,9 +20,10 @@ def views(*counts, photos=False, key=lambda source, i: f"{source}-{i}"):
     )
 
 
-def chosen(views, similarity, **settings):
+def chosen(views, similarity, counts=None, **settings):
+    counts = np.ones(len(views)) if counts is None else np.array(counts)
     settings = {"temporal": 0, "k": 0, "reserve": 0} | settings
-    return set(map(tuple, choose_pairs(views, similarity, **settings).tolist()))
+    return set(map(tuple, choose_pairs(views, counts, similarity, **settings).tolist()))
 
 
 def test_neighbours_in_time_stay_within_a_video():
@@ -49,3 +50,18 @@ def test_few_photos_are_matched_exhaustively_and_many_are_not():
     similarity = np.random.default_rng(0).random((200, 200))
     assert len(chosen(views(50, photos=True), similarity[:50, :50], k=2)) == 50 * 49 // 2
     assert len(chosen(views(200, photos=True), similarity, k=2)) <= 2 * 200
+
+
+def test_poor_keyframes_do_not_part_a_video():
+    pairs = chosen(views(7), np.zeros((7, 7)), [900, 900, 20, 0, 20, 900, 900], temporal=1)
+    assert pairs == {(i, i + 1) for i in range(6)} | {(1, 5)}
+
+
+def test_reserved_pairs_grow_with_the_videos_and_not_their_square():
+    similarity = np.random.default_rng(0).random((200, 200))
+    assert 20 * 50 <= len(chosen(views(*[2] * 100), similarity + similarity.T, reserve=1)) <= 2000
+
+
+def test_expansion_steps_along_either_video_of_a_crossing_edge():
+    pairs = expanded_pairs(views(3, 3), np.array([(0, 1), (2, 4)]))
+    assert pairs.tolist() == [[1, 4], [2, 3], [2, 5]]

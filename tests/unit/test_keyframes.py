@@ -193,7 +193,8 @@ def test_bad_videos_are_reported_and_the_rest_read(tmp_path):
         KeyframeOptions(),
         lambda count: calls.append((count, threading.current_thread())),
     )
-    assert calls == [(1, threading.current_thread())] * 4
+    assert sum(count for count, _ in calls) == 4
+    assert {thread for _, thread in calls} == {threading.current_thread()}
     assert (empty.frames, empty.problems) == ((), ("the file is empty",))
     assert (gone.frames, gone.problems) == ((), ("no such file",))
     assert words.frames == () and words.problems[0].startswith("not a video")

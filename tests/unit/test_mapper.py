@@ -12,14 +12,14 @@ from typecv_tk import segments
 from typecv_tk.camera import centers
 from typecv_tk.sfm import tracks as track_building
 from typecv_tk.sfm.cameras import Cameras
-from typecv_tk.sfm.edges import choose_edges
-from typecv_tk.sfm.finishing import finish
+from typecv_tk.sfm.edges import agree_with_strongest
+from typecv_tk.sfm.finishing import close_loops, polish, settle
+from typecv_tk.sfm.keypoints import Keypoints
 from typecv_tk.sfm.mapper import Mapper
 from typecv_tk.sfm.matches import Matches
 from typecv_tk.sfm.model import Model
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.verification import Verified
-from typecv_tk.sfm.views import Keypoints
 
 
 def join_one_by_one(feature_views, matches):
@@ -40,7 +40,7 @@ def test_tracks_are_those_of_joining_one_by_one(
     rng = np.random.default_rng(seed)
     feature_views = np.sort(rng.integers(0, view_count, 120))
     matches = rng.integers(0, 120, (match_count, 2))
-    labels = track_building.join_matches(feature_views, matches)
+    labels = track_building.join_matches(feature_views, matches, np.arange(120), np.full(120, -1))
     assert labels.tolist() == join_one_by_one(feature_views, matches)
 
 
@@ -54,9 +54,7 @@ def test_a_look_alike_pair_is_no_edge_and_a_loop_closure_is():
     inliers = Matches(pairs, segments.offsets_of(counts), np.zeros((counts.sum(), 2), int))
     never, neighbours = np.zeros(14, bool), np.arange(14) < 11
     verified = Verified(inliers, counts, ~never, neighbours, poses, np.ones(14), never, never)
-    edges = choose_edges(verified, 12, min_edge_inliers=25)
-    assert edges.enough.tolist() == [True] * 13 + [False]
-    assert edges.accepted.tolist() == [True] * 12 + [False, False]
+    assert agree_with_strongest(verified, counts >= 25, 12).tolist() == [True] * 12 + [False] * 2
 
 
 def courtyard(view_count, noise_px, seed):
@@ -84,7 +82,7 @@ def courtyard(view_count, noise_px, seed):
     keypoints = Keypoints(segments.offsets_of(list(map(len, pixels))), np.vstack(pixels), [])
     tracks = track_building.Tracks.from_labels(keypoints, np.concatenate(labels))
     start = tk.Camera.centered(640, 360, 0.9)
-    cameras = Cameras((start,), np.zeros(view_count, int), np.array([False]), np.array([True]))
+    cameras = Cameras((start,), np.zeros(view_count, int), *np.array([[0], [1], [1], [0]], bool))
     return tracks, cameras, poses
 
 
@@ -96,7 +94,9 @@ def test_a_long_loop_closes():
     step = poses[1].apply([poses[0].center])[0]
     mapper.start(np.column_stack([poses[1].R @ poses[0].R.T, step]), parallax_deg=10)
     mapper.grow(lambda model, added: None)
-    model = finish(model, Options())
+    settle(model, Options())
+    model = close_loops(model, Options())
+    polish(model, [], Options(refine_tracks=False))
     assert model.registered.all()
     kept = model.view_counts(model.inliers) / np.diff(tracks.view_offsets)
     assert kept.min() > 0.8

@@ -1,5 +1,6 @@
 """Checks of the arguments that the flow methods share."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from typecv_tk import checks, images
 
 MAX_WINDOW, MAX_LEVELS = 255, 16
+MAX_PIXELS = 180_000_000  # kernels index with 32 bits
 
 
 def odd_window(value: Any, low: int = 3) -> int:
@@ -34,8 +36,13 @@ def limit(name: str, value: Any) -> float:
 
 
 def grey_holding(name: str, image: ArrayLike, window: int) -> np.ndarray:
-    """A grey image that is no smaller than the window."""
-    grey = images.grey(name, image)
+    """A grey image that is no smaller than the window, and no larger than the kernels can take."""
+    array = checks.real_array(name, image, finite=False)
+    if math.prod(array.shape[:2]) > MAX_PIXELS:
+        raise ValueError(
+            f"{name} has shape {array.shape}: shrink it to {MAX_PIXELS // 10**6} megapixels or less"
+        )
+    grey = images.grey(name, array)
     if min(grey.shape) < window:
         raise ValueError(
             f"{name} is {size_text(grey)}, smaller than the window of {window} px: "
@@ -45,7 +52,7 @@ def grey_holding(name: str, image: ArrayLike, window: int) -> np.ndarray:
 
 
 def grey_pair(image0: ArrayLike, image1: ArrayLike, window: int) -> tuple[np.ndarray, np.ndarray]:
-    first, second = grey_holding("image0", image0, window), images.grey("image1", image1)
+    first, second = grey_holding("image0", image0, window), grey_holding("image1", image1, 0)
     same_size(image0=first, image1=second)
     return first, second
 

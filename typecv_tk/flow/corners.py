@@ -5,14 +5,13 @@ import itertools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks, images
+from typecv_tk import checks
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.pyramid import Level
-from typecv_tk.flow.transfers import download
 from typecv_tk.kernels.flow import tensor
 from typecv_tk.kernels.types import f32, u8, vec4
 from typecv_tk.results import result
-from typecv_tk.runtime import empty, on_device
+from typecv_tk.runtime import download, empty, on_device
 
 SOBEL = 1 / 4  # its smoothing across the direction of the derivative
 
@@ -67,7 +66,7 @@ def good_features(
     above `quality` times the strongest, lies where `mask` is not zero, and is `min_distance_px` or
     more from every stronger corner kept. `max_count=None` sets no limit.
     """
-    grey = images.grey("image", image)
+    grey = arguments.grey_holding("image", image, 0)
     max_count = None if max_count is None else checks.integer("max_count", max_count, 0)
     quality = checks.number("quality", quality, 0, 1)
     min_distance_px = checks.number("min_distance_px", min_distance_px, 0)
@@ -110,9 +109,10 @@ def spread_out(
     taken: ArrayLike = (),
 ) -> np.ndarray:
     """Take corners in turn, but none near an earlier one or near one of the points `taken`."""
-    reach = int(min(min_distance_px, max(shape)))
+    distance = min(min_distance_px, sum(shape))
+    reach = int(min(distance, max(shape)))
     offsets = np.arange(-reach, reach + 1) ** 2
-    disc = offsets[:, None] + offsets < min_distance_px**2
+    disc = offsets[:, None] + offsets < distance**2
     crowded = np.zeros(np.add(shape, 2 * reach), bool)
 
     def claim(x: int, y: int) -> tuple[int, int]:

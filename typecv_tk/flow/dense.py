@@ -9,11 +9,10 @@ from typecv_tk import checks
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.pyramid import Level
 from typecv_tk.flow.sparse import eigenvalue_bounds
-from typecv_tk.flow.transfers import download
 from typecv_tk.kernels.flow import dense, exposure, fields, variational
 from typecv_tk.kernels.types import u8, vec2, vec3
 from typecv_tk.results import result
-from typecv_tk.runtime import DeviceArray, empty, on_device, zeros
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, zeros
 
 _WINDOWS = {"lk": 9, "horn_schunck": 1, "clg": 5}
 _WARPS = {"lk": 2, "horn_schunck": 3, "clg": 3}

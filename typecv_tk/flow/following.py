@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from typecv_tk.flow.pyramid import Level, Pyramid, coarse_to_fine, round_up
-from typecv_tk.flow.transfers import download, upload
 from typecv_tk.kernels.flow import lanes, sparse, windows
 from typecv_tk.kernels.flow.images import LINEAR
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, vec2, vec3
-from typecv_tk.runtime import DeviceArray, empty, zeros
+from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
 
 # A launch on the CPU blocks Python, so it takes only so many window pixels.
 _CPU_BATCH_PIXELS = 20_000_000

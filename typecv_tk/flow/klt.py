@@ -10,11 +10,10 @@ from typecv_tk.flow import arguments, corners, pyramid, sparse
 from typecv_tk.flow.following import Method
 from typecv_tk.flow.pyramid import Level, Pyramid
 from typecv_tk.flow.sparse import TrackStatus
-from typecv_tk.flow.transfers import download, upload
 from typecv_tk.kernels.flow import appearance
 from typecv_tk.kernels.types import f32, i32, vec2, vec4
 from typecv_tk.results import result
-from typecv_tk.runtime import DeviceArray, empty, on_device
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload
 
 _TRACK = np.dtype([("id", int), ("age", int), ("slot", int), ("warp", np.float32, (2, 3))])
 _MAX_CORRECTION_PX = 1.0  # between the step from the last frame and the fit to the first

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from typecv_tk.flow.pyramid import Level
-from typecv_tk.flow.transfers import download
 from typecv_tk.kernels.flow import align as kernels
 from typecv_tk.kernels.flow.sparse import UNRELATED
 from typecv_tk.kernels.types import f32, vec4
-from typecv_tk.runtime import empty
+from typecv_tk.runtime import download, empty
 
 # Each loss, and where it stops being quadratic, in standard deviations of the residual.
 LOSSES = {

@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike
 
 from typecv_tk import checks
 from typecv_tk.flow.arguments import grey_holding, level_count
-from typecv_tk.flow.transfers import download, upload
 from typecv_tk.kernels.flow import filters
 from typecv_tk.kernels.flow.images import CUBIC, LINEAR, MARGIN
-from typecv_tk.kernels.flow.lanes import LONGEST_RUN
+from typecv_tk.kernels.flow.lanes import LONGEST_RUN, MAX_INDEX
 from typecv_tk.kernels.types import f32, u8
-from typecv_tk.runtime import DeviceArray, empty, on_device
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload
 
 Estimate = TypeVar("Estimate")
 
@@ -105,6 +104,8 @@ def allocate(sizes: list[tuple[int, int]], channels: int, lasting: bool) -> list
         layouts.append((width, height, end, pitch))
         end += channels * height * pitch
     count = end + MARGIN + layouts[0][3]
+    if count > MAX_INDEX:
+        raise ValueError(f"{channels} image planes of {sizes[0]} pixels are too many: shrink them")
     pixels = empty(count, f32) if lasting else _reused("pyramids", count)
     return [Level(pixels, layout, index, channels) for index, layout in enumerate(layouts)]
 

@@ -10,7 +10,6 @@ from scipy import ndimage
 from typecv_tk import checks
 from typecv_tk.flow import warps
 from typecv_tk.flow.alignment import MAX_RESIDUAL, align
-from typecv_tk.flow.transfers import download, upload
 from typecv_tk.io.decoding import Video
 from typecv_tk.io.drafts import replacing
 from typecv_tk.io.files import PathLike, as_path
@@ -20,9 +19,9 @@ from typecv_tk.kernels.flow import painting
 from typecv_tk.kernels.types import u8
 from typecv_tk.progress import Advance, Progress, Reporter
 from typecv_tk.results import result
-from typecv_tk.runtime import empty, on_device
+from typecv_tk.runtime import download, empty, on_device, upload
 
-_ANALYSIS_EDGE = 360
+_MIN_SIDE, _ANALYSIS_EDGE = 8, 360
 _GIVE_S = 0.25  # how gradually a correction gives way to the border
 
 
@@ -51,10 +50,12 @@ def stabilize(
     correction gives way. `max_zoom=1` corrects in full and repeats the border pixels.
     """
     source, target = as_path("video", video), as_path("output", output)
-    smoothing_s = checks.positive("smoothing_s", smoothing_s, 1e4)
+    smoothing_s = checks.number("smoothing_s", smoothing_s, 0.001, 1e4)
     max_zoom = checks.number("max_zoom", max_zoom, 1, 4)
     with Video(source) as probe:
-        fps = probe.frame_rate
+        fps, size = probe.frame_rate, next(probe.pictures()).size
+    if min(size) < _MIN_SIDE:
+        raise ValueError(f"video is {size[0]}×{size[1]}: give one of {_MIN_SIDE} px or more across")
     if target.exists() and target.samefile(source):
         raise ValueError(f"output={str(target)!r} is the video itself: give another path")
     plans: list[Stabilization] = []
@@ -64,7 +65,7 @@ def stabilize(
         with Video(source) as counted:
             count = sum(1 for _ in counted.pictures())
         with reporter.stage("measuring", count) as advance:
-            size, steps = _measure(source, advance)
+            steps = _measure(source, size, advance)
         measured = ~np.isnan(steps[:, 0])
         shots = np.split(np.nan_to_num(steps), np.flatnonzero(~measured))
         corrections = np.concatenate(
@@ -83,26 +84,24 @@ def stabilize(
     return plans[0]
 
 
-def _measure(source: Path, advance: Advance) -> tuple[tuple[int, int], np.ndarray]:
-    """The size, and each frame's motion from the one before; NaN where none is found.
+def _measure(source: Path, size: tuple[int, int], advance: Advance) -> np.ndarray:
+    """Each frame's motion from the one before; NaN where none is found.
 
     With a pixel as a complex number z about the centre, a motion (a, b) takes z to eᵃ z + b.
     """
     steps = [(0j, 0j)]
+    shrink = min(1, _ANALYSIS_EDGE / max(size))
+    width, height = (max(round(side * shrink), _MIN_SIDE) for side in size)
+    centre = np.array([width - 1, height - 1]) / 2
     with Video(source) as video:
-        pictures = video.pictures()
-        first = next(pictures)
-        shrink = min(1, _ANALYSIS_EDGE / max(first.size))
-        width, height = (max(round(side * shrink), 8) for side in first.size)
-        centre = np.array([width - 1, height - 1]) / 2
-        greys = (picture.grey((width, height)) for picture in itertools.chain([first], pictures))
+        greys = (picture.grey((width, height)) for picture in video.pictures())
         for before, after in itertools.pairwise(greys):
             fit = align(before, after, warp="similarity", epsilon_px=0.01, iterations=20)
-            shift = (warps.apply(fit.matrix, centre) - centre) * first.size / (width, height)
+            shift = (warps.apply(fit.matrix, centre) - centre) * size / (width, height)
             step = np.log(complex(*fit.matrix[:2, 0])), complex(*shift)
             steps.append(step if fit.residual <= MAX_RESIDUAL else (np.nan, np.nan))
             advance(1)
-    return first.size, np.array(steps)
+    return np.array(steps)
 
 
 def _corrections(steps: np.ndarray, sigma_frames: float) -> np.ndarray:

@@ -1,6 +1,16 @@
 """The one owner of Taichi: the backend, its lock, and arrays on the device."""
 
 from typecv_tk.runtime.arrays import DeviceArray, download, empty, upload, zeros
-from typecv_tk.runtime.backends import backend, init, on_device
+from typecv_tk.runtime.backends import backend, chosen_backend, init, on_device
 
-__all__ = ["DeviceArray", "backend", "download", "empty", "init", "on_device", "upload", "zeros"]
+__all__ = [
+    "DeviceArray",
+    "backend",
+    "chosen_backend",
+    "download",
+    "empty",
+    "init",
+    "on_device",
+    "upload",
+    "zeros",
+]

@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from taichi.lang.matrix import MatrixType, VectorType
 from taichi.lang.util import to_numpy_type
 
+from typecv_tk.errors import DeviceError
 from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.runtime import cuda
 
 # A Taichi ndarray on a GPU. On the CPU it is a NumPy array, which kernels use in place.
 DeviceArray: TypeAlias = Any
@@ -30,12 +32,20 @@ class _Owned:
         ti.Ndarray.__init__(self)
         self._runtime, self.shape = ti.lang.impl.get_runtime(), sizes
         self.dtype = self.element_type = element
+        dtype, element_shape = _layout(element)
+        self.host_layout = sizes + element_shape, dtype
         if isinstance(element, MatrixType):
             self.n, self.m = element.n, element.m
             self.dtype, self.element_type = element.dtype, element.tensor_type
-        self.arr = self._runtime.prog.create_ndarray(
-            self.element_type, sizes, ti.Layout.AOS, zero_fill=cleared
-        )
+        try:
+            self.arr = self._runtime.prog.create_ndarray(
+                self.element_type, sizes, ti.Layout.AOS, zero_fill=cleared
+            )
+        except RuntimeError as error:
+            raise DeviceError(
+                "the GPU is out of memory: lower analysis_edge or max_features, or the size of the"
+                " images or the scene; close other programs that use it; or call tk.init('cpu')"
+            ) from error
 
     def __del__(self) -> None:
         # The collector may call this on any thread, so the device is not touched here.
@@ -70,7 +80,10 @@ def upload(values: ArrayLike, element: Any) -> DeviceArray:
     if on_cpu():
         return host
     array = empty(sizes, element)
-    array.from_numpy(host)
+    if _on_cuda():
+        cuda.copy_to_device(array, host)
+    else:
+        array.from_numpy(host)
     _free_dropped()
     return array
 
@@ -79,9 +92,17 @@ def download(array: DeviceArray) -> np.ndarray:
     """The array on the host. On the CPU this is the array itself, not a snapshot."""
     if on_cpu():
         return array
-    host = array.to_numpy()
+    if _on_cuda():
+        host = np.empty(*array.host_layout)
+        cuda.copy_to_host(host, array)
+    else:
+        host = array.to_numpy()
     _free_dropped()
     return host
+
+
+def _on_cuda() -> bool:
+    return bool(ti.lang.impl.current_cfg().arch == ti.cuda)
 
 
 def _free_dropped() -> None:

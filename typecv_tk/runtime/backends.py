@@ -29,6 +29,7 @@ _NEEDS = {
 
 _lock = threading.RLock()
 _running: str | None = None
+_chosen: str | None = None
 
 
 def init(backend: str | None = None) -> None:
@@ -38,15 +39,20 @@ def init(backend: str | None = None) -> None:
     takes CUDA, then Vulkan on real hardware, then the CPU. A backend asked for by name starts or
     raises `DeviceError`.
     """
+    global _chosen
     with _lock:
         if backend is not None:
             wanted = checks.choice("backend", backend, BACKENDS)
+        elif _running:
+            return
         else:
             default = os.environ.get("TYPECV_BACKEND") or "auto"
-            wanted = _running or checks.choice("TYPECV_BACKEND", default, BACKENDS)
+            wanted = checks.choice("TYPECV_BACKEND", default, BACKENDS)
         if wanted != "auto":
             _start(wanted)
+            _chosen = wanted
             return
+        _chosen = None
         for name in filter(_is_present, ("cuda", "vulkan")):
             with contextlib.suppress(DeviceError):
                 _start(name)
@@ -60,6 +66,11 @@ def backend() -> str:
         init()
         assert _running is not None
         return _running
+
+
+def chosen_backend() -> str | None:
+    """The running backend, if it was asked for by name."""
+    return _chosen
 
 
 def on_device(function: Callable[P, R]) -> Callable[P, R]:

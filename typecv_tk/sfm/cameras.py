@@ -1,6 +1,7 @@
 """Groups the views into cameras, and finds a first focal length for each."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from typecv_tk.geometry.ransac import find_consensus
 from typecv_tk.kernels.geometry import relative_pose
 from typecv_tk.results import result
 from typecv_tk.sfm.keyframes import Frame
+from typecv_tk.sfm.keypoints import Keypoints
 from typecv_tk.sfm.matches import Matches
 from typecv_tk.sfm.options import Options, for_input
-from typecv_tk.sfm.views import Keypoints, Views
+from typecv_tk.sfm.views import Views
 
 USUAL_FOCAL_RATIO = 0.9
 # Fields of view from about 120° to 15°.
@@ -30,21 +32,48 @@ class Cameras:
     """View v has `cameras[of_view[v]]`, in analysis pixels.
 
     A camera is `calibrated` if the user gave it whole, and `guessed` if nothing but the footage
-    tells its focal length.
+    tells its focal length. That of a video `may_zoom`; one `of_zoom` is for part of such a video.
     """
 
     cameras: tuple[Camera, ...]
     of_view: np.ndarray
     calibrated: np.ndarray
     guessed: np.ndarray
+    may_zoom: np.ndarray
+    of_zoom: np.ndarray
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return np.array([astuple(camera) for camera in self.cameras])
 
     @property
     def lenses(self) -> np.ndarray:
-        return np.array([camera.lens for camera in self.cameras])
+        return self._table[:, 2:].copy()
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self._table[:, :2]
 
     @property
     def long_sides(self) -> np.ndarray:
-        return np.array([max(camera.width, camera.height) for camera in self.cameras])
+        return self.sizes.max(axis=1)
+
+    def with_copies(
+        self, originals: np.ndarray, views: np.ndarray, copies: np.ndarray
+    ) -> "Cameras":
+        """With cameras of a zoom added, each a copy of an original, which some views move to."""
+        if not len(originals):
+            return self
+        of_view, count = self.of_view.copy(), len(originals)
+        of_view[views] = len(self.cameras) + copies
+        return Cameras(
+            cameras=(*self.cameras, *(self.cameras[number] for number in originals)),
+            of_view=of_view,
+            calibrated=np.append(self.calibrated, [False] * count),
+            guessed=np.append(self.guessed, [True] * count),
+            may_zoom=np.append(self.may_zoom, [False] * count),
+            of_zoom=np.append(self.of_zoom, [True] * count),
+        )
 
     def rays(self, keypoints: Keypoints) -> np.ndarray:
         """The ray of every feature."""
@@ -56,7 +85,7 @@ def group_cameras(views: Views, options: Options) -> Cameras:
     """One camera for each video, and for the photos of a source that agree in size and EXIF."""
     numbers: dict[tuple[object, ...], int] = {}
     cameras: list[Camera] = []
-    calibrated, guessed, of_view = [], [], []
+    flags, of_view = [], []
     for frame, source in zip(views.frames, views.sources, strict=True):
         given = for_input(options.camera, views.source_ids[source])
         ratio = for_input(options.focal_ratio, views.source_ids[source])
@@ -67,10 +96,10 @@ def group_cameras(views: Views, options: Options) -> Cameras:
             ratio = ratio or frame.focal_ratio
             start = Camera.centered(*frame.source_size, ratio or USUAL_FOCAL_RATIO)
             cameras.append(_fitted(given or start, frame))
-            calibrated.append(given is not None)
-            guessed.append(given is None and ratio is None)
+            may_zoom = not given and frame.index is not None and not options.shared_camera
+            flags.append((given is not None, given is None and ratio is None, may_zoom, False))
         of_view.append(numbers[key])
-    return Cameras(tuple(cameras), np.array(of_view), np.array(calibrated), np.array(guessed))
+    return Cameras(tuple(cameras), np.array(of_view), *np.transpose(flags))
 
 
 def _fitted(camera: Camera, frame: Frame) -> Camera:
@@ -84,9 +113,14 @@ def _fitted(camera: Camera, frame: Frame) -> Camera:
 
 
 def self_calibrate(
-    cameras: Cameras, views: Views, keypoints: Keypoints, matches: Matches, options: Options
+    cameras: Cameras,
+    unknown: np.ndarray,
+    views: Views,
+    keypoints: Keypoints,
+    matches: Matches,
+    options: Options,
 ) -> Cameras:
-    """Give each guessed camera the focal length under which its pairs fit a pose best.
+    """Give each `unknown` camera the focal length under which its pairs fit a pose best.
 
     Motion that cannot tell (a straight line, a perfect orbit) leaves the usual one, and bundle
     adjustment takes it from there.
@@ -98,7 +132,7 @@ def self_calibrate(
     # Cameras that have pairs of their own go first; the rest lean on those, and on each other.
     alone = own_counts < 3
     for swept, usable in [(~alone, own & strong), (alone, strong), (alone, strong)]:
-        chosen = np.flatnonzero(swept & cameras.guessed)
+        chosen = np.flatnonzero(swept & unknown)
         pairs = [_telling_pairs(matches, usable & (pair_cameras == c).any(axis=1)) for c in chosen]
         if sum(map(len, pairs)):
             costs = _sweep(cameras, chosen, pairs, views, keypoints, matches, options)
@@ -136,7 +170,9 @@ def _sweep(
     wanted = np.tile(FOCAL_RATIOS, sum(counts))[:, None] * cameras.long_sides[sides]
     zoom = np.where(sides == swept, wanted / focals[..., 0], 1)[..., None]
     contexts = np.pad((focals * zoom).reshape(-1, 4), ((0, 0), (0, 2)))
-    problems = trials.problems(cameras.rays(keypoints), contexts, views.seeds(options.seed))
+    problems = trials.problems(
+        keypoints, cameras.rays(keypoints), contexts, views.seeds(options.seed)
+    )
     problems.rows.reshape(-1, 2, 3)[..., :2] /= np.repeat(zoom, trials.counts, axis=0)
     found = find_consensus(relative_pose, problems, options.max_error_px, SWEEP_TRIALS, 0)
     costs = found.costs.reshape(-1, len(FOCAL_RATIOS)) / options.max_error_px**2

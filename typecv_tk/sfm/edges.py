@@ -7,11 +7,15 @@ than such a pair claims.
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from scipy.spatial.transform import Rotation
 
+from typecv_tk import segments
 from typecv_tk.results import result
+from typecv_tk.sfm.keypoints import Keypoints
+from typecv_tk.sfm.posters import poster_links
 from typecv_tk.sfm.verification import Verified, minimum_for
+from typecv_tk.sfm.views import Views
 
 # A pair of neighbours in time counts as this much stronger than its inliers.
 NEIGHBOUR_TRUST = 3
@@ -24,16 +28,28 @@ ROTATION_SHARE = 0.5
 
 @result
 class Edges:
-    """For every candidate pair: whether it has `enough` inliers, and whether it is `accepted`."""
+    """Three tests of every candidate pair, each of which implies the one before.
+
+    It has `enough` inliers, is `consistent` with stronger pairs, and is `accepted`: not a poster.
+    """
 
     enough: np.ndarray
+    consistent: np.ndarray
     accepted: np.ndarray
 
 
-def choose_edges(verified: Verified, view_count: int, min_edge_inliers: int) -> Edges:
-    """Accept the pairs that have enough inliers and agree with the strongest ones around them."""
+def choose_edges(
+    views: Views, keypoints: Keypoints, verified: Verified, min_edge_inliers: int
+) -> Edges:
     enough = verified.inliers.counts >= minimum_for(min_edge_inliers, verified.neighbours)
-    accepted = enough.copy()
+    consistent = agree_with_strongest(verified, enough, len(views))
+    posters = poster_links(views, keypoints, verified, consistent)
+    return Edges(enough, consistent, consistent & ~posters)
+
+
+def agree_with_strongest(verified: Verified, enough: np.ndarray, view_count: int) -> np.ndarray:
+    """Which of the pairs flagged turn as the strongest ones around them do."""
+    agree = enough.copy()
     if enough.any():
         pairs = np.flatnonzero(enough)
         rotations, turned_deg = _rotations_along_forest(verified, pairs, view_count)
@@ -42,21 +58,14 @@ def choose_edges(verified: Verified, view_count: int, min_edge_inliers: int) -> 
         tolerance = np.radians(np.minimum(TOLERANCE_DEG + drift_deg, MAX_TOLERANCE_DEG))
         expected = rotations[second] @ rotations[first].swapaxes(1, 2)
         traces = np.einsum("nij,nij->n", expected, verified.poses[pairs, :, :3])
-        accepted[pairs] = verified.neighbours[pairs] | (traces >= 1 + 2 * np.cos(tolerance))
-    return Edges(enough, accepted)
+        agree[pairs] = verified.neighbours[pairs] | (traces >= 1 + 2 * np.cos(tolerance))
+    return agree
 
 
-def only_turns(verified: Verified, edges: Edges, views: np.ndarray) -> bool:
-    """Whether a rotation explains most of the edges among these views."""
-    turns = verified.pure_rotation[edges.accepted & np.isin(verified.pairs, views).all(axis=1)]
+def only_turns(verified: Verified, edges: np.ndarray) -> bool:
+    """Whether a rotation explains most of these pairs."""
+    turns = verified.pure_rotation[edges]
     return len(turns) > 1 and turns.mean() >= ROTATION_SHARE
-
-
-def components(view_count: int, edges: np.ndarray) -> list[np.ndarray]:
-    """The views of each connected component of edges (E, 2), in order of their lowest view."""
-    graph = scipy.sparse.coo_array((np.ones(len(edges), bool), edges.T), (view_count, view_count))
-    count, labels = connected_components(graph, directed=False)
-    return [np.flatnonzero(labels == label) for label in range(count)]
 
 
 def _rotations_along_forest(
@@ -72,10 +81,10 @@ def _rotations_along_forest(
     forest = (forest + forest.T).tocsr()
 
     rotations, turned_deg = np.tile(np.eye(3), (view_count, 1, 1)), np.zeros((view_count, 3))
-    for group in components(view_count, verified.pairs[pairs]):
-        if len(group) == 1:
-            continue
-        order, parents = breadth_first_order(forest, group[0])
+    labels = segments.connected(view_count, verified.pairs[pairs])
+    _, roots, sizes = np.unique(labels, return_index=True, return_counts=True)
+    for root in roots[sizes > 1]:
+        order, parents = breadth_first_order(forest, root)
         children, parents = order[1:], parents[order[1:]]
         steps = verified.poses[ranked[forest[children, parents].astype(int) - 1], :, :3]
         steps = np.where((parents < children)[:, None, None], steps, steps.swapaxes(1, 2))

@@ -1,14 +1,16 @@
 """The view graph, as users see it: every keyframe and every pair tried, each with its fate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import field
 from itertools import pairwise
 
 import numpy as np
 
+from typecv_tk import segments
 from typecv_tk.results import result
-from typecv_tk.sfm.edges import components
+from typecv_tk.sfm.inputs import Input
 from typecv_tk.sfm.stages import Stages
+from typecv_tk.sfm.views import Views
 
 
 @result
@@ -45,25 +47,37 @@ class Pair:
     accepted: bool
     reason: str
     _features: np.ndarray = field(repr=False)
-    _feature_pixels: np.ndarray = field(repr=False)
+    _stages: Stages = field(repr=False)
 
     @property
     def pixels(self) -> np.ndarray:
         """The inliers (2, M, 2): where they lie in `first` and in `second`, in source pixels."""
-        return self._feature_pixels[self._features.T]
+        sides = []
+        for keyframe, features in zip((self.first, self.second), self._features.T, strict=True):
+            zoom = np.divide(keyframe.size, self._stages.views.frames[keyframe.id].grey.shape[::-1])
+            sides.append(
+                (self._stages.keypoints.pixels_of(keyframe.id)[features] + 0.5) * zoom - 0.5
+            )
+        return np.array(sides)
 
 
-def list_keyframes(stages: Stages, source_numbers: Mapping[str, int]) -> tuple[Keyframe, ...]:
+def source_numbers(inputs: Sequence[Input], views: Views) -> list[int]:
+    """Each view's input. Of equal inputs, the first is the source and the rest are duplicates."""
+    numbers = {item.id: number for number, item in reversed(list(enumerate(inputs)))}
+    return [numbers[views.source_ids[source]] for source in views.sources]
+
+
+def list_keyframes(stages: Stages, sources: Sequence[int]) -> tuple[Keyframe, ...]:
     """Every keyframe, in order of id."""
     views = stages.views
     maps = np.full(len(views), -1)
-    for number, model in enumerate(stages.models):
-        maps[model.registered] = number
+    for number, solution in enumerate(stages.solutions):
+        maps[solution.views] = number
     reasons = _reasons_left_out(stages, maps >= 0)
     return tuple(
         Keyframe(
             id=view,
-            source=source_numbers[views.source_ids[views.sources[view]]],
+            source=sources[view],
             name=frame.file.name,
             frame=frame.index,
             time=frame.time,
@@ -82,33 +96,27 @@ def list_pairs(stages: Stages, keyframes: Sequence[Keyframe]) -> tuple[Pair, ...
     findings = {
         "too few matches": ~verified.tried,
         "too few inliers": ~stages.edges.enough,
-        "contradicts stronger pairs": ~accepted,
+        "contradicts stronger pairs": ~stages.edges.consistent,
+        "shares only a flat picture": ~accepted,
         "fits a rotation": verified.pure_rotation,
         "fits a plane": verified.planar,
     }
     reasons = np.select(list(findings.values()), list(findings), "fits a pose")
     columns = verified.pairs, verified.match_counts, verified.inliers.counts, accepted, reasons
-    features, pixels = verified.inliers.features, _source_pixels(stages)
+    features = verified.inliers.features
     inliers = (features[start:end] for start, end in pairwise(verified.inliers.offsets.tolist()))
     return tuple(
-        Pair(keyframes[first], keyframes[second], *figures, pixels)  # type: ignore[call-arg]
+        Pair(keyframes[first], keyframes[second], *figures, stages)  # type: ignore[call-arg]
         for (first, second), *figures in zip(*(c.tolist() for c in columns), inliers, strict=True)
     )
 
 
-def _source_pixels(stages: Stages) -> np.ndarray:
-    zooms = [np.divide(f.source_size, f.grey.shape[::-1], dtype="f4") for f in stages.views.frames]
-    keypoints = stages.keypoints
-    return (keypoints.pixels + 0.5) * np.repeat(zooms, np.diff(keypoints.offsets), axis=0) - 0.5
-
-
 def _reasons_left_out(stages: Stages, registered: np.ndarray) -> np.ndarray:
-    edges, options = stages.pairs[stages.edges.accepted], stages.options
-    sizes, mapped = np.zeros(len(registered)), np.zeros(len(registered), bool)
-    for group in components(len(registered), edges):
-        sizes[group], mapped[group] = len(group), registered[group].any()
+    options = stages.options
+    groups = segments.connected(len(registered), stages.verified.pairs[stages.edges.accepted])
+    sizes, mapped = np.bincount(groups)[groups], np.bincount(groups, registered)[groups] > 0
     reasons = {
-        "too few features": np.diff(stages.keypoints.offsets) < options.min_matches,
+        "too few features": stages.keypoints.counts < options.min_matches,
         "matches no other keyframe": sizes == 1,
         f"in a group of under {options.min_component_views} keyframes": (
             sizes < options.min_component_views

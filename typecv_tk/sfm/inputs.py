@@ -28,7 +28,7 @@ class Input:
     """One video, or the photos of one folder.
 
     `given` is the user's item that it came from. `id` is the SHA-256 of the video, or of the
-    photos' sorted hashes.
+    photos' sorted `hashes`, of which each file has one.
     """
 
     given: Path
@@ -36,6 +36,7 @@ class Input:
     kind: Literal["video", "photos"]
     files: tuple[Path, ...]
     id: str
+    hashes: tuple[str, ...]
 
 
 class _Found(NamedTuple):
@@ -51,7 +52,7 @@ def find_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Input]:
     Photos given singly are one input for each folder. Any other file is taken for a video.
     """
     found = _find(_paths(inputs))
-    hashes = _hashes([file for entry in found for file in entry.files])
+    hashes = hash_files([file for entry in found for file in entry.files])
     identified = []
     for given, kind, files in found:
         if kind == "video":
@@ -60,7 +61,8 @@ def find_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Input]:
             label = files[0].name if files == [given.absolute()] else files[0].parent.resolve().name
             listing = "".join(sorted({hashes[file] for file in files}))
             content_id = hashlib.sha256(listing.encode()).hexdigest()
-        identified.append(Input(given, label, kind, tuple(files), content_id))
+        own = tuple(hashes[file] for file in files)
+        identified.append(Input(given, label, kind, tuple(files), content_id, own))
     return identified
 
 
@@ -128,7 +130,7 @@ def _is_export(folder: Path) -> bool:
     return (folder / "record.json").is_file() and (folder / "sparse").is_dir()
 
 
-def _hashes(files: list[Path]) -> dict[Path, str]:
+def hash_files(files: list[Path]) -> dict[Path, str]:
     distinct, stopped = list(dict.fromkeys(files)), threading.Event()
     with ThreadPoolExecutor(8) as pool:
         try:

@@ -69,6 +69,7 @@ class Frame:
     `grey` is the whole upright picture, area-averaged from `source_size` (width, height), and
     `thumbnail` is the same in RGB at half of that. `key` is the hash of `grey`. `focal_ratio` is
     the focal length over the long side, from metadata. `lens` names a photo's camera and zoom.
+    `content` is the hash of the file.
     """
 
     file: Path
@@ -80,6 +81,7 @@ class Frame:
     source_size: tuple[int, int]
     focal_ratio: float | None
     lens: str
+    content: str = ""
 
 
 @result
@@ -107,9 +109,9 @@ def read_footage(
     readers = {"video": _read_video, "photos": _read_photo}
     owners = [source for source in inputs for _ in source.files]
     jobs = [
-        partial(readers[source.kind], file, options, workers)
+        partial(readers[source.kind], file, content, options, workers)
         for source in inputs
-        for file in source.files
+        for file, content in zip(source.files, source.hashes, strict=True)
     ]
     unread = Counter(owners)
 
@@ -124,7 +126,7 @@ def read_footage(
     ]
 
 
-def _read_video(file: Path, options: KeyframeOptions, workers: Workers) -> Footage:
+def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:
     gate = Gate(
         measure=workers.ask,
         sample_fps=options.sample_fps,
@@ -142,14 +144,14 @@ def _read_video(file: Path, options: KeyframeOptions, workers: Workers) -> Foota
     try:
         with Video(file) as video, workers.reserved(_VIDEO_BYTES_PER_PIXEL * video.pixels):
             steps = gate.keyframes(candidates(video))
-            keyframes = ((_keyframe(chosen, video), motion) for chosen, motion in steps)
+            keyframes = ((_keyframe(chosen, video, content), motion) for chosen, motion in steps)
             frames = thinned(keyframes, options.max_keyframes_per_video)
             return Footage(tuple(frames), video.problems(), video.frame_count)
     except InputError as error:
         return Footage((), (reason_of(error, file),), 0)
 
 
-def _keyframe(chosen: Candidate, video: Video) -> Frame:
+def _keyframe(chosen: Candidate, video: Video, content: str) -> Frame:
     return Frame(
         file=video.path,
         index=chosen.picture.index,
@@ -160,10 +162,11 @@ def _keyframe(chosen: Candidate, video: Video) -> Frame:
         source_size=chosen.picture.size,
         focal_ratio=video.focal_ratio,
         lens="",
+        content=content,
     )
 
 
-def _read_photo(file: Path, options: KeyframeOptions, workers: Workers) -> Footage:
+def _read_photo(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:
     with contextlib.ExitStack() as held:
 
         def reserve(pixels: int) -> None:
@@ -187,6 +190,7 @@ def _read_photo(file: Path, options: KeyframeOptions, workers: Workers) -> Foota
             source_size=source_size,
             focal_ratio=photo.focal_ratio,
             lens=photo.lens,
+            content=content,
         )
         return Footage((frame,), (), 1)
 

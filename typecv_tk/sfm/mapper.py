@@ -75,17 +75,16 @@ class Mapper:
 
     def _add(self, views: np.ndarray) -> int:
         """One round; gives how many of the views it registered."""
-        model, of_view = self.model, self.model.cameras.of_view
-        known_cameras = of_view[model.registered]
+        model, before = self.model, self.model.registered.copy()
         added = register(model, views, self._seeds, self._slack_px, self._options.min_pnp_inliers)
         if not len(added):
             return 0
         model.triangulate(self._slack_px, MIN_ANGLE_DEG, added)
-        window, size = self._window(added), model.size
+        window, size, of_view = self._window(added), model.size, model.cameras.of_view
         if (
             size >= GLOBAL_GROWTH * self._size_when_adjusted
             or 2 * len(window) > size
-            or not np.isin(of_view[added], known_cameras).all()
+            or not np.isin(of_view[added], of_view[before]).all()
         ):
             self._adjust_globally(MIN_ANGLE_DEG)
         else:

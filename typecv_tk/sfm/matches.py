@@ -1,5 +1,8 @@
 """Matches the features of candidate pairs."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from typecv_tk import segments
@@ -7,23 +10,38 @@ from typecv_tk.features.matching import match_pairs
 from typecv_tk.geometry.ransac import Problems
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
-from typecv_tk.sfm.views import Keypoints
+from typecv_tk.sfm.keypoints import Keypoints
+from typecv_tk.sfm.spreading import HERE, Spread
 
 # A match that moves less is a logo, a timestamp or a speck on the lens.
 MIN_TRAVEL_PX = 0.7
+PAIRS_PER_JOB = 500
 
 
 @result
 class Matches:
-    """Pair p of `pairs` (P, 2) has the rows of `features` (M, 2) that begin at `offsets[p]`."""
+    """Pair p of `pairs` (P, 2) has the rows of `features` (M, 2) that begin at `offsets[p]`.
+
+    A feature is numbered within its view.
+    """
 
     pairs: np.ndarray
     offsets: np.ndarray
     features: np.ndarray
 
+    @classmethod
+    def of(cls, pairs: np.ndarray, rows: Sequence[np.ndarray]) -> "Matches":
+        features = np.concatenate([np.empty((0, 2)), *rows], dtype=np.uint16, casting="unsafe")
+        return cls(pairs, segments.offsets_of([len(own) for own in rows]), features)
+
     @property
     def counts(self) -> np.ndarray:
         return np.diff(self.offsets)
+
+    def throughout(self, keypoints: Keypoints) -> np.ndarray:
+        """`features`, as `keypoints` numbers them."""
+        firsts = keypoints.offsets[self.pairs].astype(np.int32)
+        return np.repeat(firsts, self.counts, axis=0) + self.features
 
     def of_pairs(self, chosen: np.ndarray, at_most: int | None = None) -> "Matches":
         """The matches of some pairs, each thinned evenly to `at_most`."""
@@ -35,21 +53,59 @@ class Matches:
         offsets = segments.offsets_of(kept)[self.offsets]
         return Matches(self.pairs, offsets, self.features.compress(kept, axis=0))
 
-    def problems(self, rays: np.ndarray, contexts: np.ndarray, view_seeds: np.ndarray) -> Problems:
+    def renumbered(self, numbers: np.ndarray) -> "Matches":
+        """With view v called `numbers[v]`. They must keep their order."""
+        return replace(self, pairs=numbers[self.pairs])
+
+    def followed_by(self, other: "Matches") -> "Matches":
+        return Matches(
+            np.concatenate([self.pairs, other.pairs]),
+            np.concatenate([self.offsets[:-1], other.offsets + self.offsets[-1]]),
+            np.concatenate([self.features, other.features]),
+        )
+
+    def merged(self, other: "Matches") -> "Matches":
+        """The pairs of both, in order."""
+        both = self.followed_by(other)
+        return both.of_pairs(in_order(both.pairs))
+
+    def problems(
+        self, keypoints: Keypoints, rays: np.ndarray, contexts: np.ndarray, view_seeds: np.ndarray
+    ) -> Problems:
         """For two-view estimation, given each feature's ray. A pair's seed is from its views."""
         first, second = view_seeds[self.pairs].T
-        rows = rays.take(self.features, axis=0).reshape(-1, 6)
+        rows = rays.take(self.throughout(keypoints), axis=0).reshape(-1, 6)
         return Problems(rows, self.offsets, contexts, first * np.uint32(0x9E3779B1) + second)
 
 
+def in_order(pairs: np.ndarray) -> np.ndarray:
+    """The indices that sort pairs (P, 2)."""
+    return np.lexsort(pairs.T[::-1])
+
+
+def not_among(pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Flags the pairs (P, 2) that the others lack."""
+    return ~np.isin(pairs @ (2**32, 1), others @ (2**32, 1))
+
+
 def match_candidates(
-    keypoints: Keypoints, pairs: np.ndarray, ratio: float, advance: Advance
+    keypoints: Keypoints, pairs: np.ndarray, ratio: float, advance: Advance, spread: Spread = HERE
 ) -> Matches:
     """Mutual nearest neighbours that pass the ratio test and do not stay put in the image."""
-    found = match_pairs(keypoints.descriptors, pairs, ratio=ratio, mutual=True, advance=advance)
-    counts = [len(item) for item in found]
-    features = np.concatenate([np.empty((0, 2), np.int32), *found])
-    features += np.repeat(keypoints.offsets[pairs].astype(np.int32), counts, axis=0)
-    ends = keypoints.pixels.view(np.complex64).ravel().take(features)
-    moving = np.abs(ends[:, 0] - ends[:, 1]) >= MIN_TRAVEL_PX
-    return Matches(pairs, segments.offsets_of(counts), features).where(moving)
+
+    def job(part: np.ndarray) -> tuple[int, tuple[object, ...]]:
+        views, own_pairs = np.unique(part, return_inverse=True)
+        return len(part), ([keypoints.descriptors[view] for view in views], own_pairs, ratio)
+
+    parts = spread.run(
+        _match, [job(pairs[s]) for s in spread.cut(len(pairs), PAIRS_PER_JOB)], advance
+    )
+    matches = Matches.of(pairs, [rows for part in parts for rows in part])
+    ends = keypoints.pixels.view(np.complex64).ravel().take(matches.throughout(keypoints))
+    return matches.where(np.abs(ends[:, 0] - ends[:, 1]) >= MIN_TRAVEL_PX)
+
+
+def _match(
+    descriptors: Sequence[np.ndarray], pairs: np.ndarray, ratio: float, advance: Advance
+) -> list[np.ndarray]:
+    return match_pairs(descriptors, pairs, ratio=ratio, mutual=True, advance=advance)

@@ -10,6 +10,7 @@ from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS, Geometry, Problem
 from typecv_tk.geometry.triangulation import Triangulation, triangulate_tracks
 from typecv_tk.progress import Advance, silent
 from typecv_tk.sfm.cameras import Cameras
+from typecv_tk.sfm.solution import Solution
 from typecv_tk.sfm.tracks import Tracks
 
 # What an adjustment may change in a lens.
@@ -26,8 +27,9 @@ GUESSED_FOCAL_SIGMA = 0.3
 class Model:
     """Poses for the `registered` views; points (or NaN) by track; errors (or NaN) by observation.
 
-    An observation with an error is an inlier. `seed_pair` holds the gauge. `iterated` is
-    told of each step of an adjustment, so that a long one can be cancelled.
+    An observation with an error is an inlier. Views that are `held` never move, nor do their
+    lenses; without any, `seed_pair` holds the gauge. An adjustment on a sample always takes the
+    `vital` tracks. `iterated` is told of each of its steps, so that a long one can be cancelled.
     """
 
     def __init__(
@@ -40,21 +42,87 @@ class Model:
         self.cameras, self.seed_pair = cameras, seed_pair
         self.lenses, self.iterated = cameras.lenses, iterated
         self.poses = np.tile(np.eye(3, 4), (len(cameras.of_view), 1, 1))
-        self.registered = np.zeros(len(cameras.of_view), bool)
+        self.registered, self.held = np.zeros((2, len(cameras.of_view)), bool)
         self.tracks = tracks
         self.points = np.full((len(tracks), 3), np.nan)
+        self.vital = np.zeros(len(tracks), bool)
         self.errors_px = np.full(len(tracks.views), np.nan, np.float32)
+
+    @classmethod
+    def resuming(
+        cls, part: Solution, tracks: Tracks, cameras: Cameras, iterated: Advance = silent
+    ) -> "Model":
+        """A solution, among tracks that were built around it."""
+        origins = part.poses[:, :, :3].swapaxes(1, 2) @ part.poses[:, :, 3:]
+        farthest = np.linalg.norm(origins - origins[0], axis=(1, 2)).argmax()
+        model = cls(tracks, cameras, (int(part.views[0]), int(part.views[farthest])), iterated)
+        model.absorb(part)
+        return model
+
+    def absorb(self, part: Solution, trusted: np.ndarray | None = None) -> None:
+        """Take in other views of this world. Where both have a point or a lens, ours stays.
+
+        The part's observations of such a point are inliers only if it is `trusted`.
+        """
+        self.split_cameras(part.views[part.zoomed])
+        cameras = self.cameras.of_view
+        new = ~np.isin(cameras[part.views], cameras[self.registered])
+        self.lenses[cameras[part.views[new]]] = part.lenses[part.view_lenses[new]]
+        self.poses[part.views], self.registered[part.views] = part.poses, True
+
+        observations = self.tracks.observations_of(part)
+        own_tracks = self.tracks.owners[observations[part.offsets[:-1]]]
+        # Two of the part's points may have become one track, which takes the first.
+        taken = np.zeros(len(own_tracks), bool)
+        taken[np.unique(own_tracks, return_index=True)[1]] = True
+        taken &= ~self.has_point[own_tracks]
+        self.points[own_tracks[taken]] = part.points[taken]
+        agreeing = (taken if trusted is None else taken | trusted)[part.observed_points]
+        self.errors_px[observations[agreeing]] = part.errors_px[agreeing]
+
+    def solution(self) -> Solution:
+        """The registered views and the points, in arrays of their own."""
+        tracks, inliers, views = self.tracks, self.inliers, np.flatnonzero(self.registered)
+        observations = np.flatnonzero(inliers)
+        counts = segments.count_true(tracks.offsets, inliers)
+        cameras, view_lenses = np.unique(self.cameras.of_view[views], return_inverse=True)
+        seen_by = tracks.views[observations]
+        return Solution(
+            views=views,
+            poses=self.poses[views],
+            view_lenses=view_lenses,
+            zoomed=self.cameras.of_zoom[cameras][view_lenses],
+            lenses=self.lenses[cameras],
+            points=self.points[counts > 0],
+            offsets=segments.offsets_of(counts[counts > 0]),
+            observed_views=(np.cumsum(self.registered, dtype=np.int32) - 1)[seen_by],
+            features=(tracks.features[observations] - tracks.feature_offsets[seen_by]).astype("u2"),
+            pixels=tracks.pixels.take(observations, axis=0),
+            errors_px=self.errors_px[observations],
+        )
 
     def copy(self) -> "Model":
         """A model that can be changed without changing this one."""
         other = copy.copy(self)
-        for name in ("lenses", "poses", "registered", "points", "errors_px"):
+        for name in ("lenses", "poses", "registered", "held", "points", "vital", "errors_px"):
             setattr(other, name, getattr(self, name).copy())
         return other
+
+    def split_cameras(self, views: np.ndarray, groups: np.ndarray | None = None) -> None:
+        """Give each of these views, or each of their `groups` 0, 1, ..., a copy of its lens."""
+        if groups is None:
+            groups = np.arange(len(views))
+        originals = self.cameras.of_view[views[np.unique(groups, return_index=True)[1]]]
+        self.lenses = np.concatenate([self.lenses, self.lenses[originals]])
+        self.cameras = self.cameras.with_copies(originals, views, groups)
 
     @property
     def size(self) -> int:
         return int(self.registered.sum())
+
+    @property
+    def free(self) -> np.ndarray:
+        return self.registered & ~self.held
 
     @property
     def inliers(self) -> np.ndarray:
@@ -71,14 +139,18 @@ class Model:
     def triangulate(
         self, max_error_px: float, min_angle_deg: float, seen_by: np.ndarray | None = None
     ) -> None:
-        """Settle the points that some views see, or all, and which observations agree with them.
+        """Settle the points that some views see, or the free ones, and which observations agree.
 
         This one step makes new points, extends and filters old ones, and replaces a wrong one
         when more of its track disagrees than agrees.
         """
         tracks = self.tracks
-        chosen = np.arange(len(tracks)) if seen_by is None else tracks.seen_by(seen_by)
-        offsets, observations = segments.select(tracks.offsets, chosen)
+        if seen_by is None and not self.held.any():
+            chosen, offsets = np.arange(len(tracks)), tracks.offsets
+            observations = np.arange(len(tracks.views))
+        else:
+            chosen = tracks.seen_by(np.flatnonzero(self.free) if seen_by is None else seen_by)
+            offsets, observations = segments.select(tracks.offsets, chosen)
         self.errors_px[observations] = np.nan
         placed = self.registered[tracks.views[observations]]
         guesses = self.points.take(chosen, axis=0)
@@ -115,51 +187,59 @@ class Model:
         lens_unknowns: np.ndarray,
         window: np.ndarray | None = None,
         points_per_view: float = np.inf,
+        ignored: np.ndarray | None = None,
     ) -> None:
-        """Bundle-adjust the views in `window`, or all, on a sample of their points.
+        """Bundle-adjust the free views, or those in `window`, on a sample of their points.
 
-        `lens_unknowns` flags what the lenses may change. Triangulate afterwards: errors are stale,
-        and so are the points outside the sample.
+        `lens_unknowns` flags what the lenses may change, and `ignored` the observations to do
+        without. Triangulate afterwards: errors are stale, and so are the points outside the sample.
         """
-        tracks, inliers = self.tracks, self.inliers
-        free_views = self.registered.copy()
+        tracks, cameras = self.tracks, self.cameras
+        inliers = self.inliers if ignored is None else self.inliers & ~ignored
+        free_views = self.free
         if window is not None:
             free_views &= np.isin(np.arange(len(free_views)), window)
+        floats = window is None and not self.held.any()
         chosen = self._sample(tracks.in_views(np.flatnonzero(free_views)), inliers, points_per_view)
         offsets, observations = segments.select(tracks.offsets, chosen)
         kept = inliers[observations]
         observations = observations[kept]
         support = self.view_counts(observations)
-        if window is None and support[list(self.seed_pair)].min() == 0:
+        if floats and support[list(self.seed_pair)].min() == 0:
             first, second = np.argsort(-support, kind="stable")[:2].tolist()
             self.seed_pair = first, second
         if not len(observations):
             return
         sigmas = np.tile(LENS_SIGMAS, (len(self.lenses), 1))
-        sigmas[self.cameras.guessed, 0] = GUESSED_FOCAL_SIGMA
-        sigmas[:, 2:4] *= self.cameras.long_sides[:, None]
+        sigmas[cameras.guessed, 0] = GUESSED_FOCAL_SIGMA
+        sigmas[:, 2:4] *= cameras.long_sides[:, None]
+        free_lenses = lens_unknowns & np.where(cameras.of_zoom[:, None], SIMPLE_LENS, True)
+        free_lenses[cameras.calibrated] = free_lenses[cameras.of_view[self.held]] = False
         problem = Problem(
-            view_lens=self.cameras.of_view,
+            view_lens=cameras.of_view,
             offsets=segments.offsets_of(kept)[offsets],
             views=tracks.views[observations],
             pixels=tracks.pixels.take(observations, axis=0),
             free_views=free_views,
-            free_lenses=~self.cameras.calibrated[:, None] & lens_unknowns,
-            prior_lenses=self.cameras.lenses,
-            prior_precision=sigmas**-2,
+            free_lenses=free_lenses,
+            prior_lenses=cameras.lenses,
+            prior_precision=free_lenses / sigmas**2,
         )
         start = Geometry(self.poses, self.lenses, self.points.take(chosen, axis=0))
-        gauge = self.seed_pair if window is None else None
-        found, _ = optimize(problem, start, options, gauge, self.iterated)
+        found, _ = optimize(
+            problem, start, options, self.seed_pair if floats else None, self.iterated
+        )
         self.poses, self.lenses, self.points[chosen] = found.poses, found.lenses, found.points
 
     def _sample(self, observations: np.ndarray, inliers: np.ndarray, per_view: float) -> np.ndarray:
         """Tracks enough to leave each view about `per_view` of these observations, if it can."""
         observations = observations[inliers[observations]]
-        share = per_view / np.maximum(self.view_counts(observations), 1)
         owners = self.tracks.owners[observations]
-        # Multiples of the golden ratio spread evenly over [0, 1), and need no generator.
-        lots = owners.astype(np.uint32) * np.uint32(0x9E3779B1) / 2**32
+        if per_view < np.inf:
+            share = per_view / np.maximum(self.view_counts(observations), 1)
+            # Multiples of the golden ratio spread evenly over [0, 1), and need no generator.
+            lots = owners.astype(np.uint32) * np.uint32(0x9E3779B1) / 2**32
+            owners = owners[(lots < share[self.tracks.views[observations]]) | self.vital[owners]]
         chosen = np.zeros(len(self.tracks), bool)
-        chosen[owners[lots < share[self.tracks.views[observations]]]] = True
+        chosen[owners] = True
         return np.flatnonzero(chosen)

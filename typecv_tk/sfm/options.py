@@ -16,17 +16,20 @@ from typecv_tk.sfm.keyframes import KeyframeOptions
 # One value for every input, or a dict from inputs to values.
 ByInput: TypeAlias = Any
 MAX_FEATURES = 32_768
+GROWTHS = ("auto", "incremental", "submaps")
 
 
 @dataclass(frozen=True)
 class Options(KeyframeOptions):
     """The keywords of `reconstruct`; docs/reconstruction.md explains each."""
 
+    canonical: bool = True
     max_features: int | None = None
     retrieval: str = "words"
     temporal: int = 3
     k: int = 10
     reserve: int = 3
+    expansion: bool = False
     ratio: float = 0.8
     focal_ratio: ByInput = None
     camera: ByInput = None
@@ -37,6 +40,8 @@ class Options(KeyframeOptions):
     min_edge_inliers: int = 25
     min_component_views: int = 5
     min_pnp_inliers: int = 12
+    growth: str = "auto"
+    refine_tracks: bool = True
     min_video_share: float = 0.5
 
     def __post_init__(self) -> None:
@@ -47,11 +52,13 @@ class Options(KeyframeOptions):
         clean |= {
             "retrieval": checks.choice("retrieval", self.retrieval, METHODS),
             "ratio": checks.positive("ratio", self.ratio, 1),
-            "shared_camera": checks.flag("shared_camera", self.shared_camera),
+            "growth": checks.choice("growth", self.growth, GROWTHS),
             "max_error_px": checks.positive("max_error_px", self.max_error_px, 100),
             "seed": checks.integer("seed", self.seed, 0, 2**32 - 1),
             "min_video_share": checks.positive("min_video_share", self.min_video_share, 1),
         }
+        for name in ("canonical", "expansion", "shared_camera", "refine_tracks"):
+            clean[name] = checks.flag(name, getattr(self, name))
         if self.max_features is not None:
             clean["max_features"] = checks.integer(
                 "max_features", self.max_features, 16, MAX_FEATURES
@@ -73,6 +80,27 @@ class Options(KeyframeOptions):
             if name in settings
         }
         return replace(self, **{**settings, **by_id})
+
+    def extended(
+        self, old: Sequence[Input], new: Sequence[Input], settings: Mapping[str, ByInput]
+    ) -> "Options":
+        """These options with settings by input for new inputs. The old inputs keep theirs."""
+        given = self.changed(settings, new)
+        merged = {}
+        for name in (name for name, value in settings.items() if value is not None):
+            before, now = getattr(self, name), getattr(given, name)
+            values = {i.id: for_input(now, i.id) or for_input(before, i.id) for i in new}
+            values |= {item.id: for_input(before, item.id) for item in old}
+            merged[name] = {key: values[key] for key in sorted(values) if values[key] is not None}
+        return replace(self, **merged)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Options":
+        camera = record["camera"]
+        if camera is not None:
+            is_one = "fx" in camera
+            camera = Camera(**camera) if is_one else {k: Camera(**v) for k, v in camera.items()}
+        return cls(**{**record, "camera": camera})
 
     def record(self) -> dict[str, Any]:
         """As plain values, without a file name."""

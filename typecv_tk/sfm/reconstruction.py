@@ -1,26 +1,32 @@
 """The main job, and its result."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from typecv_tk import checks
+from typecv_tk.camera import Camera
 from typecv_tk.io.files import PathLike, as_path
 from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.runtime import init
 from typecv_tk.sfm.export import export_maps
-from typecv_tk.sfm.graph import Keyframe, Pair, list_keyframes, list_pairs
+from typecv_tk.sfm.graph import Keyframe, Pair, list_keyframes, list_pairs, source_numbers
 from typecv_tk.sfm.inputs import Input, find_inputs
+from typecv_tk.sfm.locating import locate
 from typecv_tk.sfm.maps import Map, publish_map
-from typecv_tk.sfm.model import Model
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.record import make_record
+from typecv_tk.sfm.saving import read_saved, write_saved
+from typecv_tk.sfm.solution import Solution
 from typecv_tk.sfm.sources import Source, describe_sources
-from typecv_tk.sfm.stages import Stages
-from typecv_tk.sfm.views import Views
+from typecv_tk.sfm.spreading import spread_over
+from typecv_tk.sfm.stages import Run, Stages, first_stage_affected
 
 OnGrowth: TypeAlias = Callable[[Map], object] | None
+Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 
 @result
@@ -40,21 +46,88 @@ class Reconstruction:
         return tuple(sorted((k for s in self.sources for k in s.keyframes), key=lambda k: k.id))
 
     def rerun(
-        self, *, progress: Progress = True, on_growth: OnGrowth = None, **settings: Any
+        self,
+        *,
+        progress: Progress = True,
+        on_growth: OnGrowth = None,
+        client: object = None,
+        **settings: Any,
     ) -> "Reconstruction":
         """A new result with some settings changed. Only the stages that they affect run again."""
-        options = self._stages.options.changed(settings, self._inputs)
-        return reconstruct_inputs(self._inputs, options, progress, on_growth, self._stages)
+        earlier = self._stages
+        options = earlier.options.changed(settings, self._inputs)
+        if first_stage_affected(earlier.options, options) == 0:
+            locate(earlier.views.frames)
+        return reconstruct_inputs(
+            self._inputs, options, progress, on_growth, client, lambda run: run.after(earlier)
+        )
 
-    def export(self, folder: PathLike, *, progress: Progress = True) -> Path:
-        """Write undistorted `images/`, a COLMAP model and a PLY for each map, and `record.json`.
+    def add(
+        self,
+        inputs: Paths,
+        *,
+        keep: bool = False,
+        focal_ratio: float | dict[PathLike, float] | None = None,
+        camera: Camera | dict[PathLike, Camera] | None = None,
+        progress: Progress = True,
+        on_growth: OnGrowth = None,
+        client: object = None,
+    ) -> "Reconstruction":
+        """A new result with more inputs, which extend, join or leave alone the maps of this one.
 
-        An earlier export there is replaced. If any other file is in the way, this raises
+        No finished work is done again, and the earlier files need not exist. With `keep`, the
+        largest map's poses, points and cameras stay bit for bit, and the others move to it.
+        `focal_ratio` and `camera` are for the new inputs.
+        """
+        keep, new = checks.flag("keep", keep), find_inputs(inputs)
+        given = {"focal_ratio": focal_ratio, "camera": camera}
+        options = self._stages.options.extended(self._inputs, new, given)
+
+        def stages(run: Run) -> Stages:
+            return replace(run, known=self._stages, keep=keep).all_stages()
+
+        return reconstruct_inputs(
+            [*self._inputs, *new], options, progress, on_growth, client, stages
+        )
+
+    def with_map(self, number: int, moved: Map) -> "Reconstruction":
+        """A new result in which map `number` is `moved`: its `transformed` or `scaled` copy.
+
+        That is how a size or a position gets into an export or a saved file.
+        """
+        number = checks.integer("number", number, 0, len(self.maps) - 1)
+        old = self.maps[number]
+        if not isinstance(moved, Map) or moved.errors_px is not old.errors_px:
+            raise ValueError(
+                f"moved is no copy of map {number}: give its transformed() or scaled()"
+            )
+        stages = copy.copy(self._stages)
+        stages.solutions = list(stages.solutions)
+        geometry = {"poses": moved.scene.poses.copy(), "points": moved.points.copy()}
+        stages.solutions[number] = replace(stages.solutions[number], **geometry)
+        maps = (*self.maps[:number], moved, *self.maps[number + 1 :])
+        return replace(self, maps=maps, _stages=stages)
+
+    def export(
+        self, folder: PathLike, *, sources: Paths | None = None, progress: Progress = True
+    ) -> Path:
+        """Write undistorted `images/` and, for each map, a COLMAP model, a PLY, a
+        `transforms.json` and TUM trajectories.
+
+        `sources` are files or folders in which to find inputs that have moved, by their content.
+        An earlier export is replaced. If any other file is in the way, this raises
         `FileExistsError` and changes nothing.
         """
-        target = as_path("folder", folder)
+        target, frames = as_path("folder", folder), self._stages.views.frames
+        elsewhere = [] if sources is None else find_inputs(sources)
         with Reporter(progress) as reporter:
-            export_maps(target, self.maps, self._inputs, self._stages.views, self.record, reporter)
+            export_maps(target, self.maps, frames, elsewhere, self.record, reporter)
+        return target
+
+    def save(self, path: PathLike) -> Path:
+        """Write one file that `tk.load` reads, whole or not at all. It needs no video."""
+        target = as_path("path", path)
+        write_saved(target, self._inputs, self._stages, self.record)
         return target
 
     def __repr__(self) -> str:
@@ -76,10 +149,11 @@ class Reconstruction:
 
 
 def reconstruct(
-    inputs: PathLike | Iterable[PathLike],
+    inputs: Paths,
     *,
     progress: Progress = True,
     on_growth: OnGrowth = None,
+    client: object = None,
     **settings: Any,
 ) -> Reconstruction:
     """Build sparse 3D maps from videos, photos, and folders of either.
@@ -90,18 +164,29 @@ def reconstruct(
 
     `progress` is True for a bar, False, or a function of (stage, done, total); an exception
     from it cancels the run. `on_growth` is called with the growing `Map` after each round of
-    mapping. The settings, with their defaults, are explained in docs/reconstruction.md:
+    mapping. A Dask `client` spreads the work over its cluster. The settings, with their defaults,
+    are explained in docs/reconstruction.md:
 
     - keyframes: `sample_fps=4`, `analysis_edge=640` (photos 1600), `min_shift=0.04`,
-      `min_gap_s=0.2`, `max_gap_s=0.5`, `max_keyframes_per_video=60`
+      `min_gap_s=0.2`, `max_gap_s=0.5`, `max_keyframes_per_video=60`, `canonical=True`
     - cameras: `focal_ratio` or a calibrated `camera`, each for all or in a dict by input;
       `shared_camera=False`
-    - pairs: `retrieval="words"`, `temporal=3`, `k=10`, `reserve=3`, `max_features=4096` (photos
-      8192), `ratio=0.8`, `min_matches=30`, `max_error_px=2`, `min_edge_inliers=25`
-    - maps: `min_component_views=5`, `min_pnp_inliers=12`, `min_video_share=0.5`, `seed=0`
+    - pairs: `retrieval="words"`, `temporal=3`, `k=10`, `reserve=3`, `expansion=False`,
+      `max_features=4096` (photos 8192), `ratio=0.8`, `min_matches=30`, `max_error_px=2`,
+      `min_edge_inliers=25`
+    - maps: `growth="auto"`, `refine_tracks=True`, `min_component_views=5`, `min_pnp_inliers=12`,
+      `min_video_share=0.5`, `seed=0`
     """
     found = find_inputs(inputs)
-    return reconstruct_inputs(found, Options().changed(settings, found), progress, on_growth)
+    return reconstruct_inputs(
+        found, Options().changed(settings, found), progress, on_growth, client
+    )
+
+
+def load(path: PathLike) -> Reconstruction:
+    """The result that `save` wrote. Raises `InputError` for a missing, damaged or newer file."""
+    inputs, stages, record = read_saved(as_path("path", path))
+    return Reconstruction(*_published(inputs, stages), record, inputs, stages)
 
 
 def reconstruct_inputs(
@@ -109,25 +194,31 @@ def reconstruct_inputs(
     options: Options,
     progress: Progress,
     on_growth: OnGrowth = None,
-    earlier: Stages | None = None,
+    client: object = None,
+    stages_of: Callable[[Run], Stages] = Run.all_stages,
 ) -> Reconstruction:
     """`reconstruct`, once the inputs are found and the settings checked."""
     if on_growth is not None and not callable(on_growth):
         raise ValueError(f"on_growth={on_growth!r}: give a function of a tk.Map")
-    # Of equal inputs, the first is the source and the rest are duplicates.
-    numbers = {item.id: number for number, item in reversed(list(enumerate(inputs)))}
+    spread = spread_over(client)
 
-    def grown(model: Model, views: Views) -> None:
-        if on_growth and model.has_point.any():
-            on_growth(publish_map(model, views, numbers))
+    def grown(solution: Solution, stages: Stages) -> None:
+        assert on_growth is not None
+        on_growth(publish_map(solution, stages.views.frames, source_numbers(inputs, stages.views)))
 
     with Reporter(progress) as reporter:
         init()
-        stages = Stages(inputs, options, reporter, grown, earlier)
+        stages = stages_of(Run(inputs, options, reporter, on_growth and grown, spread))
         with reporter.stage("results", 1):
-            keyframes = list_keyframes(stages, numbers)
-            sources = describe_sources(inputs, stages, keyframes)
-            maps = tuple(publish_map(model, stages.views, numbers) for model in stages.models)
-            graph = list_pairs(stages, keyframes)
+            sources, maps, graph = _published(inputs, stages)
     record = make_record(stages, sources, maps, reporter.seconds)
     return Reconstruction(sources, maps, graph, record, tuple(inputs), stages)
+
+
+def _published(
+    inputs: Sequence[Input], stages: Stages
+) -> tuple[tuple[Source, ...], tuple[Map, ...], tuple[Pair, ...]]:
+    numbers = source_numbers(inputs, stages.views)
+    maps = tuple(publish_map(s, stages.views.frames, numbers) for s in stages.solutions)
+    keyframes = list_keyframes(stages, numbers)
+    return describe_sources(inputs, stages, keyframes, maps), maps, list_pairs(stages, keyframes)

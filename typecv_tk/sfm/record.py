@@ -26,7 +26,7 @@ def make_record(
             "inputs": len(sources),
             "keyframes": len(stages.views),
             "features": len(stages.keypoints.pixels),
-            "pairs": len(stages.pairs),
+            "pairs": len(stages.verified.pairs),
             "edges": int(stages.edges.accepted.sum()),
         },
         "seconds": {name: round(value, 3) for name, value in seconds.items()},

@@ -14,41 +14,65 @@ MIN_INLIER_SHARE = 0.25
 # A camera new to the map tries these multiples of its focal length.
 ZOOMS = 1.1 ** np.array(sorted(range(-14, 20), key=abs))
 ZOOM_TRIALS = 256
+# A video has zoomed if a view that agrees with under the first share of its points, and sees this
+# many, agrees with the second share under another focal length.
+DOUBTFUL_SHARE, ZOOMED_SHARE, MIN_ZOOM_POINTS = 0.5, 0.8, 50
 
 
 def register(
     model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float, min_inliers: int
 ) -> np.ndarray:
     """Register those of the views, best supported first, that have a firm pose; return them."""
-    _focus_new_cameras(model, views, seeds, max_error_px, min_inliers)
-    lenses = model.lenses[model.cameras.of_view[views]]
-    found, required = _resect(model, views, lenses, seeds, max_error_px, min_inliers, MAX_TRIALS)
-    firm = found.counts >= required
+    cameras = model.cameras
+    own = cameras.of_view[views]
+    scouts = _first_of_each(model, views[cameras.guessed[own] & ~np.isin(own, _placed(model))])
+    if len(scouts):
+        model.lenses[cameras.of_view[scouts]], _ = _best_lenses(model, scouts, seeds, max_error_px)
+
+    found, sizes = _resect(
+        model, views, model.lenses[own], seeds, max_error_px, min_inliers, MAX_TRIALS
+    )
+    doubtful = (found.counts < DOUBTFUL_SHARE * sizes) & (sizes >= MIN_ZOOM_POINTS)
+    scouts = _first_of_each(model, views[doubtful & cameras.may_zoom[own]])
+    if len(scouts):
+        _, shares = _best_lenses(model, scouts, seeds, max_error_px)
+        zooming = np.isin(cameras.of_view, cameras.of_view[scouts[shares >= ZOOMED_SHARE]])
+        if (zooming & ~model.held).any():
+            model.split_cameras(np.flatnonzero(zooming & ~model.held))
+            return register(model, views, seeds, max_error_px, min_inliers)
+    firm = found.counts >= _required(min_inliers, sizes)
     model.poses[views[firm]] = found.models[firm]
     model.registered[views[firm]] = True
     return views[firm]
 
 
-def _focus_new_cameras(
-    model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float, min_inliers: int
-) -> None:
-    """Known points tell a focal length where pairs of views could not."""
-    of_view = model.cameras.of_view
-    cameras, first = np.unique(of_view[views], return_index=True)
-    new = model.cameras.guessed[cameras] & ~np.isin(cameras, of_view[model.registered])
-    if not new.any():
-        return
-    cameras, scouts = cameras[new], views[first[new]]
-    lenses = np.repeat(model.cameras.lenses[cameras, None], len(ZOOMS), axis=1)
+def _placed(model: Model) -> np.ndarray:
+    return model.cameras.of_view[model.registered]
+
+
+def _first_of_each(model: Model, views: np.ndarray) -> np.ndarray:
+    return views[np.unique(model.cameras.of_view[views], return_index=True)[1]]
+
+
+def _required(min_inliers: int, sizes: np.ndarray) -> np.ndarray:
+    return np.maximum(min_inliers, MIN_INLIER_SHARE * sizes)
+
+
+def _best_lenses(
+    model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Known points tell a focal length where pairs of views could not. Gives its share of them."""
+    lenses = np.repeat(model.cameras.lenses[model.cameras.of_view[views], None], len(ZOOMS), axis=1)
     lenses[..., :2] *= ZOOMS[:, None]
-    found, _ = _resect(
-        model, scouts.repeat(len(ZOOMS)), lenses.reshape(-1, 6), seeds,
-        max_error_px, min_inliers, ZOOM_TRIALS,
-    )  # fmt: skip
-    costs = found.costs.reshape(len(cameras), -1) / max_error_px**2
+    lenses = lenses.reshape(-1, 6)
+    found, sizes = _resect(
+        model, views.repeat(len(ZOOMS)), lenses, seeds, max_error_px, 4, ZOOM_TRIALS
+    )
+    costs = found.costs.reshape(len(views), -1) / max_error_px**2
     # The nearest zoom that is as good as any, give or take a correspondence.
     best = (costs <= costs.min(axis=1, keepdims=True) + 1).argmax(axis=1)
-    model.lenses[cameras] = lenses[np.arange(len(cameras)), best]
+    best += len(ZOOMS) * np.arange(len(views))
+    return lenses[best], found.counts[best] / sizes[best]
 
 
 def _resect(
@@ -60,7 +84,7 @@ def _resect(
     min_inliers: int,
     max_trials: int,
 ) -> tuple[Consensus, np.ndarray]:
-    """A pose for each view under its row of `lenses`, and the inliers that it should have."""
+    """A pose for each view under its row of `lenses`, and how many points it was fitted to."""
     tracks = model.tracks
     offsets, rows = segments.select(tracks.view_offsets, views)
     observations = tracks.by_view[rows]
@@ -68,11 +92,10 @@ def _resect(
     offsets, rows = segments.select(
         segments.offsets_of(known)[offsets], np.arange(len(views)), MAX_CORRESPONDENCES
     )
-    observations = observations[known][rows]
+    observations, sizes = observations[known][rows], np.diff(offsets)
     points = model.points[tracks.owners[observations]]
     directions = rays(lenses, segments.owners(offsets), tracks.pixels[observations])
     problems = Problems(
         np.hstack([points, directions]), offsets, np.tile(lenses[:, :2], 3), seeds[views]
     )
-    required = np.maximum(min_inliers, MIN_INLIER_SHARE * np.diff(offsets))
-    return estimate_poses(problems, max_error_px, max_trials, required), required
+    return estimate_poses(problems, max_error_px, max_trials, _required(min_inliers, sizes)), sizes

@@ -19,7 +19,7 @@ def views_on_seams(model: Model) -> np.ndarray:
     """Those that disagree with the most points first."""
     seen = model.view_counts(model.has_point[model.tracks.owners])
     agreed = model.view_counts(model.inliers)
-    views = np.flatnonzero(model.registered & (agreed < SEAM_SHARE * seen))
+    views = np.flatnonzero(model.free & (agreed < SEAM_SHARE * seen))
     return views[np.argsort((agreed - seen)[views], kind="stable")]
 
 

@@ -1,7 +1,7 @@
 """What became of each input: its tag, the evidence, and what to film to mend it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from typecv_tk.results import result
 from typecv_tk.sfm.edges import only_turns
 from typecv_tk.sfm.graph import Keyframe
 from typecv_tk.sfm.inputs import Input
-from typecv_tk.sfm.maps import source_camera
+from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.stages import Stages
 
 
@@ -36,10 +36,11 @@ class Source:
 
 
 def describe_sources(
-    inputs: Sequence[Input], stages: Stages, keyframes: Sequence[Keyframe]
+    inputs: Sequence[Input], stages: Stages, keyframes: Sequence[Keyframe], maps: Sequence[Map]
 ) -> tuple[Source, ...]:
     """A source for each input, in the order given."""
-    feeders = [{k.source for k in keyframes if k.map == m} for m in range(len(stages.models))]
+    feeders = [{view.source for view in found.views} for found in maps]
+    cameras = {view.id: view.camera for found in maps for view in found.views}
     shared_maps = [number for number, sources in enumerate(feeders) if len(sources) > 1]
     owners = np.array([keyframe.source for keyframe in keyframes])
     ids, sources = [item.id for item in inputs], []
@@ -53,11 +54,17 @@ def describe_sources(
         else:
             tag = _tag(stages, own, shared_maps)
             link = _link(stages, owners, number, [other.label for other in inputs])
-            notes = [_placed(own), *link, *_remedy(tag, bool(link)), *footage.problems]
-        maps = tuple(m for m, members in enumerate(feeders) if number in members)
-        camera = _camera(stages, own) if own else None
+            notes = [
+                _placed(own),
+                *_zoom(stages, own, cameras),
+                *link,
+                *_remedy(tag, bool(link)),
+                *footage.problems,
+            ]
+        fed = tuple(m for m, members in enumerate(feeders) if number in members)
+        camera = _camera(stages, own, cameras) if own else None
         detail = "; ".join(notes)
-        sources.append(Source(item.label, tag, detail, maps, item.id, item.files, camera, own))
+        sources.append(Source(item.label, tag, detail, fed, item.id, item.files, camera, own))
     return tuple(sources)
 
 
@@ -69,8 +76,20 @@ def _tag(stages: Stages, own: Sequence[Keyframe], shared_maps: list[int]) -> str
             return f"component {shared_maps.index(number) + 1}"
     if sum(count for number, count in placed.items() if number not in shared_maps) >= enough:
         return "alone"
-    views = np.array([keyframe.id for keyframe in own])
-    return "rotation" if only_turns(stages.verified, stages.edges, views) else "not connected"
+    within = np.isin(stages.verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
+    edges = np.flatnonzero(within & stages.edges.accepted)
+    return "rotation" if only_turns(stages.verified, edges) else "not connected"
+
+
+def _zoom(stages: Stages, own: Sequence[Keyframe], cameras: Mapping[int, Camera]) -> list[str]:
+    zoomed = {view for found in stages.solutions for view in found.views[found.zoomed].tolist()}
+    focals = [cameras[keyframe.id].fx for keyframe in own if keyframe.id in zoomed]
+    if not focals:
+        return []
+    return [
+        f"it zooms between focal lengths of {min(focals):.0f} and {max(focals):.0f} px,"
+        " so each keyframe has its own camera"
+    ]
 
 
 def _placed(own: Sequence[Keyframe]) -> str:
@@ -99,6 +118,11 @@ def _link(stages: Stages, owners: np.ndarray, number: int, labels: list[str]) ->
         ]
     matches = verified.match_counts[crossing]
     best = np.lexsort((matches, inliers))[-1]
+    if stages.edges.consistent[crossing][best]:
+        return [
+            f"no link to another input: it shares a flat picture with {labels[others[best]]}"
+            f" ({inliers[best]} inliers), and nothing around it"
+        ]
     return [
         f"no link to another input: the closest miss, with {labels[others[best]]}, had"
         f" {matches[best]} matches and {inliers[best]} of the {needed} inliers needed"
@@ -119,13 +143,9 @@ def _remedy(tag: str, has_company: bool) -> list[str]:
     return []
 
 
-def _camera(stages: Stages, own: Sequence[Keyframe]) -> Camera:
-    """As adjusted by the map that holds most of the source, or else as first estimated."""
-    of_view = stages.cameras.of_view
-    placed = [keyframe for keyframe in own if keyframe.registered] or own
-    votes = Counter((keyframe.map, of_view[keyframe.id]) for keyframe in placed)
-    typical = max(placed, key=lambda keyframe: votes[keyframe.map, of_view[keyframe.id]])
-    if typical.map is not None:
-        return source_camera(stages.models[typical.map], stages.views, typical.id)
-    size = stages.views.frames[typical.id].source_size
-    return stages.cameras.cameras[of_view[typical.id]].resized(*size)
+def _camera(stages: Stages, own: Sequence[Keyframe], cameras: Mapping[int, Camera]) -> Camera:
+    """That of most of its views, as adjusted by their map, or else as first estimated."""
+    frames, start = stages.views.frames, stages.cameras
+    adjusted = [cameras[keyframe.id] for keyframe in own if keyframe.registered]
+    first = (start.cameras[start.of_view[k.id]].resized(*frames[k.id].source_size) for k in own)
+    return Counter(adjusted or first).most_common(1)[0][0]

@@ -1,30 +1,39 @@
-"""The stages in order, with the settings that each reads. A rerun keeps those before a change."""
+"""The stages in order, with the settings that each reads. None repeats work that is known."""
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from typecv_tk import segments
 from typecv_tk.errors import InputError
 from typecv_tk.progress import Advance, Reporter
 from typecv_tk.sfm.cameras import Cameras, group_cameras, self_calibrate
-from typecv_tk.sfm.candidates import choose_pairs, similarity_by
+from typecv_tk.sfm.candidates import choose_pairs, expanded_pairs, similarity_by
+from typecv_tk.sfm.component import Component
 from typecv_tk.sfm.edges import Edges, choose_edges
 from typecv_tk.sfm.inputs import Input
 from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
-from typecv_tk.sfm.mapping import build_models
-from typecv_tk.sfm.matches import Matches, match_candidates
-from typecv_tk.sfm.model import Model
+from typecv_tk.sfm.keypoints import Keypoints, find_features
+from typecv_tk.sfm.mapping import map_component
+from typecv_tk.sfm.matches import Matches, in_order, match_candidates, not_among
 from typecv_tk.sfm.options import Options
+from typecv_tk.sfm.solution import Solution
+from typecv_tk.sfm.spreading import HERE, Spread
 from typecv_tk.sfm.verification import Verified, verify
-from typecv_tk.sfm.views import Keypoints, Views, find_keypoints
+from typecv_tk.sfm.views import Views
 
 
 class Stages:
-    """What each stage made under `options`. Nothing here depends on the inputs' names or order."""
+    """What each stage made under `options`. Nothing here depends on the inputs' names or order.
 
+    `verified` has the `pairs`, and those that expansion added. `solutions` come largest first.
+    """
+
+    options: Options
     views: Views
     keypoints: Keypoints
     pairs: np.ndarray
@@ -32,111 +41,228 @@ class Stages:
     cameras: Cameras
     verified: Verified
     edges: Edges
-    models: list[Model]
+    solutions: list[Solution]
 
-    def __init__(
-        self,
-        inputs: Sequence[Input],
-        options: Options,
-        reporter: Reporter,
-        on_growth: Callable[[Model, Views], object],
-        earlier: "Stages | None" = None,
-    ):
-        """Run every stage, or those that `options` change from an earlier run on these inputs."""
-        self.options, self.on_growth = options, on_growth
+
+@dataclass
+class Run:
+    """One pass through the stages, which fills `made`.
+
+    The work in `known` is not done again: it is from a run on some of these inputs, with these
+    options. With `keep`, its largest map does not move.
+    """
+
+    inputs: Sequence[Input]
+    options: Options
+    reporter: Reporter
+    on_growth: Callable[[Solution, Stages], object] | None = None
+    spread: Spread = HERE
+    known: Stages | None = None
+    keep: bool = False
+    made: Stages = field(default_factory=Stages)
+
+    def __post_init__(self) -> None:
+        self.made.options = self.options
+
+    def all_stages(self) -> Stages:
+        return self._through(_STAGES)
+
+    def after(self, earlier: Stages) -> Stages:
+        """Only from the first stage that reads a setting which `earlier` had otherwise."""
+        self.made = copy.copy(earlier)
+        self.made.options = self.options
+        return self._through(_STAGES[first_stage_affected(earlier.options, self.options) :])
+
+    def with_pairs(self, pairs: np.ndarray) -> Stages:
+        """`known`, with these pairs matched and judged too. Its cameras and maps stay."""
+        assert self.known is not None
+        self.made = copy.copy(self.known)
+        self.made.options, self.made.pairs = self.options, self._with_known(pairs)
+        return self._through([stage for stage in _STAGES if stage.counts is _pair_count])
+
+    def _through(self, stages: Sequence["_Stage"]) -> Stages:
+        for stage in stages:
+            with self.reporter.stage(stage.name, stage.counts(self)) as advance:
+                setattr(self.made, stage.result, stage.run(self, advance))
+        return self.made
+
+    @property
+    def _numbers(self) -> np.ndarray:
+        """What the known views are called now."""
+        return self.known.views.numbers_in(self.made.views) if self.known else np.empty(0, int)
+
+    @property
+    def _is_new(self) -> np.ndarray:
+        return ~np.isin(np.arange(len(self.made.views)), self._numbers)
+
+    def _with_known(self, pairs: np.ndarray) -> np.ndarray:
+        if self.known is None:
+            return pairs
+        known, tried = (self._numbers[p] for p in (self.known.pairs, self.known.verified.pairs))
+        pairs = np.concatenate([known, pairs[not_among(pairs, tried)]])
+        return pairs[in_order(pairs)]
+
+    def _keyframes(self, advance: Advance) -> Views:
+        footage = dict(self.known.views.footage) if self.known else {}
         # Of equal inputs, the first is read.
-        self.distinct_inputs = list({item.id: item for item in reversed(inputs)}.values())
-        for stage in _STAGES:
-            if earlier and all(
-                getattr(earlier.options, n) == getattr(options, n) for n in stage.reads
-            ):
-                setattr(self, stage.result, getattr(earlier, stage.result))
-                continue
-            earlier = None
-            self._run(stage, reporter)
-        del self.on_growth  # a result should not keep its watcher alive
+        first = {item.id: item for item in reversed(self.inputs)}
+        new = [item for item in self.inputs if item is first[item.id] and item.id not in footage]
+        jobs = [(len(new[s]), (new[s], self.options)) for s in self.spread.cut(len(new), 1)]
+        read = [found for part in self.spread.run(read_footage, jobs, advance) for found in part]
+        footage |= {item.id: found for item, found in zip(new, read, strict=True)}
+        if not any(found.frames for found in footage.values()):
+            reasons = (f"{item.label}: {'; '.join(footage[item.id].problems)}" for item in new)
+            raise InputError(f"no input can be read. {'. '.join(reasons)}")
+        views = Views.of(footage, self.options.canonical)
+        group_cameras(
+            views, self.options
+        )  # refuses a camera of the wrong shape before the heavy work
+        return views
 
-    def with_pairs(self, pairs: np.ndarray, reporter: Reporter) -> "Stages":
-        """A copy in which other pairs are matched and judged. Its cameras and models are these."""
-        other = copy.copy(self)
-        other.pairs = pairs
-        for stage in _STAGES:
-            if stage.counts == "pairs":
-                other._run(stage, reporter)
-        return other
+    def _features(self, advance: Advance) -> Keypoints:
+        views = self.made.views
+        found = dict(zip(self._numbers, self.known.keypoints, strict=False)) if self.known else {}
+        advance(len(found))
+        new = [np.flatnonzero(views.sources == s) for s in np.unique(views.sources[self._is_new])]
+        sources = [([views.frames[v].grey for v in own], views.in_video[own[0]]) for own in new]
+        jobs = [
+            (sum(map(len, new[s])), (sources[s], self.options.max_features))
+            for s in self.spread.cut(len(new), 1)
+        ]
+        parts = [own for part in self.spread.run(find_features, jobs, advance) for own in part]
+        for own, features in zip(new, parts, strict=True):
+            found |= dict(zip(own, features, strict=True))
+        return Keypoints.of([found[view] for view in range(len(views))])
 
-    def _run(self, stage: "_Stage", reporter: Reporter) -> None:
-        with reporter.stage(stage.name, len(getattr(self, stage.counts))) as advance:
-            setattr(self, stage.result, stage.run(self, advance))
+    def _retrieval(self, advance: Advance) -> np.ndarray:
+        views, keypoints, o = self.made.views, self.made.keypoints, self.options
+        similarity = similarity_by(o.retrieval, views, keypoints)
+        pairs = choose_pairs(views, keypoints.counts, similarity, o.temporal, o.k, o.reserve)
+        return self._with_known(pairs[self._is_new[pairs].any(axis=1)])
+
+    def _match(self, pairs: np.ndarray, advance: Advance) -> Matches:
+        return match_candidates(
+            self.made.keypoints, pairs, self.options.ratio, advance, self.spread
+        )
+
+    def _matching(self, advance: Advance) -> Matches:
+        pairs = self.made.pairs
+        if self.known is None:
+            return self._match(pairs, advance)
+        known = self.known.matches.renumbered(self._numbers)
+        advance(len(known.pairs))
+        return known.merged(self._match(pairs[not_among(pairs, known.pairs)], advance))
+
+    def _calibration(self, advance: Advance) -> Cameras:
+        made = self.made
+        cameras = group_cameras(made.views, self.options)
+        settled = {}
+        if self.known:
+            old = self.known.cameras
+            numbers = zip(cameras.of_view[self._numbers], old.of_view, strict=True)
+            settled = {new: old.cameras[number] for new, number in numbers}
+        starts = tuple(settled.get(number, start) for number, start in enumerate(cameras.cameras))
+        unknown = cameras.guessed & ~np.isin(np.arange(len(starts)), list(settled))
+        graph = made.views, made.keypoints, made.matches
+        return self_calibrate(replace(cameras, cameras=starts), unknown, *graph, self.options)
+
+    def _verification(self, advance: Advance) -> Verified:
+        made, options = self.made, self.options
+        test = partial(
+            verify, made.views, made.keypoints, made.cameras,
+            options=options, advance=advance, spread=self.spread,
+        )  # fmt: skip
+        if self.known is None:
+            verified = fresh = test(made.matches)
+        else:
+            known = self.known.verified.renumbered(self._numbers)
+            advance(len(known.pairs))
+            fresh = test(made.matches.of_pairs(np.flatnonzero(not_among(made.pairs, known.pairs))))
+            verified = known.merged(fresh)
+        if options.expansion:
+            more = expanded_pairs(
+                made.views, fresh.pairs[fresh.inliers.counts >= options.min_matches]
+            )
+            more = more[not_among(more, verified.pairs)]
+            verified = verified.merged(test(self._match(more, lambda _: advance(0))))
+        return verified
+
+    def _edges(self, advance: Advance) -> Edges:
+        made = self.made
+        return choose_edges(
+            made.views, made.keypoints, made.verified, self.options.min_edge_inliers
+        )
+
+    def _mapping(self, advance: Advance) -> list[Solution]:
+        made, options, is_new = self.made, self.options, self._is_new
+        earlier = [s.renumbered(self._numbers) for s in self.known.solutions] if self.known else []
+        # A map stays in one component, even if new pairs cast doubt on one of its edges.
+        chains = [np.column_stack([s.views[:-1], s.views[1:]]) for s in earlier]
+        edges = np.concatenate([made.verified.pairs[made.edges.accepted], *chains])
+        labels = segments.connected(len(made.views), edges)
+        large = np.bincount(labels) >= options.min_component_views
+        changed = [label for label in np.unique(labels[is_new]) if large[label]]
+        groups = [np.flatnonzero(labels == label) for label in changed]
+
+        def job(members: np.ndarray) -> tuple[int, tuple[object, ...]]:
+            graph = made.views, made.keypoints, made.cameras, made.verified, made.edges.accepted
+            inside = np.isin(np.arange(len(labels)), members)
+            own = [s.renumbered(np.cumsum(inside) - 1) for s in earlier if inside[s.views[0]]]
+            keep_first = self.keep and bool(earlier) and inside[earlier[0].views[0]]
+            component = Component.of(members, *graph, options.seed)
+            return len(members), (component, own, keep_first, options, self._watcher(members))
+
+        found = self.spread.run(map_component, map(job, groups), advance)
+        solutions = [s for s in earlier if labels[s.views[0]] not in changed]
+        for members, maps in zip(groups, found, strict=True):
+            solutions += [solution.renumbered(members) for solution in maps]
+        return sorted(solutions, key=lambda solution: (-solution.size, solution.views[0]))
+
+    def _watcher(self, members: np.ndarray) -> Callable[[Solution], object] | None:
+        if (on_growth := self.on_growth) is None or not self.spread.is_local:
+            return None
+        return lambda growing: on_growth(growing.renumbered(members), self.made)
 
 
 class _Stage(NamedTuple):
-    """Progress is in units of the attribute that it `counts`. No earlier stage `reads` these."""
+    """Progress is in the units that it `counts`. No earlier stage `reads` these settings."""
 
     name: str
     result: str
-    counts: str
-    run: Callable[[Stages, Advance], object]
+    counts: Callable[[Run], int]
+    run: Callable[[Run, Advance], object]
     reads: Sequence[str]
 
 
-def _keyframes(s: Stages, advance: Advance) -> Views:
-    footage = dict(
-        zip(s.distinct_inputs, read_footage(s.distinct_inputs, s.options, advance), strict=True)
-    )
-    if not any(found.frames for found in footage.values()):
-        reasons = (f"{item.label}: {'; '.join(found.problems)}" for item, found in footage.items())
-        raise InputError(f"no input can be read. {'. '.join(reasons)}")
-    views = Views.of({item.id: found for item, found in footage.items()})
-    group_cameras(views, s.options)  # refuses a camera of the wrong shape before the heavy work
-    return views
+def _input_count(run: Run) -> int:
+    return len({item.id for item in run.inputs} - set(run.known.views.footage if run.known else ()))
 
 
-def _features(s: Stages, advance: Advance) -> Keypoints:
-    return find_keypoints(s.views, s.options.max_features, advance)
+def _view_count(run: Run) -> int:
+    return len(run.made.views)
 
 
-def _retrieval(s: Stages, advance: Advance) -> np.ndarray:
-    similarity = similarity_by(s.options.retrieval, s.views, s.keypoints)
-    return choose_pairs(s.views, similarity, s.options.temporal, s.options.k, s.options.reserve)
+def _pair_count(run: Run) -> int:
+    return len(run.made.pairs)
 
 
-def _matching(s: Stages, advance: Advance) -> Matches:
-    return match_candidates(s.keypoints, s.pairs, s.options.ratio, advance)
-
-
-def _calibration(s: Stages, advance: Advance) -> Cameras:
-    groups = group_cameras(s.views, s.options)
-    return self_calibrate(groups, s.views, s.keypoints, s.matches, s.options)
-
-
-def _verification(s: Stages, advance: Advance) -> Verified:
-    return verify(s.views, s.keypoints, s.cameras, s.matches, s.options, advance)
-
-
-def _edges(s: Stages, advance: Advance) -> Edges:
-    return choose_edges(s.verified, len(s.views), s.options.min_edge_inliers)
-
-
-def _mapping(s: Stages, advance: Advance) -> list[Model]:
-    graph = s.views, s.keypoints, s.cameras, s.verified, s.edges
-    return build_models(*graph, s.options, advance, lambda model: s.on_growth(model, s.views))
-
-
-_CAMERA_SETTINGS = ("focal_ratio", "camera", "shared_camera", "min_matches", "max_error_px", "seed")
+_KEYFRAMES = ("canonical", *(setting.name for setting in fields(KeyframeOptions)))
+_RETRIEVAL = ("retrieval", "temporal", "k", "reserve")
+_CALIBRATION = ("focal_ratio", "camera", "shared_camera", "min_matches", "max_error_px", "seed")
+_MAPPING = ("min_component_views", "min_pnp_inliers", "growth", "refine_tracks")
 _STAGES = (
-    _Stage(
-        "keyframes",
-        "views",
-        "distinct_inputs",
-        _keyframes,
-        [f.name for f in fields(KeyframeOptions)],
-    ),
-    _Stage("features", "keypoints", "views", _features, ["max_features"]),
-    _Stage("retrieval", "pairs", "views", _retrieval, ["retrieval", "temporal", "k", "reserve"]),
-    _Stage("matching", "matches", "pairs", _matching, ["ratio"]),
-    _Stage("calibration", "cameras", "views", _calibration, _CAMERA_SETTINGS),
-    _Stage("verification", "verified", "pairs", _verification, []),
-    _Stage("edges", "edges", "pairs", _edges, ["min_edge_inliers"]),
-    _Stage("mapping", "models", "views", _mapping, ["min_component_views", "min_pnp_inliers"]),
+    _Stage("keyframes", "views", _input_count, Run._keyframes, _KEYFRAMES),
+    _Stage("features", "keypoints", _view_count, Run._features, ["max_features"]),
+    _Stage("retrieval", "pairs", _view_count, Run._retrieval, _RETRIEVAL),
+    _Stage("matching", "matches", _pair_count, Run._matching, ["ratio"]),
+    _Stage("calibration", "cameras", _view_count, Run._calibration, _CALIBRATION),
+    _Stage("verification", "verified", _pair_count, Run._verification, ["expansion"]),
+    _Stage("edges", "edges", _pair_count, Run._edges, ["min_edge_inliers"]),
+    _Stage("mapping", "solutions", _view_count, Run._mapping, _MAPPING),
 )
+
+
+def first_stage_affected(before: Options, after: Options) -> int:
+    """0 if the inputs must be read again."""
+    changed = (any(getattr(before, n) != getattr(after, n) for n in s.reads) for s in _STAGES)
+    return [*changed, True].index(True)

@@ -1,5 +1,8 @@
 """Tracks: the features that chains of matches show to be one point."""
 
+from collections.abc import Sequence
+from functools import cached_property
+
 import numpy as np
 
 from typecv_tk import segments
@@ -7,8 +10,9 @@ from typecv_tk.kernels import tracks as kernel
 from typecv_tk.kernels.types import i32, vec2i
 from typecv_tk.results import result
 from typecv_tk.runtime import download, empty, on_device, upload
+from typecv_tk.sfm.keypoints import Keypoints
 from typecv_tk.sfm.matches import Matches
-from typecv_tk.sfm.views import Keypoints
+from typecv_tk.sfm.solution import Solution
 
 MATCHES_PER_WINDOW = 1 << 17
 ROUNDS_PER_LOOK = 4
@@ -18,21 +22,23 @@ ROUNDS_PER_LOOK = 4
 class Tracks:
     """Observations grouped by track (`offsets`), each with its track, view, feature and pixel.
 
-    `by_view` lists them again grouped by view (`view_offsets`).
+    `by_view` lists them again grouped by view (`view_offsets`). Features are numbered throughout,
+    and view v's begin at `feature_offsets[v]`.
     """
 
     offsets: np.ndarray
     owners: np.ndarray
     views: np.ndarray
     features: np.ndarray
+    feature_offsets: np.ndarray
     pixels: np.ndarray
     view_offsets: np.ndarray
     by_view: np.ndarray
 
     @classmethod
     def from_labels(cls, keypoints: Keypoints, labels: np.ndarray) -> "Tracks":
-        """A track for each label that two or more features have. Labels are feature numbers."""
-        sizes = np.bincount(labels, minlength=len(labels))
+        """A track for each label that two or more features have, in order of label."""
+        sizes = np.bincount(labels, minlength=1)
         features = np.flatnonzero(sizes[labels] >= 2).astype(np.int32)
         numbers = np.cumsum(sizes >= 2, dtype=np.int32) - 1
         offsets, order = segments.group_by(numbers[labels[features]], numbers[-1] + 1)
@@ -43,6 +49,7 @@ class Tracks:
             segments.owners(offsets),
             views,
             features,
+            keypoints.offsets,
             keypoints.pixels.take(features, axis=0),
             *segments.group_by(views, len(keypoints.offsets) - 1),
         )
@@ -60,26 +67,63 @@ class Tracks:
         seen[self.owners[self.in_views(views)]] = True
         return np.flatnonzero(seen)
 
+    def observations_of(self, part: Solution) -> np.ndarray:
+        """Where each observation lies, of a solution that these tracks were built around."""
+        return self._feature_observations[_features_of(part, self.feature_offsets)]
 
-def build_tracks(keypoints: Keypoints, matches: Matches) -> Tracks:
+    @cached_property
+    def _feature_observations(self) -> np.ndarray:
+        observations = np.empty(self.feature_offsets[-1], np.int32)
+        observations[self.features] = np.arange(len(self.features))
+        return observations
+
+
+def build_tracks(
+    keypoints: Keypoints, matches: Matches, parts: Sequence[Solution] = (), keep_first: bool = False
+) -> Tracks:
     """Join the strongest pairs first, and pass over a match that would put one view in twice.
 
     Plain connected components would let a few false matches fuse thousands of tracks into one.
+    The points of `parts` are tracks from the start. With `keep_first`, those of the first part are
+    never joined to each other, and come first.
     """
+    count, kept = len(keypoints.pixels), len(parts[0].points) if keep_first else 0
+    # Each kept track ends in a feature of one imaginary view, so no two of them can be joined.
+    feature_views = segments.owners(np.append(keypoints.offsets, count + kept))
+    heads, following = np.arange(count + kept), np.full(count + kept, kernel.NONE)
+    pixels = keypoints.pixels.copy() if parts else keypoints.pixels
+    for part in parts:
+        features = _features_of(part, keypoints.offsets)
+        firsts, lasts = features[part.offsets[:-1]], features[part.offsets[1:] - 1]
+        heads[features], pixels[features] = firsts[part.observed_points], part.pixels
+        following[features[:-1]], following[lasts] = features[1:], kernel.NONE
+        if keep_first and part is parts[0]:
+            heads[count:], following[lasts] = firsts, np.arange(count, count + kept)
+
     ordered = matches.of_pairs(np.argsort(-matches.counts, kind="stable"))
-    labels = join_matches(segments.owners(keypoints.offsets), ordered.features)
-    return Tracks.from_labels(keypoints, labels)
+    heads = join_matches(feature_views, ordered.throughout(keypoints), heads, following)
+    ranks = np.arange(kept, kept + count)
+    ranks[heads[count:]] = np.arange(kept)
+    return Tracks.from_labels(Keypoints(keypoints.offsets, pixels, ()), ranks[heads[:count]])
+
+
+def _features_of(part: Solution, feature_offsets: np.ndarray) -> np.ndarray:
+    return feature_offsets[part.views][part.observed_views] + part.features
 
 
 @on_device
-def join_matches(feature_views: np.ndarray, matches: np.ndarray) -> np.ndarray:
-    """For each feature, the lowest feature of its track."""
-    count = len(feature_views)
-    heads, any_open = upload(np.arange(count), i32), empty(1, i32)
-    blanks = (np.full(count, blank) for blank in (kernel.NONE, kernel.UNCLAIMED, kernel.NONE))
+def join_matches(
+    feature_views: np.ndarray, matches: np.ndarray, heads: np.ndarray, following: np.ndarray
+) -> np.ndarray:
+    """For each feature, the lowest feature of its track. Tracks start as these linked lists."""
+    if not len(matches):
+        return heads
+    device_heads, any_open = upload(heads, i32), empty(1, i32)
+    blanks = (np.full(len(heads), blank, np.int32) for blank in (kernel.UNCLAIMED, kernel.NONE))
     state = (
         upload(feature_views, i32),
-        heads,
+        device_heads,
+        upload(following, i32),
         *(upload(blank, i32) for blank in blanks),
         empty(MATCHES_PER_WINDOW, vec2i),
         any_open,
@@ -90,4 +134,4 @@ def join_matches(feature_views: np.ndarray, matches: np.ndarray) -> np.ndarray:
         while rounds == 0 or rounds % ROUNDS_PER_LOOK or download(any_open)[0]:
             kernel.join_round(device_matches, begin, size, rounds == 0, *state)
             rounds += 1
-    return download(heads)
+    return download(device_heads)

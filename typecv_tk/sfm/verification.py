@@ -1,19 +1,25 @@
 """Tests the geometry of each matched pair, once."""
 
+from dataclasses import fields, replace
+
 import numpy as np
 
-from typecv_tk.geometry.two_view import estimate_two_views
+from typecv_tk.geometry.ransac import Problems
+from typecv_tk.geometry.two_view import TwoViews, estimate_two_views
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
 from typecv_tk.sfm.cameras import FOCAL_RATIOS, Cameras
-from typecv_tk.sfm.matches import Matches
+from typecv_tk.sfm.keypoints import Keypoints
+from typecv_tk.sfm.matches import Matches, in_order
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.views import Keypoints, Views
+from typecv_tk.sfm.spreading import HERE, Spread
+from typecv_tk.sfm.views import Views
 
 # Neighbours in time need only this many matches and inliers.
 NEIGHBOUR_MINIMUM = 15
 MAX_TRIALS = 512
 MATCHES_PER_BATCH = 1_500_000
+MATCHES_PER_JOB = 200_000
 # Under a longer lens than this, a slide over flat ground would pass for a pan.
 MAX_PAN_FOCAL_RATIO = 2.5
 
@@ -35,6 +41,23 @@ class Verified:
     def pairs(self) -> np.ndarray:
         return self.inliers.pairs
 
+    @property
+    def _columns(self) -> list[np.ndarray]:
+        return [getattr(self, field.name) for field in fields(self)[1:]]
+
+    def of_pairs(self, chosen: np.ndarray) -> "Verified":
+        return Verified(self.inliers.of_pairs(chosen), *(c[chosen] for c in self._columns))
+
+    def renumbered(self, numbers: np.ndarray) -> "Verified":
+        """With view v called `numbers[v]`. They must keep their order."""
+        return replace(self, inliers=self.inliers.renumbered(numbers))
+
+    def merged(self, other: "Verified") -> "Verified":
+        """The pairs of both, in order."""
+        columns = map(np.concatenate, zip(self._columns, other._columns, strict=True))
+        both = Verified(self.inliers.followed_by(other.inliers), *columns)
+        return both.of_pairs(in_order(both.pairs))
+
 
 def verify(
     views: Views,
@@ -43,32 +66,40 @@ def verify(
     matches: Matches,
     options: Options,
     advance: Advance,
+    spread: Spread = HERE,
 ) -> Verified:
     """Essential matrix, homography and pure rotation for each pair with enough matches."""
     neighbours = views.steps_apart(*matches.pairs.T) <= options.temporal
     tried = matches.counts >= minimum_for(options.min_matches, neighbours)
     rays, seeds = cameras.rays(keypoints), views.seeds(options.seed)
     contexts = _contexts(cameras, matches.pairs)
+    numbers = matches.offsets[:-1] // (MATCHES_PER_BATCH if spread.is_local else MATCHES_PER_JOB)
+    batches = [np.flatnonzero(tried & (numbers == number)) for number in np.unique(numbers[tried])]
+
+    def job(chosen: np.ndarray) -> tuple[int, tuple[object, ...]]:
+        problems = matches.of_pairs(chosen).problems(keypoints, rays, contexts[chosen], seeds)
+        return len(chosen), (problems, options.max_error_px)
 
     count = len(matches.pairs)
     poses, parallax_deg = np.zeros((count, 3, 4)), np.zeros(count)
     planar, pure_rotation = np.zeros((2, count), bool)
     inliers = [np.empty(0, bool)]
-    batch_of_pair = matches.offsets[:-1] // MATCHES_PER_BATCH
-    for batch in np.unique(batch_of_pair[tried]):
-        chosen = np.flatnonzero(tried & (batch_of_pair == batch))
-        problems = matches.of_pairs(chosen).problems(rays, contexts[chosen], seeds)
-        found = estimate_two_views(problems, options.max_error_px, MAX_TRIALS, NEIGHBOUR_MINIMUM)
+    for chosen, found in zip(batches, spread.run(_verify, map(job, batches), advance), strict=True):
         inliers.append(found.consensus.inliers)
         poses[chosen], parallax_deg[chosen] = found.consensus.models, found.parallax_deg
         planar[chosen], pure_rotation[chosen] = found.planar, found.pure_rotation
-        advance(len(chosen))
     kept = np.repeat(tried, matches.counts)
     kept[kept.copy()] = np.concatenate(inliers)
     return Verified(
         matches.where(kept), matches.counts, tried, neighbours,
         poses, parallax_deg, planar, pure_rotation,
     )  # fmt: skip
+
+
+def _verify(problems: Problems, max_error_px: float, advance: Advance) -> TwoViews:
+    found = estimate_two_views(problems, max_error_px, MAX_TRIALS, NEIGHBOUR_MINIMUM)
+    advance(len(problems.seeds))
+    return found
 
 
 def minimum_for(usual: int, neighbours: np.ndarray) -> np.ndarray:

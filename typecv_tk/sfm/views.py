@@ -1,44 +1,46 @@
-"""Numbers the keyframes of all inputs by content, and finds their features."""
+"""Numbers the keyframes of all inputs by content."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from typecv_tk import segments
-from typecv_tk.features.sift import Features, extract
-from typecv_tk.progress import Advance
 from typecv_tk.results import result
 from typecv_tk.sfm.keyframes import Footage, Frame
-
-VIDEO_FEATURES = 4096
-PHOTO_FEATURES = 8192
 
 
 @result
 class Views:
     """Every keyframe and photo. Sources lie in order of id, and a video's frames in order of time.
 
-    View v is `frames[v]`, from the source `source_ids[sources[v]]`.
+    View v is `frames[v]`, from the source `source_ids[sources[v]]`. Unless `canonical`, sources
+    lie in order of arrival.
     """
 
     footage: Mapping[str, Footage]
+    canonical: bool
     source_ids: tuple[str, ...]
     sources: np.ndarray
     frames: tuple[Frame, ...]
+    in_video: np.ndarray
 
     @classmethod
-    def of(cls, footage: Mapping[str, Footage]) -> "Views":
-        ids = tuple(sorted(footage))
+    def of(cls, footage: Mapping[str, Footage], canonical: bool = True) -> "Views":
+        ids = tuple(sorted(footage) if canonical else footage)
         offsets = segments.offsets_of([len(footage[source].frames) for source in ids])
         frames = tuple(frame for source in ids for frame in footage[source].frames)
-        return cls(footage, ids, segments.owners(offsets), frames)
+        in_video = np.array([frame.index is not None for frame in frames], bool)
+        return cls(footage, canonical, ids, segments.owners(offsets), frames, in_video)
 
     def __len__(self) -> int:
         return len(self.frames)
 
-    @property
-    def in_video(self) -> np.ndarray:
-        return np.array([frame.index is not None for frame in self.frames])
+    def of_source(self, source_id: str) -> np.ndarray:
+        return np.flatnonzero(self.sources == self.source_ids.index(source_id))
+
+    def numbers_in(self, more: "Views") -> np.ndarray:
+        """What these views are called among `more`, which has all their sources."""
+        return np.concatenate([more.of_source(source) for source in self.source_ids])
 
     def steps_apart(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """How many keyframes apart views are in one video; infinite unless they share one."""
@@ -47,28 +49,5 @@ class Views:
 
     def seeds(self, seed: int) -> np.ndarray:
         """A random seed for each view, from its pixels."""
-        return np.array([int(frame.key[:8], 16) ^ seed for frame in self.frames], np.uint32)
-
-
-@result
-class Keypoints:
-    """The features of all views, numbered throughout; view v's begin at `offsets[v]`."""
-
-    offsets: np.ndarray
-    pixels: np.ndarray
-    descriptors: Sequence[np.ndarray]
-
-
-def find_keypoints(views: Views, max_features: int | None, advance: Advance) -> Keypoints:
-    """SIFT features of every view, in analysis pixels."""
-    found: dict[int, Features] = {}
-    for in_video, default in ((True, VIDEO_FEATURES), (False, PHOTO_FEATURES)):
-        chosen = np.flatnonzero(views.in_video == in_video).tolist()
-        images = [views.frames[view].grey for view in chosen]
-        found |= dict(zip(chosen, extract(images, max_features or default, advance), strict=True))
-    features = [found[view] for view in range(len(views))]
-    return Keypoints(
-        segments.offsets_of([len(item) for item in features]),
-        np.concatenate([item.points for item in features]),
-        [item.descriptors for item in features],
-    )
+        own = [int(f.key[:8], 16) for f in self.frames] if self.canonical else range(len(self))
+        return np.array(own, np.uint32) ^ np.uint32(seed)

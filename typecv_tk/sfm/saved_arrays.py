@@ -1,0 +1,103 @@
+"""The arrays of a saved result. They are checked as they are read, since kernels check no index."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from typecv_tk import segments
+from typecv_tk.camera import are_rotations
+from typecv_tk.io.archive import Archive
+
+# Each array's type and shape. Within a table a word stands for one length; "offsets" has one more.
+_MATCHES = {
+    "pairs": ("i8", "pairs", 2),
+    "offsets": ("i8", "pairs"),
+    "features": ("u2", "rows", 2),
+}
+_FLAGS = ("tried", "neighbours", "planar", "pure_rotation", "enough", "consistent", "accepted")
+TABLES: dict[str, dict[str, tuple[Any, ...]]] = {
+    "keypoints": {
+        "offsets": ("i8", "keyframes"),
+        "pixels": ("f4", "rows", 2),
+        "descriptors": ("u1", "rows", 128),
+    },
+    "matches": _MATCHES,
+    "cameras": {"of_view": ("i8", "keyframes")}
+    | dict.fromkeys(("calibrated", "guessed", "may_zoom", "of_zoom"), ("?", "cameras")),
+    "pairs": _MATCHES
+    | {"match_counts": ("i8", "pairs"), "parallax_deg": ("f8", "pairs")}
+    | {"poses": ("f8", "pairs", 3, 4)}
+    | dict.fromkeys(_FLAGS, ("?", "pairs")),
+    "maps": {
+        "views": ("i8", "views"),
+        "poses": ("f8", "views", 3, 4),
+        "view_lenses": ("i8", "views"),
+        "zoomed": ("?", "views"),
+        "lenses": ("f8", "lenses", 6),
+        "points": ("f8", "points", 3),
+        "offsets": ("i8", "points"),
+        "observed_views": ("i4", "rows"),
+        "features": ("u2", "rows"),
+        "pixels": ("f4", "rows", 2),
+        "errors_px": ("f4", "rows"),
+    },
+}
+
+
+def flattened(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    """By their names in the file."""
+    return {
+        f"{table}/{name}": values[name].astype(dtype, copy=False)
+        for table, values in tables.items()
+        for name, (dtype, *_) in TABLES[table.split("/")[0]].items()
+    }
+
+
+def read_tables(
+    file: Archive, view_count: int, camera_count: int, map_count: int
+) -> dict[str, dict[str, np.ndarray]]:
+    """Raises `ValueError` unless they fit together."""
+    lengths = {"keyframes": view_count, "cameras": camera_count}
+    tables = {name: _read(file, name, dict(lengths)) for name in TABLES if name != "maps"}
+    counts = np.diff(tables["keypoints"]["offsets"])
+    _require("cameras", _are_below(tables["cameras"]["of_view"], camera_count))
+    for name in ("matches", "pairs"):
+        pairs, offsets, features = (tables[name][key] for key in _MATCHES)
+        _require(name, _are_below(pairs, view_count) and (pairs[:, 0] < pairs[:, 1]).all())
+        _require(name, (features < np.repeat(counts[pairs], np.diff(offsets), axis=0)).all())
+    for number in range(map_count):
+        name = f"maps/{number}"
+        found = tables[name] = _read(file, name, {})
+        views, seen_by, lenses = found["views"], found["observed_views"], found["lenses"]
+        _require(name, len(seen_by) and _are_below(seen_by, len(views)))
+        _require(name, _are_below(views, view_count) and (np.diff(views) > 0).all())
+        _require(name, np.array_equal(np.unique(found["view_lenses"]), np.arange(len(lenses))))
+        _require(name, (lenses[:, :2] > 0).all() and are_rotations(found["poses"][:, :, :3]))
+        _require(name, (found["features"] < counts[views][seen_by]).all())
+        _require(name, (np.diff(found["offsets"]) >= 2).all())
+        order = segments.owners(found["offsets"]).astype(np.int64) * len(views) + seen_by
+        _require(name, (np.diff(order) > 0).all())
+    return tables
+
+
+def _read(file: Archive, table: str, lengths: dict[str, int]) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, (dtype, *shape) in TABLES[table.split("/")[0]].items():
+        array = arrays[name] = file.array(f"{table}/{name}")
+        length = lengths.setdefault(shape[0], len(array)) + (name == "offsets")
+        _require(f"{table}/{name}", array.dtype == dtype and array.shape == (length, *shape[1:]))
+        _require(f"{table}/{name}", array.dtype.kind != "f" or np.isfinite(array).all())
+    if (offsets := arrays.get("offsets")) is not None:
+        ends = offsets[[0, -1]].tolist()
+        _require(table, ends == [0, lengths["rows"]] and (np.diff(offsets) >= 0).all())
+    return arrays
+
+
+def _are_below(indices: np.ndarray, count: int) -> bool:
+    return bool(((indices >= 0) & (indices < count)).all())
+
+
+def _require(name: str, holds: object) -> None:
+    if not holds:
+        raise ValueError(f"{name} does not fit the rest")
