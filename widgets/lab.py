@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -38,6 +39,7 @@ _SLIDERS = {
 }
 _FEATURE_COUNTS = {512, 1024, 2048, 4096, 8192}
 _POLL_S = 0.1
+_MAX_UNDRAWN_MAPS = 4  # one is drawn at each poll; any older are skipped
 _USER_ERRORS = (OSError, ValueError, DeviceError)
 
 
@@ -56,7 +58,7 @@ class Lab(View):
         super().__init__()
         self.result: Reconstruction | None = None
         self.viewer = ComponentViewer(None)
-        self._growing: Map | None = None
+        self._growing: deque[Map] = deque(maxlen=_MAX_UNDRAWN_MAPS)
         self._error: BaseException | None = None
         self._run_again = False
         self._rows, self._status = Column().add_class("tk-inputs"), Tags()
@@ -110,11 +112,8 @@ class Lab(View):
         settings["camera"] = {i.id: pipeline.for_input(settings["camera"], i.id) for i in inputs}
         reconstruct = earlier.rerun if earlier else partial(pipeline.reconstruct, inputs)
 
-        def grown(growing: Map) -> None:
-            self._growing = growing
-
         def work(job: Job) -> Reconstruction:
-            return reconstruct(progress=job.progress, on_growth=grown, **settings)
+            return reconstruct(progress=job.progress, on_growth=self._growing.append, **settings)
 
         self._start("starting", work, self._show_result)
 
@@ -262,21 +261,20 @@ class Lab(View):
                 asyncio.get_running_loop().call_later(_POLL_S, self._watch, job)
 
     def _poll(self) -> None:
-        """Draw the job's latest state; any before it are skipped."""
         job = self._job
         assert job
-        growing, self._growing = self._growing, None
         if job.has_ended():
             self._end(job)
         elif not job.is_cancelled:
             stage, done, total = job.state
             self._status.show(Tag(f"{stage} {done:,} of {total:,}" if total > 1 else stage))
             self._bar.value = done / max(total, 1)
-            if growing:
-                self.viewer.show_growing(growing)
+            if self._growing:
+                self.viewer.show_growing(self._growing.popleft())
 
     def _end(self, job: Job) -> None:
-        self._job = self._growing = None
+        self._job = None
+        self._growing.clear()
         if job.is_cancelled or job.error:
             self._show_rows(self.result)
             self.viewer.show(self.result)

@@ -27,7 +27,8 @@ _PAGE = """<!doctype html>
 <footer>
   <label>Error at most, px
     <input id="maxError" type="range" max="{max_error_px}" step="0.05"><output></output></label>
-  <label>Seen by at least <input id="minTrack" type="range" min="2" max="20"><output></output></label>
+  <label>Seen by at least
+    <input id="minTrack" type="range" min="2" max="20"><output></output></label>
   <p id="legend"></p>
 </footer>
 <figure hidden><figcaption></figcaption><img alt="The camera's frame"></figure>

@@ -34,7 +34,10 @@ class Tags(ipywidgets.HTML):
         self.value = "".join(tag.html() for tag in tags)
 
     def snapshot(self, width: int) -> Image.Image:
-        parts = [(f"• {tag.text}", tag.color or palette.MUTED) for tag in self.tags]
+        parts = []
+        for tag in self.tags:
+            parts += [("●", tag.color)] if tag.color else []
+            parts.append((f"{tag.text}   ", palette.INK))
         return snapshots.text_line(parts, width)
 
 

@@ -1,4 +1,4 @@
-"""All that the views take from inside the pipeline: the lab lists inputs before there is a result."""
+"""What the lab takes from inside the pipeline, since it lists inputs before there is a result."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields

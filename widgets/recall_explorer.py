@@ -59,7 +59,7 @@ class _Sheet(Canvas):
         corners = np.array(
             [divmod(i, self.columns)[::-1] for i, k in enumerate(self._ids) if k == chosen]
         )
-        centres = corners.reshape(-1, 2) + (1, 1)
+        centres = corners.reshape(-1, 2) + 1
         self.overlay(
             Labels(
                 centres, palette.SELECTED, texts=["shown"], anchor="rb", offset=(-8, -6), halo=True
@@ -85,7 +85,9 @@ class RecallExplorer(View):
         if recall is None:
             recall = gates.recall(result, max_queries=_MAX_QUERIES)
         elif not isinstance(recall, gates.Recall):
-            raise ValueError(f"recall is a {type(recall).__name__}: give what tk.gates.recall returns")
+            raise ValueError(
+                f"recall is a {type(recall).__name__}: give what tk.gates.recall returns"
+            )
         super().__init__()
         self.recall = recall
         self.retrieved: list[Pair] = []

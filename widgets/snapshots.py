@@ -48,7 +48,7 @@ def text_line(parts: Sequence[tuple[str, str]], width: int) -> Image.Image:
     pen, x = ImageDraw.Draw(line), 0.0
     for text, color in parts:
         pen.text((x, 2), text, palette.rgb(color), _font(12))
-        x += _font(12).getlength(text) + GAP
+        x += _font(12).getlength(text) + GAP / 2
     return line
 
 

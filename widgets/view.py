@@ -18,7 +18,7 @@ from typecv_tk.widgets.parts import Column
 Control = TypeVar("Control", bound=ipywidgets.Widget)
 
 _STYLE = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
-_SNAPSHOT_WIDTH = 880
+_SNAPSHOT_WIDTH = 1000
 _REST_S = 0.25  # a control that has been still for so long has been let go
 
 

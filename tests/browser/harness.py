@@ -22,6 +22,7 @@ from typecv_tk.widgets import palette
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 PATIENCE_S = 120
+ODD_NAME = '<b>a & "b".mp4'
 _FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
@@ -77,19 +78,39 @@ class Notebook:
         return self.page.evaluate("kernelErrors.splice(0)")
 
     def canvas(self, title):
+        """The one with this title, or the 3D viewer's for "Map"."""
+        if title == "Map":
+            return self.output.locator(".tk-stage .jupyter-threejs > *")
         return self.output.get_by_role("img", name=title, exact=True)
 
     def pixels(self, title):
         """What a canvas shows, as RGBA (H, W, 4)."""
         canvas = self.canvas(title)
+        if title == "Map":
+            return seen(canvas)
         url = self.until(lambda: canvas.evaluate("c => c.width * c.height && c.toDataURL()"))
         return np.array(Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))))
 
     def where(self, title, color):
         """The places (N, 2) where a canvas shows a colour, as shares of its width and height."""
-        pixels = self.pixels(title)
-        matches = np.abs(pixels - np.array([*palette.rgb(color), 255])).max(axis=2) <= 12
-        return (np.argwhere(matches)[:, ::-1] + 0.5) / matches.shape[::-1]
+        return places_of(color, self.pixels(title))
+
+    def note(self, title):
+        """The text beside a canvas's title."""
+        return self.canvas(title).locator("xpath=../..").locator(".tk-caption span")
+
+    def tag(self, text):
+        return self.output.locator(".tk-tag:visible", has_text=text)
+
+    def button(self, name):
+        return self.output.locator("button", has_text=name)
+
+    @contextmanager
+    def repainting(self, title):
+        """What the block does must change a canvas."""
+        before = self.pixels(title)
+        yield
+        self.until(lambda: not np.array_equal(self.pixels(title), before))
 
     def hover(self, title, x, y):
         """Move the pointer to these shares of a canvas's width and height."""
@@ -133,13 +154,30 @@ class Notebook:
         self.page.mouse.up()
 
 
+def padded(video, size):
+    """Lengthen an MP4 file by `size` bytes, in a box that players skip."""
+    with video.open("ab") as file:
+        file.write(size.to_bytes(4) + b"free" + np.random.default_rng(0).bytes(size - 8))
+    return video
+
+
+def seen(locator):
+    """A screenshot as RGBA (H, W, 4)."""
+    return np.array(Image.open(io.BytesIO(locator.screenshot())).convert("RGBA"))
+
+
+def places_of(color, pixels):
+    matches = np.abs(pixels - np.array([*palette.rgb(color), 255])).max(axis=2) <= 12
+    return (np.argwhere(matches)[:, ::-1] + 0.5) / matches.shape[::-1]
+
+
 @contextmanager
 def open_notebook():
     """Start the server, the browser and the kernel, and stop all three afterwards."""
     expect.set_options(timeout=30_000)
     with tempfile.TemporaryDirectory() as root, _server(Path(root)) as url, sync_playwright() as p:
         browser = p.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
-        page = browser.new_page(viewport={"width": 1200, "height": 1400})
+        page = browser.new_context(viewport={"width": 1200, "height": 1400}).new_page()
         page.set_default_timeout(PATIENCE_S * 1000)
         page.goto(url)
         page.wait_for_function(f"{_NOTEBOOK}?.sessionContext?.session?.kernel?.status == 'idle'")

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from tests.browser.harness import ODD_NAME
 from typecv_tk.widgets import palette
 
-NAME = '<b>a & "b".mp4'
 VIEW = f"""
 import time, ipywidgets
 from typecv_tk.widgets import chart, marks, palette, parts
@@ -14,13 +14,14 @@ class Probe(tk.widgets.View):
     def __init__(self):
         super().__init__()
         self.calls = []
-        self.image, self.plot = tk.widgets.Canvas("Image", note={NAME!r}), tk.widgets.Chart("Plot")
+        self.image = tk.widgets.Canvas("Image", note={ODD_NAME!r})
+        self.plot = tk.widgets.Chart("Plot")
         self.image.show(np.zeros((30, 40), np.uint8))
         self.image.on_press(lambda at: self.image.draw(marks.Dots(at, palette.RED, radius=6)))
         self.plot.axes(chart.Axis("x", 0, 10), chart.Axis("y", 1e-4, 1, log=True))
-        self.plot.draw(marks.Dots((5, 1e-2), palette.BLUE, tips=[{NAME!r}]))
+        self.plot.draw(marks.Dots((5, 1e-2), palette.BLUE, tips=[{ODD_NAME!r}]))
         size = self.control("size", ipywidgets.IntSlider(max=1000))
-        tags = parts.Tags(parts.Tag({NAME!r}, palette.GOOD, {NAME!r}))
+        tags = parts.Tags(parts.Tag({ODD_NAME!r}, palette.GOOD, {ODD_NAME!r}))
         self.arrange(parts.Toolbar(size), parts.Row(self.image, self.plot), tags)
 
     def preview(self):
@@ -54,7 +55,7 @@ def test_a_chart_reports_its_own_units_and_names_stay_text(probe):
     probe.hover("Plot", *probe.where("Plot", palette.BLUE).mean(axis=0))
     assert probe.until(lambda: probe.value("view.plot.hovered")) == pytest.approx((5, 0.01), 0.05)
     for selector in (".tk-tip:visible", ".tk-tag", ".tk-caption span"):
-        assert probe.output.locator(selector).first.inner_text() == NAME
+        assert probe.output.locator(selector).first.inner_text() == ODD_NAME
 
 
 def test_a_drag_skips_stale_values_and_ends_with_the_full_work(probe):

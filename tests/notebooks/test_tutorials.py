@@ -1,0 +1,63 @@
+"""The notebooks as they are committed and handed out. nbval runs their cells."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from typecv_tk import tutorials
+
+NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+RAISING_CALLBACKS = """
+import ipywidgets
+slider, button = ipywidgets.IntSlider(), ipywidgets.Button()
+slider.observe(lambda _: 1 / 0, "value")
+button.on_click(lambda _: 1 / 0)
+"""
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_shows_pictures_without_a_kernel(path):
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    kinds = {kind for cell in cells for output in cell.outputs for kind in output.get("data", {})}
+    assert kinds == {"image/png", "text/plain"}
+    assert path.stat().st_size < 1_000_000
+    assert sum("your-files" in cell.metadata.get("tags", ()) for cell in cells) == 1
+
+
+def test_a_wrong_number_or_a_raising_callback_fails_the_run(tmp_path):
+    notebook = nbformat.read(NOTEBOOKS[1], 4)
+    setup, drive = [cell for cell in notebook.cells if cell.cell_type == "code"][:2]
+    planted = drive.source.replace("(2.3, -1.4)", "(2.4, -1.4)")
+    sources = [setup.source, drive.source, RAISING_CALLBACKS]
+    faults = [planted, "slider.value = 1", "button.click()"]
+    notebook.cells = list(map(nbformat.v4.new_code_cell, sources + faults))
+    nbformat.write(notebook, tmp_path / "planted.ipynb")
+
+    command = [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-q"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.stdout.startswith("...FFF"), run.stdout
+
+
+def test_typecv_lab_serves_a_copy_and_keeps_the_users_edits(tmp_path):
+    folder = tmp_path / "typecv-notebooks"
+    folder.mkdir()
+    (folder / tutorials.FIRST).write_text("edited")
+    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"]
+    folders = dict.fromkeys(("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR"), str(tmp_path))
+    with subprocess.Popen(
+        [sys.executable, "-m", "typecv_tk", "lab", *options],
+        cwd=tmp_path,
+        env=os.environ | folders,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as server:
+        serving = next((line for line in server.stderr if "Serving notebooks" in line), "")
+        server.kill()
+
+    assert str(folder) in serving
+    assert (folder / tutorials.FIRST).read_text() == "edited"
+    assert all((folder / path.name).read_bytes() == path.read_bytes() for path in NOTEBOOKS[1:])

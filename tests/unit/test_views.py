@@ -1,0 +1,95 @@
+"""The views of motion from Python: their results, their refusals and their lifetime."""
+
+import ipywidgets
+import numpy as np
+import pytest
+
+import typecv_tk as tk
+
+PAIR = tk.samples.pair("shift", size=(96, 72))
+VIEWS = {
+    "LKExplorer": lambda a, b: tk.widgets.LKExplorer(a, b),
+    "EigenvalueExplorer": lambda a, b: tk.widgets.EigenvalueExplorer(a, b),
+    "FlowViewer": lambda a, b: tk.widgets.FlowViewer(a, b),
+    "AlignmentExplorer": lambda a, b: tk.widgets.AlignmentExplorer(a, b),
+    "TrackViewer": lambda a, b: tk.widgets.TrackViewer([a, b]),
+    "Figure": lambda a, b: tk.widgets.Figure(tk.widgets.picture("a", a)),
+}
+IMAGES = {
+    "texture": (PAIR.image0, PAIR.image1),
+    "blank": (np.zeros((72, 96, 3), np.uint8),) * 2,
+    "small": (PAIR.image0[:24, :30], PAIR.image1[:24, :30]),
+}
+
+
+def open_widgets():
+    return set(ipywidgets.widgets.widget._instances)
+
+
+@pytest.mark.parametrize("images", IMAGES)
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_takes_each_control_to_its_ends_and_closes_whole(name, images):
+    before = open_widgets()
+    view = VIEWS[name](*IMAGES[images])
+    for setting, control in view.controls.items():
+        first = control.value
+        if isinstance(control, ipywidgets.Checkbox):
+            ends = [not first]
+        elif hasattr(control, "options"):
+            ends = control._options_values[0], control._options_values[-1]
+        elif isinstance(control, ipywidgets.FloatLogSlider):
+            ends = 10**control.min, 10**control.max
+        else:
+            ends = control.min, control.max
+        for value in (*ends, first):
+            view.set(**{setting: value})
+            assert view.settings[setting] == value
+    assert "image/png" in view._repr_mimebundle_()
+    view.close()
+    assert open_widgets() == before
+
+
+def test_the_explorers_report_what_the_library_computes():
+    images = PAIR.image0, PAIR.image1
+    explorer = tk.widgets.LKExplorer(*images, point=(40, 30), window=15)
+    expected = tk.track(*images, [(40, 30)], window=15)
+    np.testing.assert_allclose(explorer.result.flow, expected.flow, atol=1e-4)
+
+    tensor = tk.structure_tensor(PAIR.image0)
+    threshold = float(np.median(tensor.min_eigenvalue))
+    eigenvalues = tk.widgets.EigenvalueExplorer(PAIR.image0, min_eigenvalue=threshold)
+    x, y = eigenvalues.points.T
+    np.testing.assert_array_equal(eigenvalues.kept, tensor.min_eigenvalue[y, x] >= threshold)
+
+
+def test_a_refused_setting_moves_no_control():
+    view = tk.widgets.LKExplorer(PAIR.image0, PAIR.image1)
+    before = view.settings
+    with pytest.raises(ValueError, match="window=4"):
+        view.set(levels=1, window=4)
+    with pytest.raises(ValueError, match="setting='size'"):
+        view.set(size=3)
+    with pytest.raises(ValueError, match="inside the 96×72 image"):
+        view.point = (200, 0)
+    assert view.settings == before
+
+
+def test_bad_arguments_are_named(tmp_path):
+    with pytest.raises(ValueError, match="true_flow has shape"):
+        tk.widgets.FlowViewer(PAIR.image0, PAIR.image1, true_flow=np.zeros((3, 3, 2)))
+    for view in (tk.widgets.ComponentViewer, tk.widgets.RecallExplorer, tk.widgets.ViewGraphMatrix):
+        with pytest.raises(ValueError, match="result is a str"):
+            view("site.mp4")
+    with pytest.raises(tk.InputError, match="no such file"):
+        tk.widgets.Lab(tmp_path / "missing.mp4")
+    with pytest.raises(ValueError, match="did you mean max_features"):
+        tk.widgets.Lab(max_feature=3)
+
+
+def test_the_lab_raises_from_wait_what_went_wrong(tmp_path):
+    (tmp_path / "broken.mp4").write_text("not a video")
+    lab = tk.widgets.Lab(tmp_path / "broken.mp4")
+    lab.run()
+    with pytest.raises(tk.InputError, match="no input can be read"):
+        lab.wait()
+    assert lab.result is None and not lab.is_busy
