@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
-from typecv_tk import samples
+from typecv_tk import doctor, samples
 from typecv_tk.errors import DeviceError
 from typecv_tk.features.retrieval import METHODS
 from typecv_tk.runtime import init
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "lab":
             open_lab(arguments.folder.expanduser(), others)
             return 0
-        return _run(arguments)
+        return doctor.main() if arguments.command == "doctor" else _run(arguments)
     except (ValueError, OSError, DeviceError) as error:
         print(f"typecv: {error}", file=sys.stderr)
         return REFUSED
@@ -66,12 +66,16 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _report(result: Reconstruction) -> str:
-    """The summary, then the detail of each source that has keyframes left out or no company."""
+    """The summary, then the detail of each source that is incomplete or has no company."""
     notes = [
         f"{source.label}: {source.detail}"
         for source in result.sources
         if source.keyframes
-        and not (source.tag.startswith("component") and all(k.registered for k in source.keyframes))
+        and not (
+            source.tag.startswith("component")
+            and all(k.registered for k in source.keyframes)
+            and "truncated" not in source.detail
+        )
     ]
     return "\n".join([repr(result), *notes])
 
@@ -93,6 +97,7 @@ def _parser() -> argparse.ArgumentParser:
     lab.add_argument(
         "--folder", type=Path, default=Path("typecv-notebooks"), help="default: %(default)s"
     )
+    commands.add_parser("doctor", help="check the backend, the device and the widgets")
     for command in (reconstruct, demo):
         command.add_argument("--backend", choices=BACKENDS, help="default: TYPECV_BACKEND, or auto")
         command.add_argument("-q", "--quiet", action="store_true", help="print only errors")
