@@ -7,6 +7,12 @@ import av
 import cv2
 import numpy as np
 
+_QUALITY = {
+    "libx264": {"crf": "10", "preset": "veryfast"},
+    "libx265": {"crf": "10", "preset": "ultrafast", "x265-params": "log-level=none:bframes=0"},
+    "libsvtav1": {"crf": "10", "preset": "10"},
+}
+
 
 @functools.cache
 def texture(width, height, seed=0):
@@ -45,9 +51,8 @@ def add_track(container, shape, codec="libx264", layout="yuv420p", fps=30, optio
     stream.height, stream.width = shape[:2]
     stream.pix_fmt = layout
     stream.codec_context.thread_count = 1
-    defaults = {"libx264": {"crf": "10", "preset": "veryfast"}}.get(codec, {})
-    stream.codec_context.options = defaults | (options or {})
-    if codec != "libx264":
+    stream.codec_context.options = _QUALITY.get(codec, {}) | (options or {})
+    if codec not in _QUALITY:
         stream.bit_rate = 4_000_000
     return stream
 

@@ -1,3 +1,5 @@
+import os
+import shutil
 import socket
 from fractions import Fraction
 
@@ -35,10 +37,12 @@ def clip(tmp_path_factory):
     ("name", "codec"),
     [(f"clip.{suffix}", "libx264") for suffix in ("mp4", "MOV", "mkv", "avi", "mts", "flv", "h264")]
     + [("clip.webm", "libvpx"), ("clip.avi", "mpeg4"), ("clip.wmv", "wmv2")]
-    + [("clip.mpg", "mpeg2video"), ("clip.m2v", "mpeg2video"), ("é 12:30 %d.mp4", "libx264")],
+    + [("clip.mpg", "mpeg2video"), ("clip.m2v", "mpeg2video"), ("é 12:30 %d.mp4", "libx264")]
+    + [("clip.M2TS", "libx264"), ("clip.webm", "libvpx-vp9"), ("clip.avi", "mjpeg")],
 )
 def test_containers(tmp_path, name, codec):
-    path = write_clip(tmp_path / name, IMAGES, codec=codec)
+    layout = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+    path = write_clip(tmp_path / name, IMAGES, codec=codec, layout=layout)
     assert_frames(path, IMAGES, 6)
     times, problems = times_and_problems(path)
     np.testing.assert_allclose(np.diff(times), 1 / 30, atol=0.001)
@@ -93,21 +97,23 @@ def test_range_depth_and_matrix(tmp_path, layout, color_range):
     ("transfer", "signals"),
     [(16, [0, 0.38, 0.58, 1]), (18, [0, 0.38, 0.75, 1])],
 )
-def test_hdr_is_tone_mapped(tmp_path, transfer, signals):
+@pytest.mark.parametrize("codec", ["libx265", "libsvtav1"])
+def test_hdr_is_tone_mapped(tmp_path, codec, transfer, signals):
     def tag(stream):
         stream.codec_context.color_trc, stream.codec_context.color_primaries = transfer, 9
 
     bars = np.rint(65535 * np.repeat(signals, 16)).astype(np.uint16)
-    image = np.broadcast_to(bars[:, None], (32, 64, 3))
-    path = write_clip(tmp_path / "a.mp4", [image], layout="yuv420p10le", prepare=tag)
+    image = np.broadcast_to(bars[:, None], (64, 64, 3))
+    path = write_clip(tmp_path / "a.mp4", [image], codec=codec, layout="yuv420p10le", prepare=tag)
     expected = [[0] * 3, [108] * 3, [232] * 3, [252] * 3]
     np.testing.assert_allclose(next(tk.read_frames(path))[16, 8::16], expected, atol=4)
 
 
-def test_interlaced_frames_show_one_instant(tmp_path):
+@pytest.mark.parametrize("first_field", ["tff", "bff"])
+def test_interlaced_frames_show_one_instant(tmp_path, first_field):
     woven = IMAGES[0].copy()
     woven[1::2] = IMAGES[2][1::2]
-    path = write_clip(tmp_path / "a.mts", [woven] * 3, options={"x264-params": "tff=1"})
+    path = write_clip(tmp_path / "a.mts", [woven] * 3, options={"x264-params": f"{first_field}=1"})
     assert difference(woven, IMAGES[0]) > 12
     assert_frames(path, [IMAGES[0]] * 3, 6)
 
@@ -153,7 +159,7 @@ def test_cover_art_previews_and_longer_sound_are_passed_over(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("size", [(160, 120), (960, 640)])  # the larger decodes on two threads
-@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi", "mts"])
 def test_a_truncated_video_gives_its_start_and_says_so(tmp_path, suffix, size):
     images = [cv2.resize(image, size) for image in IMAGES[:16]]
     settings = {"muxer": {"movflags": "faststart"}, "options": {"g": "1", "preset": "ultrafast"}}
@@ -161,7 +167,9 @@ def test_a_truncated_video_gives_its_start_and_says_so(tmp_path, suffix, size):
     times, (problem,) = times_and_problems(path)
     assert len(times) in (7, 8)
     assert problem.startswith(f"truncated: it ends after {len(times)} frames")
-    assert_frames(path, images[: len(times)])
+    with pytest.warns(UserWarning, match=rf"a\.{suffix}: truncated") as warned:
+        assert_frames(path, images[: len(times)])
+    assert warned[0].filename == __file__
 
 
 def test_decoding_goes_on_after_damage(tmp_path):
@@ -169,8 +177,8 @@ def test_decoding_goes_on_after_damage(tmp_path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2 : len(content) // 2 + 9000] = bytes(9000)
     path.write_bytes(content)
-    assert difference(list(tk.read_frames(path))[-1], IMAGES[-1]) < CODING_ERROR
-    assert times_and_problems(path)[1][0].startswith("damaged")
+    with pytest.warns(UserWarning, match=r"a\.mp4: damaged"):
+        assert difference(list(tk.read_frames(path))[-1], IMAGES[-1]) < CODING_ERROR
 
 
 @pytest.mark.parametrize("held_frames", [1, 3, 100])
@@ -207,6 +215,17 @@ def test_unreadable_files_raise_at_the_call(tmp_path, clip):
             tk.read_frames(tmp_path / name)
     with pytest.raises(ValueError, match="video"):
         tk.read_frames(IMAGES[0])
+
+
+def test_a_name_from_an_older_system_need_not_be_utf_8(tmp_path, clip):
+    path = shutil.copy(clip, tmp_path / os.fsdecode("été.mp4".encode("latin-1")))
+    assert_frames(path, IMAGES)
+
+
+def test_an_enormous_video_is_refused_from_its_header(tmp_path):
+    (tmp_path / "a.y4m").write_bytes(b"YUV4MPEG2 W16000 H9000 F25:1\n")
+    with pytest.raises(tk.InputError, match="more than 134 megapixels"):
+        tk.read_frames(tmp_path / "a.y4m")
 
 
 def test_urls_and_playlists_open_no_connection(tmp_path):

@@ -20,6 +20,7 @@ _CONTAINERS = (
     "mov,matroska,avi,mpegts,mpeg,mpegvideo,asf,flv,ogg,mxf,dv,rm,nut,ivf,gif,apng,"
     "yuv4mpegpipe,h264,hevc,m4v,obu"
 )
+_TRANSPORT_PACKET_BYTES = (188, 192, 204)
 _APPLE_FOCAL = "com.apple.quicktime.camera.focal_length.35mm_equivalent"
 
 
@@ -100,6 +101,8 @@ class Video:
                 f"truncated: it ends after {self.frame_count} frames, "
                 f"at {self._time:.1f} s of {promised_end:.1f} s",
             )
+        if self._ends_within_a_packet():
+            return (f"truncated: it ends after {self.frame_count} frames, within a packet",)
         if self._damage_time is not None:
             return (f"damaged or truncated near {self._damage_time:.1f} s",)
         return ()
@@ -111,7 +114,10 @@ class Video:
         return any(count > index for count, _ in enumerate(self._packets(), start=1))
 
     def _frames(self) -> Iterator[av.VideoFrame]:
-        for packet in itertools.chain(self._packets(), [None]):
+        packets = self._packets()
+        if self._ends_within_a_packet():
+            packets = (packet for packet, _ in itertools.pairwise(packets))  # the last is a stump
+        for packet in itertools.chain(packets, [None]):
             try:
                 yield from self._stream.decode(packet)
             except av.FFmpegError as error:
@@ -137,6 +143,11 @@ class Video:
                     yield packet
         except av.FFmpegError:
             self._note_damage()
+
+    def _ends_within_a_packet(self) -> bool:
+        """A transport stream (MTS) states no length, but it is made of packets of one size."""
+        leftovers = ((self._container.size or 0) % size for size in _TRANSPORT_PACKET_BYTES)
+        return self._container.format.name == "mpegts" and all(leftovers)
 
     def _note_damage(self) -> None:
         if self._damage_time is None:

@@ -1,5 +1,6 @@
 """Reads the frames of a video."""
 
+import warnings
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,9 +19,9 @@ def read_frames(video: PathLike, indices: Iterable[int] | None = None) -> Iterat
     """The frames of a local video, one at a time, as upright RGB bytes (height, width, 3).
 
     `indices` count decoded frames from 0, and may repeat or come in any order; the frames follow
-    that order. A truncated video gives the frames that it has. Raises `InputError` for a missing or
-    unreadable file, and `ValueError` for an index that the video lacks: at once where the file
-    shows that, otherwise when its turn comes.
+    that order. A truncated or damaged video gives the frames that it has, and a warning when they
+    run out. Raises `InputError` for a missing or unreadable file, and `ValueError` for an index
+    that the video lacks: at once where the file shows that, otherwise when its turn comes.
     """
     path = as_path("video", video).absolute()
     wanted = None if indices is None else _checked(indices)
@@ -47,6 +48,8 @@ def _past_the_end(index: int, path: Path) -> ValueError:
 def _pictures(path: Path) -> Iterator[Picture]:
     with Video(path) as video:
         yield from video.pictures()
+        for problem in video.problems():
+            warnings.warn(f"{path}: {problem}", stacklevel=3)
 
 
 def _in_order(path: Path, indices: list[int], capacity: int) -> Iterator[np.ndarray]:
