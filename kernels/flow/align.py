@@ -7,7 +7,9 @@ The residual is r = I(W(x)) − (gain · T(x) + bias). Its derivative by the fir
 
 from typing import Any
 
+import numpy as np
 import taichi as ti
+from numpy.typing import ArrayLike
 
 from typecv_tk.kernels.flow.images import contains, index, sample_spline
 from typecv_tk.kernels.launch import kernel
@@ -38,6 +40,18 @@ Model: Any = ti.types.struct(
     loss=i32,
     scale=f32,  # where the loss stops being quadratic
 )
+
+
+def pack(**members: ArrayLike) -> np.ndarray:
+    """A `Model` as one array, since a kernel takes no struct."""
+    return np.concatenate([np.ravel(members[name]) for name in Model.members])
+
+
+@ti.func
+def _unpack(packed: Template):
+    v = ti.Vector([packed[k] for k in ti.static(range(19))])
+    warp = ti.Matrix.rows([v[:3], v[3:6], v[6:9]])
+    return Model(warp, v[9:11], v[11:13], v[13], v[14], v[15], v[16], v[17], v[18])
 
 
 @kernel
@@ -83,7 +97,7 @@ def accumulate(
     template: Array2[vec4],
     image: Array[f32],
     layout: vec4i,
-    model: Model,
+    packed_model: Array[f32],
     tile: i32,
     own: Array2[f32],
     sums: Array2[f32],
@@ -94,7 +108,7 @@ def accumulate(
     across = (width + tile - 1) // tile
     heavy_tasks()
     for k in range(sums.shape[0]):
-        left, top = k % across * tile, k // across * tile
+        model, left, top = _unpack(packed_model), k % across * tile, k // across * tile
         slope, diagonal, tallies, hessian = Row(0), Row(0), vec4(0), Triangle(0)
         for row in range(top, ti.min(top + tile, height)):
             for column in range(left, ti.min(left + tile, width)):

@@ -8,7 +8,7 @@ from typecv_tk.flow.pyramid import Level
 from typecv_tk.kernels.flow import align as kernels
 from typecv_tk.kernels.flow.sparse import UNRELATED
 from typecv_tk.kernels.types import f32, vec4
-from typecv_tk.runtime import download, empty
+from typecv_tk.runtime import download, empty, upload
 
 # Each loss, and where it stops being quadratic, in standard deviations of the residual.
 LOSSES = {
@@ -140,7 +140,7 @@ class Problem:
         is_inverse: bool,
     ) -> np.ndarray:
         shrink, (loss, deviations) = 0.5**image.index, LOSSES[self._objective.loss]
-        model = kernels.Model(
+        model = kernels.pack(
             warp=estimate.warp,
             template_centre=self._frame.template_centre * shrink,
             image_centre=image_centre * shrink,
@@ -151,6 +151,6 @@ class Problem:
             loss=loss,
             scale=deviations * estimate.noise,
         )
-        inputs = self._template, image.pixels, image.layout, model, self._tile, self._own
-        kernels.accumulate(*inputs, self._sums, is_inverse)
+        inputs = self._template, image.pixels, image.layout, upload(model, f32), self._tile
+        kernels.accumulate(*inputs, self._own, self._sums, is_inverse)
         return download(self._sums)
