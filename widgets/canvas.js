@@ -50,8 +50,12 @@ const PAINTERS = {
     }
   },
   Labels(pen, mark, points, colorOf) {
+    const widths = mark.texts.map((text) => pen.measureText(text).width);
+    const room = mark.thinned && points[1] ? Math.abs(points[1][0] - points[0][0]) : Infinity;
+    const stride = Math.max(1, Math.ceil((Math.max(...widths) + 3) / room));
     points.forEach(([x, y], i) => {
-      const [width, height] = [pen.measureText(mark.texts[i]).width, 14];
+      if (i % stride) return;
+      const [width, height] = [widths[i], 14];
       const left = x + mark.offset[0] - (width * "lmr".indexOf(mark.anchor[0])) / 2;
       const top = y + mark.offset[1] - (height * "tmb".indexOf(mark.anchor[1])) / 2;
       pen.fillStyle = HALO;

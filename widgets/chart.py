@@ -64,7 +64,7 @@ class Chart(Canvas):
 
         def labels(points: Any, texts: list[str], anchor: str, *offset: Any) -> Labels:
             place: dict[str, Any] = {"anchor": anchor, "offset": offset, "clipped": False}
-            return Labels(points, palette.MUTED, texts=texts, **place)
+            return Labels(points, palette.MUTED, texts=texts, thinned=anchor == "mt", **place)
 
         self._axes = self._encoded(
             (

@@ -57,7 +57,7 @@ class Stage(ipywidgets.Box):
             map_drawing.paint(self.scene.drawing, self.kept, _SNAPSHOT_BACKGROUND)
         )
         picture.thumbnail((width, width))
-        return snapshots.stacked([self.figures.snapshot(width), picture], gap=0)
+        return snapshots.titled(picture, "Map", ", ".join(tag.text for tag in self.figures.tags))
 
 
 class ComponentViewer(View):

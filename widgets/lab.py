@@ -267,7 +267,7 @@ class Lab(View):
             self._end(job)
         elif not job.is_cancelled:
             stage, done, total = job.state
-            self._status.show(Tag(f"{stage} {done:,} of {total:,}" if total > 1 else stage))
+            self._status.show(Tag(f"{stage}…"))
             self._bar.value = done / max(total, 1)
             if self._growing:
                 self.viewer.show_growing(self._growing.popleft())

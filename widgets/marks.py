@@ -47,6 +47,7 @@ class Labels(Mark):
     texts: Sequence[str]
     anchor: str = "mm"  # left, middle or right, then top, middle or bottom: "lt", "rm", ...
     offset: tuple[float, float] = (0, 0)
+    thinned: bool = False  # of texts evenly spaced in a row, leave out some if all would touch
 
 
 def rectangle(low: ArrayLike, high: ArrayLike) -> np.ndarray:

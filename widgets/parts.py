@@ -33,12 +33,12 @@ class Tags(ipywidgets.HTML):
         self.tags = tags
         self.value = "".join(tag.html() for tag in tags)
 
-    def snapshot(self, width: int) -> Image.Image:
+    def snapshot(self, width: int) -> Image.Image | None:
         parts = []
         for tag in self.tags:
             parts += [("●", tag.color)] if tag.color else []
             parts.append((f"{tag.text}   ", palette.INK))
-        return snapshots.text_line(parts, width)
+        return snapshots.text_line(parts, width) if parts else None
 
 
 class Row(ipywidgets.Box):

@@ -96,8 +96,11 @@ def _dashes(path: np.ndarray) -> list[np.ndarray]:
 def _labels(pen: ImageDraw.ImageDraw, mark: dict[str, Any], points: np.ndarray) -> None:
     font = _font(11 * _FINE)
     shares = np.array(["lmr".index(mark["anchor"][0]), "tmb".index(mark["anchor"][1])]) / 2
-    for i in np.flatnonzero(np.isfinite(points).all(axis=1)):
-        size = np.array([font.getlength(mark["texts"][i]), 14 * _FINE])
+    widths = list(map(font.getlength, mark["texts"]))
+    room = abs(points[1, 0] - points[0, 0]) if mark["thinned"] and len(points) > 1 else np.inf
+    stride = max(1, int(np.ceil((max(widths) + 3 * _FINE) / room)))
+    for i in np.flatnonzero(np.isfinite(points).all(axis=1))[::stride]:
+        size = np.array([widths[i], 14 * _FINE])
         low = points[i] + np.multiply(mark["offset"], _FINE) - shares * size
         if mark["halo"]:
             rim = np.multiply((3, 1), _FINE)

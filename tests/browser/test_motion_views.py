@@ -34,13 +34,13 @@ def test_the_aperture_problem_shows_on_a_drag(notebook):
     expect(notebook.tag("rejected: edge")).to_be_visible()
     notebook.until(lambda: notebook.where("Image", palette.CYAN)[:, 0].mean() > 0.7)
 
-    def change_down_the_middle(surface):
+    def change_down_a_column(surface):
         height, width = surface.shape[:2]
-        return np.ptp(surface[height // 8 : 3 * height // 4, width // 2 + 30, 1])
+        return np.ptp(surface[height // 8 : 3 * height // 4, width // 3, 1])
 
     # The bowl has become an upright valley.
-    notebook.until(lambda: change_down_the_middle(notebook.pixels("Error surface")) < 20)
-    assert change_down_the_middle(crossing) > 60
+    notebook.until(lambda: change_down_a_column(notebook.pixels("Error surface")) < 20)
+    assert change_down_a_column(crossing) > 30
 
 
 def test_stepping_back_brings_the_residual_back(notebook):

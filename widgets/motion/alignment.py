@@ -23,6 +23,7 @@ _COLORS = {algorithm: palette.series(i) for i, algorithm in enumerate(warps.ALGO
 # Each is thinner than the one before, so that all show where they agree.
 _WIDTHS = dict(zip(warps.ALGORITHMS, (8, 5.5, 3.5, 1.5), strict=True))
 _DIFFERENCE_SIDE, _LEAST_SIDE = 200, 12
+_UNSEEN = np.uint8(128)
 
 
 class AlignmentExplorer(View):
@@ -156,17 +157,20 @@ class AlignmentExplorer(View):
         stride = -(-max(self._template.shape) // _DIFFERENCE_SIDE)
         template, canvas = self._template[::stride, ::stride], self.differences[algorithm]
         if matrix is None:
-            canvas.show(np.full(template.shape, 128, np.uint8))
+            canvas.show(np.full(template.shape, _UNSEEN))
             canvas.draw(_label("no homographies"))
             return
         found, pixels = self.result[algorithm], np.dstack(np.indices(template.shape)[::-1]) * stride
-        seen = pictures.sampled(self._image, np.nan_to_num(warps.apply(matrix, pixels)))
+        places = np.nan_to_num(warps.apply(matrix, pixels))
+        inside = ((places >= 0) & (places < self._image.shape[::-1])).all(axis=2)
+        seen = pictures.sampled(self._image, places)
         gain, bias = (found.gain, found.bias) if found.converged else (1, 0)
         difference = (seen - gain * template - bias) / (gain * template.std() or 1)
-        canvas.show(palette.signed(difference / 3))
+        canvas.show(np.where(inside[..., None], palette.signed(difference / 3), _UNSEEN))
         border = canvas.from_unit([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
-        label = _label(f"{np.sqrt(np.mean(difference**2)):.0%} of the contrast left")
-        canvas.draw(Lines(border, _COLORS[algorithm], width=5), label)
+        left = np.linalg.norm(difference[inside]) / np.sqrt(max(inside.sum(), 1))
+        text = f"{left:.0%} of the contrast left" if inside.any() else "outside the image"
+        canvas.draw(Lines(border, _COLORS[algorithm], width=5), _label(text))
 
     def _draw_race(self, step: int) -> None:
         curves = {algorithm: self._curve(algorithm) for algorithm in self.result}

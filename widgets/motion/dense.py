@@ -53,7 +53,7 @@ class FlowViewer(View):
         self.fields = {method: Canvas(title) for method, title in TITLES.items()}
         self.image = Canvas("First image")
         self.reference = Canvas("Second image" if true_flow is None else "True flow")
-        self.profile = Chart("Along the line", aspect=max(shape[1] / shape[0], 1))
+        self.profile = Chart("Along the line", aspect=min(shape[1] / shape[0], 2))
         first, second = pictures.displayable(image0=image0, image1=image1)
         self.image.show(pictures.dimmed(first))
         self.reference.show(second)
@@ -63,6 +63,9 @@ class FlowViewer(View):
             canvas.on_press(self._cut_at)
         self.legend = Tags()
 
+        panels, in_first_row = [*self._pictures(), self.profile], 3
+        if self.image.aspect < 0.9:
+            in_first_row, self.profile.aspect = 5, 5
         most = pyramid.levels_that_fit(shape, _LEAST_SIDE, arguments.MAX_LEVELS)
         smoothness = ipywidgets.FloatLogSlider(
             0.3, min=np.log10(0.003), max=np.log10(300), description="Smoothness"
@@ -81,8 +84,8 @@ class FlowViewer(View):
                 self.control("penalty", penalty),
                 self.control("median", controls.checkbox("Median filter")),
             ),
-            Row(*self.fields.values()),
-            Row(self.image, self.reference, self.profile),
+            Row(*panels[:in_first_row]),
+            Row(*panels[in_first_row:]),
             self.legend,
         )
         self.set(**settings)

@@ -17,7 +17,7 @@ from typecv_tk.widgets.chart import Axis, Chart
 from typecv_tk.widgets.marks import Dots, Labels, Lines
 from typecv_tk.widgets.motion import controls, pictures
 from typecv_tk.widgets.motion.window import Window, direction_colors, kind_of
-from typecv_tk.widgets.parts import Row, Tag, Tags, Toolbar
+from typecv_tk.widgets.parts import Column, Row, Tag, Tags, Toolbar
 from typecv_tk.widgets.view import View
 
 _GRID_POINTS = 600
@@ -94,7 +94,6 @@ class EigenvalueExplorer(View):
             description="Threshold",
             readout_format=".1e",
         )
-        below = [self.patch, self.gradients, self.scatter] + [self.curve] * (image1 is not None)
         self.arrange(
             Toolbar(
                 self.control("min_eigenvalue", threshold),
@@ -104,12 +103,7 @@ class EigenvalueExplorer(View):
                     "weights", controls.dropdown("Weights", ("gaussian", "uniform"), "gaussian")
                 ),
             ),
-            Row(self.image, self.map),
-            self.status,
-            Row(
-                *below,
-                weights=[canvas.aspect if canvas is not self.patch else 1 for canvas in below],
-            ),
+            *self._panels(),
         )
         self.set(**settings)
 
@@ -140,6 +134,16 @@ class EigenvalueExplorer(View):
         self._draw_window()
         self._draw_curve()
         return self._second is not None and self.errors_px is None
+
+    def _panels(self) -> list[ipywidgets.Widget]:
+        """The small ones go below a wide image, and beside a tall one."""
+        charts = [self.scatter] + [self.curve] * (self._second is not None)
+        small = [self.patch, self.gradients, *charts]
+        if self.image.aspect >= 1:
+            weights = [1, 1, *(chart.aspect for chart in charts)]
+            return [Row(self.image, self.map), self.status, Row(*small, weights=weights)]
+        beside, weight = Column(Row(*small[:2]), Row(*charts)), max(self.image.aspect, 0.5)
+        return [Row(self.image, self.map, beside, weights=(weight, weight, 1.05)), self.status]
 
     def _form_tensors(self, options: dict[str, Any]) -> None:
         self.result = tensor = structure_tensor(self._grey, **options)

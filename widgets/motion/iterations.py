@@ -78,7 +78,7 @@ class LKExplorer(View):
                 ),
             ),
             Row(
-                self.image, self.surface, self.lines, weights=(min(shape[1] / shape[0], 1.6), 1, 1)
+                self.image, self.surface, self.lines, weights=(min(shape[1] / shape[0], 2.4), 1, 1)
             ),
             Toolbar(
                 self.control("frame", frames),

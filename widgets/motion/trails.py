@@ -71,11 +71,7 @@ class TrackViewer(View):
                 self.control("min_distance_px", spacing),
                 self.control("window", controls.window_slider(self._greys[0].shape)),
             ),
-            Row(
-                self.image,
-                Column(self.counts, Row(self.first, self.now)),
-                weights=(min(1.15 * self._greys[0].shape[1] / self._greys[0].shape[0], 2), 1),
-            ),
+            self._panels(),
             Toolbar(
                 self._player,
                 self.control("frame", self._player.slider),
@@ -103,6 +99,15 @@ class TrackViewer(View):
         self.image.overlay()
         self.counts.note = "tracking…"
         return True
+
+    def _panels(self) -> ipywidgets.Widget:
+        """The small ones go beside the video, or below a very wide one."""
+        aspect = self._greys[0].shape[1] / self._greys[0].shape[0]
+        if aspect > 2.2:
+            self.counts.aspect = 4
+            return Column(self.image, Row(self.counts, self.first, self.now, weights=(4, 1, 1)))
+        beside = Column(self.counts, Row(self.first, self.now))
+        return Row(self.image, beside, weights=(min(1.15 * aspect, 2), 1))
 
     def _load(self, frames: Iterable[ArrayLike], longest_side: int) -> None:
         self._frames, self._greys, tone = [], [], None
