@@ -72,7 +72,7 @@ def calcOpticalFlowPyrLK(
             f"{winSize=}, {criteria=}: give (width, height) and (type, count, epsilon)"
         )
     width, height = (checks.integer("winSize", side, 3, arguments.MAX_WINDOW) for side in winSize)
-    kind, count, epsilon = criteria
+    kind, count, epsilon = checks.real_array("criteria", criteria)
     unit = _EIGENVALUE_UNIT * len(first)
     method = Method(
         window=(width, height),

@@ -104,4 +104,6 @@ def total_cost(
         for lens in range(lenses.shape[0]):
             offset = lens_offset(lenses[lens], prior_row(priors[lens], 0))
             cost += prior_row(priors[lens], 1).dot(offset * offset) / 2
+            if lenses[lens][0] <= 0 or lenses[lens][1] <= 0:  # no camera has such a focal length
+                cost = f64(1e300)
         total[0] = cost

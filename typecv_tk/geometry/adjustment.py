@@ -100,6 +100,10 @@ def bundle_adjust(
     start = Geometry(scene.poses, scene.lenses, scene.points)
     with Reporter(progress) as reporter, reporter.stage("adjusting", max_iterations) as advance:
         found, summary = optimize(problem, start, options, gauge, advance)
+    if not math.isfinite(summary.initial_cost):
+        raise GeometryEstimationError(
+            "the scene's error is not finite: remove points at depth 0 in a view, and wild values"
+        )
     cameras = tuple(c.with_lens(lens) for c, lens in zip(scene.cameras, found.lenses, strict=True))
     adjusted = replace(scene, cameras=cameras, poses=found.poses, points=found.points)
     return Adjustment(**asdict(summary), scene=adjusted)

@@ -55,10 +55,10 @@ def write_bal(path: PathLike, scene: Scene) -> None:
 def _parse(numbers: np.ndarray) -> Scene:
     if len(numbers) < 3 or not np.isfinite(numbers).all() or (numbers[:3] % 1).any():
         raise ValueError("it must begin with three counts, and hold only finite numbers")
-    view_count, point_count, count = map(int, numbers[:3])
-    ends = np.cumsum([3.0, 4 * count, 9 * view_count, 3 * point_count])
+    view_count, point_count, count = numbers[:3].tolist()
+    ends = np.cumsum([3, 4 * count, 9 * view_count, 3 * point_count])
     if min(view_count, point_count, count) < 1 or len(numbers) != ends[-1]:
-        raise ValueError(f"its counts call for {ends[-1]:.0f} numbers, and it has {len(numbers)}")
+        raise ValueError(f"its counts call for {ends[-1]:.12g} numbers, and it has {len(numbers)}")
     _, observations, cameras, points = np.split(numbers, ends[:-1].astype(int))
     observations, cameras = observations.reshape(-1, 4), cameras.reshape(-1, 9)
     indices, pixels = observations[:, :2], observations[:, 2:] * _FLIP[:2]
@@ -68,7 +68,7 @@ def _parse(numbers: np.ndarray) -> Scene:
     rotations = Rotation.from_rotvec(cameras[:, :3]).as_matrix()
     return Scene(
         cameras=tuple(Camera(width, height, f, f, 0, 0, k1, k2) for f, k1, k2 in cameras[:, 6:]),
-        view_cameras=np.arange(view_count),
+        view_cameras=np.arange(len(cameras)),
         poses=_FLIP[:, None] * np.concatenate([rotations, cameras[:, 3:6, None]], axis=2),
         points=points.reshape(-1, 3),
         observed_views=indices[:, 0].astype(int),

@@ -76,7 +76,7 @@ def optimize(
     unit_start = Geometry(unit_poses, start.lenses, (start.points - origin) / radius)
     system = ReducedSystem(problem, unit_start, min(options.huber_px, 1e100))
     summary = _descend(system, options, NEGLIGIBLE_COST * len(problem.views), advance)
-    if summary.cost == summary.initial_cost:
+    if not summary.cost < summary.initial_cost:
         return Geometry(start.poses.copy(), start.lenses.copy(), start.points.copy()), summary
 
     found = system.geometry()
