@@ -50,6 +50,8 @@ from .runtime import init as init
 from .scene import Scene as Scene
 from .sfm.graph import Keyframe as Keyframe
 from .sfm.graph import Pair as Pair
+from .sfm.live import LiveFrame as LiveFrame
+from .sfm.live import LiveMapper as LiveMapper
 from .sfm.maps import Map as Map
 from .sfm.maps import View as View
 from .sfm.reconstruction import Reconstruction as Reconstruction

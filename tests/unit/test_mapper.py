@@ -94,7 +94,7 @@ def test_a_long_loop_closes():
     step = poses[1].apply([poses[0].center])[0]
     mapper.start(np.column_stack([poses[1].R @ poses[0].R.T, step]), parallax_deg=10)
     mapper.grow(lambda model, added: None)
-    settle(model, Options())
+    settle(model, np.arange(300), Options())
     model = close_loops(model, Options())
     polish(model, [], Options(refine_tracks=False))
     assert model.registered.all()

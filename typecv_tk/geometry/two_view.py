@@ -51,12 +51,13 @@ class RelativePose:
 
 @result
 class TwoViews:
-    """The fields of `RelativePose` for a batch of pairs."""
+    """The fields of `RelativePose` for a batch of pairs, and the focal factor of each rotation."""
 
     consensus: Consensus
     parallax_deg: np.ndarray
     planar: np.ndarray
     pure_rotation: np.ndarray
+    rotation_zoom: np.ndarray
 
 
 def relative_pose(
@@ -124,13 +125,15 @@ def estimate_two_views(
     rows = problems.rows[np.flatnonzero(found.inliers)[chosen]]
     inliers = Problems(rows, offsets, problems.contexts, problems.seeds)
     enough = np.maximum(EXPLAINED_SHARE * np.diff(offsets), 1)
-    planar, pure_rotation = (
-        find_consensus(model, inliers, TRANSFER_SLACK * max_error_px, max_trials, enough).counts
-        >= enough
+    plane, turn = (
+        find_consensus(model, inliers, TRANSFER_SLACK * max_error_px, max_trials, enough)
         for model in (homography, pan)
     )
+    turns = turn.counts >= enough
     parallax_deg = _median_parallax_deg(inliers, found.models)
-    return TwoViews(found, parallax_deg, planar | pure_rotation, pure_rotation)
+    return TwoViews(
+        found, parallax_deg, (plane.counts >= enough) | turns, turns, turn.models[:, 0, 3]
+    )
 
 
 def _median_parallax_deg(inliers: Problems, poses: np.ndarray) -> np.ndarray:

@@ -6,10 +6,10 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
-import numpy as np
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks
+from typecv_tk.images import rgb_bytes
 from typecv_tk.io.drafts import replacing
 from typecv_tk.io.files import PathLike, as_path
 
@@ -36,7 +36,8 @@ def write_video(
     checks.choice("path's suffix", target.suffix.lower(), _CONTAINERS)
     rate = Fraction(checks.number("fps", fps, 0.001, 1000)).limit_denominator(1001)
     options = {"crf": str(checks.integer("crf", crf, 0, 51)), "preset": "veryfast"}
-    images = (_rgb_bytes(f"frames[{index}]", frame) for index, frame in enumerate(frames))
+    options["x264-params"] = "cpu-independent=1"  # its AVX-512 code varies from run to run
+    images = (rgb_bytes(f"frames[{index}]", frame) for index, frame in enumerate(frames))
     first = next(images, None)
     if first is None or first.size == 0:
         raise ValueError("frames is empty: give at least one image")
@@ -59,14 +60,3 @@ def write_video(
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(stream.encode())
     return target
-
-
-def _rgb_bytes(name: str, value: ArrayLike) -> np.ndarray:
-    image = checks.image(name, value)
-    if image.dtype != np.uint8:
-        low, high = 0, 1
-        if image.dtype.kind in "iu":
-            low, high = np.iinfo(image.dtype).min, np.iinfo(image.dtype).max
-        unit = (image.astype(np.float64) - low) / (high - low)
-        image = np.rint(255 * unit.clip(0, 1)).astype(np.uint8)
-    return np.ascontiguousarray(np.dstack([image] * 3) if image.ndim == 2 else image[..., :3])

@@ -14,7 +14,7 @@ from typecv_tk import segments
 from typecv_tk.results import result
 from typecv_tk.sfm.keypoints import Keypoints
 from typecv_tk.sfm.posters import poster_links
-from typecv_tk.sfm.verification import Verified, minimum_for
+from typecv_tk.sfm.verification import Verified, has_enough_inliers
 from typecv_tk.sfm.views import Views
 
 # A pair of neighbours in time counts as this much stronger than its inliers.
@@ -41,7 +41,7 @@ class Edges:
 def choose_edges(
     views: Views, keypoints: Keypoints, verified: Verified, min_edge_inliers: int
 ) -> Edges:
-    enough = verified.inliers.counts >= minimum_for(min_edge_inliers, verified.neighbours)
+    enough = has_enough_inliers(verified, min_edge_inliers)
     consistent = agree_with_strongest(verified, enough, len(views))
     posters = poster_links(views, keypoints, verified, consistent)
     return Edges(enough, consistent, consistent & ~posters)

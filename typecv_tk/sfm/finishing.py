@@ -10,6 +10,7 @@ from typecv_tk.sfm.mapper import GROWTH_SLACK, GROWTH_SOLVER, MIN_ANGLE_DEG, POI
 from typecv_tk.sfm.model import CENTERED_LENS, FULL_LENS, SIMPLE_LENS, Model
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.refinement import refine_observations
+from typecv_tk.sfm.registration import register_again
 from typecv_tk.sfm.seams import spread_gap, views_on_seams
 from typecv_tk.sfm.solution import Solution
 
@@ -23,11 +24,13 @@ FINAL_SOLVER = SolverOptions(huber_px=0.3, max_iterations=20, tolerance=1e-4)
 MIN_CENTER_SHIFT = 0.002
 
 
-def settle(model: Model, options: Options) -> None:
+def settle(model: Model, seeds: np.ndarray, options: Options) -> None:
     """Adjust a grown model once more, as the steps of its finish expect."""
     slack_px = GROWTH_SLACK * options.max_error_px
     # A lens that is still wrong has shut out the very observations that would mend it.
     model.triangulate(2 * slack_px, MIN_ANGLE_DEG)
+    if register_again(model, doubtful := views_on_seams(model), seeds, slack_px):
+        model.triangulate(2 * slack_px, MIN_ANGLE_DEG, doubtful)
     model.adjust(GROWTH_SOLVER, SIMPLE_LENS, points_per_view=POINTS_PER_VIEW)
     model.triangulate(slack_px, MIN_ANGLE_DEG)
 

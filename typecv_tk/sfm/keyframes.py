@@ -176,23 +176,25 @@ def _read_photo(file: Path, content: str, options: KeyframeOptions, workers: Wor
             photo = read_photo(file, reserve)
         except InputError as error:
             return Footage((), (f"{file.name}: {reason_of(error, file)}",), 0)
-        source_size = photo.rgb.shape[1], photo.rgb.shape[0]
-        size = _fitted(source_size, options.analysis_edge or PHOTO_EDGE)
-        shrunk = partial(cv2.resize, interpolation=cv2.INTER_AREA)
-        grey = shrunk(cv2.cvtColor(photo.rgb, cv2.COLOR_RGB2GRAY), size)
-        frame = Frame(
-            file=file,
-            index=None,
-            time=None,
-            key=_key(grey),
-            grey=grey,
-            thumbnail=shrunk(photo.rgb, _halved(size)),
-            source_size=source_size,
-            focal_ratio=photo.focal_ratio,
-            lens=photo.lens,
-            content=content,
-        )
+        facts = {"focal_ratio": photo.focal_ratio, "lens": photo.lens, "content": content}
+        frame = frame_of(photo.rgb, options.analysis_edge or PHOTO_EDGE, file=file, **facts)
         return Footage((frame,), (), 1)
+
+
+def frame_of(rgb: np.ndarray, edge: int, **facts: Any) -> Frame:
+    """An upright picture, shrunk to `edge`, with the other fields of a `Frame` that are known."""
+    source_size = rgb.shape[1], rgb.shape[0]
+    size = _fitted(source_size, edge)
+    shrunk = partial(cv2.resize, interpolation=cv2.INTER_AREA)
+    grey = shrunk(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size)
+    unknown: dict[str, Any] = {"index": None, "time": None, "focal_ratio": None, "lens": ""}
+    return Frame(
+        key=_key(grey),
+        grey=grey,
+        thumbnail=shrunk(rgb, _halved(size)),
+        source_size=source_size,
+        **unknown | facts,
+    )
 
 
 def _album(parts: list[Footage]) -> Footage:

@@ -83,7 +83,7 @@ class _Mapping:
             for group in self._groups(unplaced & (sources == source)):
                 model = best_growth(self.component, group, self.options, self._grown, self._tick)
                 if model and has_travel(self.component, model, self.options.max_error_px):
-                    settle(model, self.options)
+                    settle(model, self.component.seeds, self.options)
                     submaps.append(_Part(model.solution(), finished=False))
         return submaps
 
@@ -140,7 +140,7 @@ class _Mapping:
     ) -> _Part | None:
         """None if the model proves too small, or to be of nothing but pans."""
         component, options = self.component, self.options
-        settle(model, options)
+        settle(model, component.seeds, options)
         if zoomed := with_zooms_solved(model, GROWTH_SLACK * options.max_error_px):
             model = zoomed
             Mapper(model, allowed, component.seeds, options).grow(self._grown)

@@ -100,7 +100,10 @@ def match_candidates(
     parts = spread.run(
         _match, [job(pairs[s]) for s in spread.cut(len(pairs), PAIRS_PER_JOB)], advance
     )
-    matches = Matches.of(pairs, [rows for part in parts for rows in part])
+    return moving(Matches.of(pairs, [rows for part in parts for rows in part]), keypoints)
+
+
+def moving(matches: Matches, keypoints: Keypoints) -> Matches:
     ends = keypoints.pixels.view(np.complex64).ravel().take(matches.throughout(keypoints))
     return matches.where(np.abs(ends[:, 0] - ends[:, 1]) >= MIN_TRAVEL_PX)
 

@@ -136,6 +136,11 @@ class Model:
         """How many of some observations, given as flags or numbers, each view has."""
         return np.bincount(self.tracks.views[observations], minlength=len(self.poses))
 
+    def agreement(self) -> np.ndarray:
+        """For each view, the share of the points that it sees that it agrees with."""
+        seen = self.view_counts(self.has_point[self.tracks.owners])
+        return self.view_counts(self.inliers) / np.maximum(seen, 1)
+
     def triangulate(
         self, max_error_px: float, min_angle_deg: float, seen_by: np.ndarray | None = None
     ) -> None:

@@ -189,6 +189,13 @@ def load(path: PathLike) -> Reconstruction:
     return Reconstruction(*_published(inputs, stages), record, inputs, stages)
 
 
+def checked(result: object) -> Reconstruction:
+    """The argument `result` of a public call."""
+    if not isinstance(result, Reconstruction):
+        raise ValueError(f"result is a {type(result).__name__}: give what tk.reconstruct returns")
+    return result
+
+
 def reconstruct_inputs(
     inputs: Sequence[Input],
     options: Options,

@@ -40,10 +40,25 @@ def register(
         if (zooming & ~model.held).any():
             model.split_cameras(np.flatnonzero(zooming & ~model.held))
             return register(model, views, seeds, max_error_px, min_inliers)
-    firm = found.counts >= _required(min_inliers, sizes)
+    firm = found.counts >= required_inliers(min_inliers, sizes)
     model.poses[views[firm]] = found.models[firm]
     model.registered[views[firm]] = True
     return views[firm]
+
+
+def register_again(model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float) -> bool:
+    """Move those of the views that most of their points would have elsewhere. Whether any moved.
+
+    A view may have been placed by a look-alike, before the points of its own place were known.
+    """
+    if not len(views):
+        return False
+    lenses = model.lenses[model.cameras.of_view[views]]
+    found, sizes = _resect(model, views, lenses, seeds, max_error_px, 4, MAX_TRIALS)
+    agreed = model.agreement()[views]
+    better = found.counts > np.maximum(DOUBTFUL_SHARE, agreed + MIN_INLIER_SHARE) * sizes
+    model.poses[views[better]] = found.models[better]
+    return bool(better.any())
 
 
 def _placed(model: Model) -> np.ndarray:
@@ -54,7 +69,7 @@ def _first_of_each(model: Model, views: np.ndarray) -> np.ndarray:
     return views[np.unique(model.cameras.of_view[views], return_index=True)[1]]
 
 
-def _required(min_inliers: int, sizes: np.ndarray) -> np.ndarray:
+def required_inliers(min_inliers: int, sizes: np.ndarray) -> np.ndarray:
     return np.maximum(min_inliers, MIN_INLIER_SHARE * sizes)
 
 
@@ -98,4 +113,6 @@ def _resect(
     problems = Problems(
         np.hstack([points, directions]), offsets, np.tile(lenses[:, :2], 3), seeds[views]
     )
-    return estimate_poses(problems, max_error_px, max_trials, _required(min_inliers, sizes)), sizes
+    return estimate_poses(
+        problems, max_error_px, max_trials, required_inliers(min_inliers, sizes)
+    ), sizes

@@ -17,10 +17,10 @@ MIN_TWIN_POINTS = 10
 
 def views_on_seams(model: Model) -> np.ndarray:
     """Those that disagree with the most points first."""
-    seen = model.view_counts(model.has_point[model.tracks.owners])
-    agreed = model.view_counts(model.inliers)
-    views = np.flatnonzero(model.free & (agreed < SEAM_SHARE * seen))
-    return views[np.argsort((agreed - seen)[views], kind="stable")]
+    agreement = model.agreement()
+    views = np.flatnonzero(model.free & (agreement < SEAM_SHARE) & (agreement > 0))
+    disputed = model.view_counts(model.inliers)[views] * (1 / agreement[views] - 1)
+    return views[np.argsort(-disputed, kind="stable")]
 
 
 def spread_gap(model: Model, view: int, max_error_px: float, min_angle_deg: float) -> None:

@@ -42,6 +42,18 @@ class Solution:
         """With view v called `numbers[v]`. They must keep their order."""
         return replace(self, views=numbers[self.views])
 
+    def of_views(self, kept: np.ndarray) -> "Solution":
+        """Only the views flagged, and the points that two of them see."""
+        counts = segments.count_true(self.offsets, kept[self.observed_views])
+        rows = np.flatnonzero(kept[self.observed_views] & (counts >= 2)[self.observed_points])
+        lenses, view_lenses = np.unique(self.view_lenses[kept], return_inverse=True)
+        return Solution(
+            self.views[kept], self.poses[kept], view_lenses, self.zoomed[kept], self.lenses[lenses],
+            self.points[counts >= 2], segments.offsets_of(counts[counts >= 2]),
+            (np.cumsum(kept, dtype=np.int32) - 1)[self.observed_views[rows]],
+            self.features[rows], self.pixels[rows], self.errors_px[rows],
+        )  # fmt: skip
+
     def moved(self, move: Similarity) -> "Solution":
         poses = move.apply_to_matrices(self.poses)
         return replace(self, poses=poses, points=move.apply(self.points))

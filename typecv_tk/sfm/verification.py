@@ -20,8 +20,8 @@ NEIGHBOUR_MINIMUM = 15
 MAX_TRIALS = 512
 MATCHES_PER_BATCH = 1_500_000
 MATCHES_PER_JOB = 200_000
-# Under a longer lens than this, a slide over flat ground would pass for a pan.
-MAX_PAN_FOCAL_RATIO = 2.5
+# A slide over flat ground looks like a pan under an endless lens, so one that needs this is none.
+MAX_PAN_FOCAL_RATIO = 3.5
 
 
 @result
@@ -70,9 +70,10 @@ def verify(
 ) -> Verified:
     """Essential matrix, homography and pure rotation for each pair with enough matches."""
     neighbours = views.steps_apart(*matches.pairs.T) <= options.temporal
-    tried = matches.counts >= minimum_for(options.min_matches, neighbours)
+    tried = matches.counts >= _minimum_for(options.min_matches, neighbours)
     rays, seeds = cameras.rays(keypoints), views.seeds(options.seed)
     contexts = _contexts(cameras, matches.pairs)
+    guessed = cameras.guessed[cameras.of_view[matches.pairs[:, 0]]]
     numbers = matches.offsets[:-1] // (MATCHES_PER_BATCH if spread.is_local else MATCHES_PER_JOB)
     batches = [np.flatnonzero(tried & (numbers == number)) for number in np.unique(numbers[tried])]
 
@@ -87,7 +88,8 @@ def verify(
     for chosen, found in zip(batches, spread.run(_verify, map(job, batches), advance), strict=True):
         inliers.append(found.consensus.inliers)
         poses[chosen], parallax_deg[chosen] = found.consensus.models, found.parallax_deg
-        planar[chosen], pure_rotation[chosen] = found.planar, found.pure_rotation
+        slides = guessed[chosen] & (found.rotation_zoom > 0.99 * contexts[chosen, -1])
+        planar[chosen], pure_rotation[chosen] = found.planar, found.pure_rotation & ~slides
     kept = np.repeat(tried, matches.counts)
     kept[kept.copy()] = np.concatenate(inliers)
     return Verified(
@@ -102,7 +104,11 @@ def _verify(problems: Problems, max_error_px: float, advance: Advance) -> TwoVie
     return found
 
 
-def minimum_for(usual: int, neighbours: np.ndarray) -> np.ndarray:
+def has_enough_inliers(verified: Verified, min_edge_inliers: int) -> np.ndarray:
+    return verified.inliers.counts >= _minimum_for(min_edge_inliers, verified.neighbours)
+
+
+def _minimum_for(usual: int, neighbours: np.ndarray) -> np.ndarray:
     """The matches or inliers that each pair needs."""
     return np.where(neighbours, min(usual, NEIGHBOUR_MINIMUM), usual)
 

@@ -1,4 +1,4 @@
-"""Checks of a reconstruction for a notebook's own tests: `assert tk.gates.recall(result)`."""
+"""The gate for how many of the true pairs retrieval finds."""
 
 from collections.abc import Mapping
 from dataclasses import field, replace
@@ -7,17 +7,18 @@ import numpy as np
 
 from typecv_tk import checks
 from typecv_tk.features.retrieval import METHODS
+from typecv_tk.gates.verdict import Verdict
 from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.sfm.candidates import retrievable, similarity_by
 from typecv_tk.sfm.graph import Keyframe, Pair, list_pairs
-from typecv_tk.sfm.reconstruction import Reconstruction
+from typecv_tk.sfm.reconstruction import Reconstruction, checked
 from typecv_tk.sfm.stages import Run
 
 
 @result
-class Recall:
-    """How many of the true pairs each retrieval method finds. It is false unless it `passed`.
+class Recall(Verdict):
+    """How many of the true pairs each retrieval method finds.
 
     `curves[method][k]` is the share of the queries' true neighbours that lie among their k most
     similar keyframes, and `ideal[k]` the most that any ranking could reach. `method` and `k` are
@@ -25,7 +26,6 @@ class Recall:
     `pairs` holds every pair tried, by its ids in ascending order.
     """
 
-    passed: bool
     method: str
     k: int
     min_share: float
@@ -44,15 +44,12 @@ class Recall:
         """The pair of two keyframes' ids, in either order. It is true if it is `accepted`."""
         return self.pairs[min(first, second), max(first, second)]
 
-    def __bool__(self) -> bool:
-        return self.passed
-
     def __repr__(self) -> str:
         if not self.ideal[-1]:
             return "recall failed: there is no true pair to find, other than neighbours in time"
         figures = self.at(self.k)
         return (
-            f"recall {'passed' if self.passed else 'failed'}: at k={self.k}, {self.method} reaches"
+            f"{self._headline}: at k={self.k}, {self.method} reaches"
             f" {figures[self.method] / figures['ideal']:.0%} of the ideal and needs"
             f" {self.min_share:.0%} ({', '.join(f'{n} {v:.3f}' for n, v in figures.items())})"
         )
@@ -72,9 +69,7 @@ def recall(
     run's own by default. Neighbours in time are left out, as they are in retrieval. Matching every
     pair costs N² for N keyframes; `max_queries` takes that many, evenly spread, against all.
     """
-    if not isinstance(result, Reconstruction):
-        raise ValueError(f"result is a {type(result).__name__}: give what tk.reconstruct returns")
-    stages, keyframes = result._stages, result.keyframes
+    stages, keyframes = checked(result)._stages, result.keyframes
     k = checks.integer("k", max(stages.options.k, 1) if k is None else k, 1)
     min_share = checks.positive("min_share", min_share, 1)
     allowed = retrievable(stages.views)

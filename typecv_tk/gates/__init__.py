@@ -1,0 +1,16 @@
+"""Checks of a reconstruction for a notebook's own tests: `assert tk.gates.connection(result)`."""
+
+from typecv_tk.gates.grouping import Connection, Distractor, connection, distractor
+from typecv_tk.gates.order import Shuffle, shuffle
+from typecv_tk.gates.retrieval import Recall, recall
+
+__all__ = [
+    "Connection",
+    "Distractor",
+    "Recall",
+    "Shuffle",
+    "connection",
+    "distractor",
+    "recall",
+    "shuffle",
+]
