@@ -1,8 +1,11 @@
 """The `typecv` command."""
 
 import argparse
+import shlex
 import sys
+import tempfile
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +14,14 @@ from typing import Any, get_args
 from typecv_tk import doctor, samples
 from typecv_tk.errors import DeviceError
 from typecv_tk.features.retrieval import METHODS
+from typecv_tk.io.archive import check_target
 from typecv_tk.runtime import init
 from typecv_tk.runtime.backends import BACKENDS
 from typecv_tk.sfm.export import check_destination
 from typecv_tk.sfm.inputs import find_inputs
-from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.reconstruction import Reconstruction, reconstruct_inputs
+from typecv_tk.sfm.options import GROWTHS, Options
+from typecv_tk.sfm.reconstruction import Reconstruction, load, reconstruct_inputs
+from typecv_tk.sfm.spreading import connect
 from typecv_tk.tutorials import open_lab
 
 INCOMPLETE, REFUSED, INTERRUPTED = 1, 2, 130
@@ -30,9 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     try:
         if arguments.command == "lab":
-            open_lab(arguments.folder.expanduser(), others)
+            open_lab(arguments.folder, others)
             return 0
-        return doctor.main() if arguments.command == "doctor" else _run(arguments)
+        if arguments.command == "doctor":
+            return doctor.main()
+        init(arguments.backend)
+        return _export(arguments) if arguments.command == "export" else _reconstruct(arguments)
     except (ValueError, OSError, DeviceError) as error:
         print(f"typecv: {error}", file=sys.stderr)
         return REFUSED
@@ -41,28 +49,53 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
 
 
-def _run(arguments: argparse.Namespace) -> int:
-    output, progress = arguments.output.expanduser(), not arguments.quiet
+def _reconstruct(arguments: argparse.Namespace) -> int:
+    output, progress = arguments.output, not arguments.quiet
     check_destination(output, [])
-    init(arguments.backend)
+    if arguments.save:
+        check_target(arguments.save)
     inputs = find_inputs(samples.videos() if arguments.command == "demo" else arguments.inputs)
     settings = {f.name: getattr(arguments, f.name) for f in fields(Options) if f.name in arguments}
     options = Options().changed(settings, inputs)
     check_destination(output, inputs)
 
-    result = reconstruct_inputs(inputs, options, progress)
+    with connect(arguments.scheduler) if arguments.scheduler else nullcontext() as client:
+        result = reconstruct_inputs(inputs, options, progress, None, client)
     if not arguments.quiet:
         print(_report(result))
     unreadable = [source for source in result.sources if source.tag == "unreadable"]
     for source in unreadable:
         print(f"typecv: {source.label} is unreadable: {source.detail}", file=sys.stderr)
-    if not result.maps:
-        print(f"typecv: no map could be built, so {output} is left as it was", file=sys.stderr)
-        return INCOMPLETE
-    result.export(output, progress=progress)
+    try:
+        if arguments.save:
+            result.save(arguments.save)
+        if not result.maps:
+            print(f"typecv: no map could be built, so {output} is left as it was", file=sys.stderr)
+            return INCOMPLETE
+        result.export(output, progress=progress)
+    except OSError as error:
+        raise type(error)(f"{error}; {_rescued(result)}") from error
     if not arguments.quiet:
         print(f"written to {output}")
     return INCOMPLETE if unreadable else 0
+
+
+def _rescued(result: Reconstruction) -> str:
+    """Saves a result that could not be written, on some disk that has room, and says where."""
+    for parent in (None, Path.home()):
+        with suppress(OSError):
+            saved = result.save(Path(tempfile.mkdtemp(prefix="typecv-", dir=parent), "maps.typecv"))
+            return f"the maps are not lost: typecv export {shlex.quote(str(saved))} -o OUT"
+    return "nor was there room to save the maps elsewhere"
+
+
+def _export(arguments: argparse.Namespace) -> int:
+    check_destination(arguments.output, [])
+    result = load(arguments.saved)
+    result.export(arguments.output, sources=arguments.sources, progress=not arguments.quiet)
+    if not arguments.quiet:
+        print(f"{result!r}\nwritten to {arguments.output}")
+    return 0
 
 
 def _report(result: Reconstruction) -> str:
@@ -80,25 +113,36 @@ def _report(result: Reconstruction) -> str:
     return "\n".join([repr(result), *notes])
 
 
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="typecv", description="Sparse 3D maps from videos.")
     parser.add_argument("--version", action="version", version=version("typecv-tk"))
     commands = parser.add_subparsers(dest="command", required=True)
     reconstruct = commands.add_parser("reconstruct", help="map videos, photos and folders")
     reconstruct.add_argument("inputs", nargs="+", metavar="INPUT")
-    reconstruct.add_argument("-o", "--output", type=Path, required=True, metavar="OUT")
+    export = commands.add_parser("export", help="export a saved result")
+    export.add_argument("saved", metavar="FILE")
+    export.add_argument("--sources", nargs="+", metavar="INPUT", help="where moved videos are now")
+    for command in (reconstruct, export):
+        command.add_argument("-o", "--output", type=_path, required=True, metavar="OUT")
     demo = commands.add_parser("demo", help="map the built-in sample videos")
-    demo.add_argument("-o", "--output", type=Path, default=Path("typecv-demo"), metavar="OUT")
+    demo.add_argument("-o", "--output", type=_path, default=Path("typecv-demo"), metavar="OUT")
     lab = commands.add_parser(
         "lab",
         help="open JupyterLab on a copy of the notebooks",
         epilog="Other options go to JupyterLab, such as --no-browser or --port 9000.",
     )
     lab.add_argument(
-        "--folder", type=Path, default=Path("typecv-notebooks"), help="default: %(default)s"
+        "--folder", type=_path, default=Path("typecv-notebooks"), help="default: %(default)s"
     )
     commands.add_parser("doctor", help="check the backend, the device and the widgets")
     for command in (reconstruct, demo):
+        command.add_argument("--save", type=_path, metavar="FILE", help="save the result as well")
+        command.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to work on")
+    for command in (reconstruct, demo, export):
         command.add_argument("--backend", choices=BACKENDS, help="default: TYPECV_BACKEND, or auto")
         command.add_argument("-q", "--quiet", action="store_true", help="print only errors")
 
@@ -108,12 +152,12 @@ def _parser() -> argparse.ArgumentParser:
             continue
         kinds = get_args(field.type) or (field.type,)
         how: dict[str, Any] = {"type": int if int in kinds else float, "metavar": "N"}
-        if field.name == "retrieval":
-            how = {"choices": METHODS}
+        if str in kinds:
+            how = {"choices": {"retrieval": METHODS, "growth": GROWTHS}[field.name]}
         settings.add_argument(
             f"--{field.name.replace('_', '-')}",
             default=argparse.SUPPRESS,
             help=f"default: {'by input' if field.default is None else field.default}",
-            **({"action": "store_true"} if bool in kinds else how),
+            **({"action": argparse.BooleanOptionalAction} if bool in kinds else how),
         )
     return parser

@@ -1,11 +1,17 @@
+import errno
 import json
+import shlex
+import signal
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from PIL import Image
 
 from typecv_tk import cli
+from typecv_tk.progress import Reporter
+from typecv_tk.sfm import export
 
 
 def test_the_demo_runs_from_a_shell(tmp_path):
@@ -36,6 +42,7 @@ def test_an_unreadable_file_is_named_and_the_rest_written(videos, tmp_path, caps
         ("images -o out --ratio 3", "ratio=3.0"),
         ("images -o images/a.jpg/out", "cannot write to images/a.jpg/out"),
         ("images -o images/a.jpg", "cannot write to images/a.jpg"),
+        ("images -o out --save images/a.jpg", "a.jpg is not a saved result"),
         ("images -o .", "a.jpg is in the way"),
     ],
 )
@@ -56,3 +63,32 @@ def test_no_map_is_no_export(tmp_path, capsys):
     assert "too few features" in printed.out
     assert "no map could be built" in printed.err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_full_disk_loses_no_result(takes, tmp_path, monkeypatch, capsys):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    out = str(tmp_path / "out")
+    with monkeypatch.context() as patch:
+        patch.setattr(export, "write_points", full_disk)
+        patch.setattr(tempfile, "tempdir", str(tmp_path))
+        assert cli.main(["reconstruct", str(takes["east"].path), "-o", out, "-q"]) == 2
+    cause, remedy = capsys.readouterr().err.split("; the maps are not lost: typecv ")
+    assert "No space left" in cause
+    assert not list((tmp_path / "out").iterdir())
+    assert cli.main([out if word == "OUT" else word for word in shlex.split(remedy)]) == 0
+    assert (tmp_path / "out/sparse/0/points3D.bin").exists()
+
+
+@pytest.mark.parametrize("stage", ["keyframes", "mapping", "export"])
+def test_ctrl_c_leaves_nothing_half_written(takes, tmp_path, monkeypatch, capsys, stage):
+    def show(_, name, done, total):
+        if name == stage and done:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Reporter, "_show", show)
+    settings = ["--no-refine-tracks", "--growth", "incremental", "--max-features", "300"]
+    assert cli.main(["reconstruct", str(takes["east"].path), "-o", str(tmp_path), *settings]) == 130
+    assert "interrupted" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import typecv_tk as tk
 from typecv_tk.sfm import export
@@ -61,6 +62,31 @@ def test_images_are_what_the_exported_pinhole_sees(exported, name):
     )
 
 
+def test_transforms_and_trajectories_reproject_to_the_pixels_of_colmap(result, exported):
+    pycolmap = pytest.importorskip("pycolmap")
+    model, folder = pycolmap.Reconstruction(exported / "sparse" / "0"), exported / "maps" / "0"
+    transforms = json.loads((folder / "transforms.json").read_text())
+    assert (folder / transforms["ply_file_path"]).is_file()
+    assert len(transforms["frames"]) == len(result.maps[0].views)
+    for frame in transforms["frames"][::3]:
+        picture = folder / frame["file_path"]
+        assert tk.read_image(picture).shape == (frame["h"], frame["w"], 3)
+        seen = model.find_image_with_name(picture.name).points2D
+        points = np.array([model.points3D[p.point3D_id].xyz for p in seen])
+        focal, middle = (frame["fl_x"], frame["fl_y"]), (frame["cx"], frame["cy"])
+
+        camera_from_world = np.linalg.inv(frame["transform_matrix"])
+        x, up, back = (points @ camera_from_world[:3, :3].T + camera_from_world[:3, 3]).T
+        pixels = np.column_stack([x / -back, -up / -back]) * focal + middle
+        assert np.median(np.linalg.norm(pixels - [p.xy for p in seen], axis=1)) < 0.15
+
+        stem, index = picture.stem.rsplit("_", 1)
+        table = np.loadtxt(folder / f"{stem}.tum")
+        (row,) = table[np.isclose(table[:, 0], int(index) / 8)]
+        in_camera = Rotation.from_quat(row[4:]).inv().apply(points - row[1:4])
+        assert in_camera[:, :2] / in_camera[:, 2:] * focal + middle == pytest.approx(pixels)
+
+
 def test_the_ply_and_the_record(result, exported):
     header, body = (exported / "maps/1/points.ply").read_bytes().split(b"end_header\n")
     vertices = np.frombuffer(body, [("xyz", "<f4", 3), ("rgb", "u1", 3)])
@@ -81,6 +107,7 @@ def test_a_used_folder_keeps_what_is_the_users_and_nothing_stale(twins, exported
     assert listing(folder) == fresh | own
     assert not (folder / "sparse" / "1").exists()
     assert {f"images/IMG_0001-{s.id[:8]}_000000.jpg" for s in twins.sources} < set(fresh)
+    assert {f"maps/0/IMG_0001-{s.id[:8]}.tum" for s in twins.sources} < set(fresh)
 
 
 def test_a_file_in_the_way_is_never_overwritten(twins, tmp_path):

@@ -186,10 +186,13 @@ def test_a_zoom_is_solved(tmp_path, ratios):
 
 
 def test_a_five_minute_walk_outgrows_the_cap_and_standing_adds_nothing(tmp_path):
-    """The same 150 m, in five minutes and in half of that with a long wait."""
+    """Once for five minutes, and once twice as fast, with a wait as long as the walk."""
     camera = tk.Camera.centered(192, 108, 0.7)
-    places = [(40 + x, 3 * np.sin(x / 9), 3) for x in np.arange(600) / 4]
-    poses = [tk.samples.look_at(place, np.add(place, (0, 2, -3))) for place in places]
+    poses = []
+    for angle in np.arange(600) / 240:
+        place = np.array([60 * np.cos(angle), 60 * np.sin(angle), 3])
+        glance = 0.5 * np.array([np.sin(30 * angle), np.cos(23 * angle), 0])
+        poses.append(tk.samples.look_at(place, place * (1.03, 1.03, 0) + glance))
     frames = tk.samples.render("rock", camera, poses)
     take = Take(write_video(tmp_path / "walk.mp4", frames, fps=2), poses)
     result = reconstruct(take)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import typecv_tk as tk
+from tests.reference.footage import assert_same_maps
 from tests.reference.scenes import center_error, fit_similarity, rotation_error_deg
 
 
@@ -17,14 +18,6 @@ def true_pose(result, view):
 def paths(result, found):
     pairs = [(view.pose.center, true_pose(result, view).center) for view in found.views]
     return np.array(pairs).swapaxes(0, 1)
-
-
-def assert_same_maps(a, b):
-    assert len(a.maps) == len(b.maps)
-    for first, second in zip(a.maps, b.maps, strict=True):
-        assert np.array_equal(first.points, second.points)
-        assert np.array_equal(first.scene.poses, second.scene.poses)
-        assert first.scene.cameras == second.scene.cameras
 
 
 def test_the_rock_is_one_map_and_the_tower_another(result):
@@ -41,7 +34,7 @@ def test_the_rock_is_one_map_and_the_tower_another(result):
 
 def test_poses_and_cameras_are_true(result):
     for found in result.maps:
-        assert center_error(*paths(result, found)) < 0.0005
+        assert center_error(*paths(result, found)) < 0.0004
         assert found.mean_error_px < 0.3
     _, turn, _ = fit_similarity(*paths(result, result.maps[0]))
     for view in result.maps[0].views:

@@ -96,7 +96,7 @@ def test_a_long_loop_closes():
     mapper.grow(lambda model, added: None)
     settle(model, np.arange(300), Options())
     model = close_loops(model, Options())
-    polish(model, [], Options(refine_tracks=False))
+    model = polish(model, [], Options(refine_tracks=False))
     assert model.registered.all()
     kept = model.view_counts(model.inliers) / np.diff(tracks.view_offsets)
     assert kept.min() > 0.8

@@ -1,6 +1,6 @@
 """Groups the views into cameras, and finds a first focal length for each."""
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,8 @@ SWEEP_MATCHES = 200
 SWEEP_TRIALS = 32
 # A pair's cost is known to about this many truncated matches.
 SWEEP_NOISE = 2.0
+# A long lens fits a stray match or two more in every pair, which must not outvote the usual one.
+PRIOR_PER_PAIR = 0.4
 
 
 @result
@@ -32,7 +34,7 @@ class Cameras:
     """View v has `cameras[of_view[v]]`, in analysis pixels.
 
     A camera is `calibrated` if the user gave it whole, and `guessed` if nothing but the footage
-    tells its focal length. That of a video `may_zoom`; one `of_zoom` is for part of such a video.
+    tells its focal length. That of a video `may_zoom`; one `of_zoom` is for one view of a video.
     """
 
     cameras: tuple[Camera, ...]
@@ -44,7 +46,7 @@ class Cameras:
 
     @cached_property
     def _table(self) -> np.ndarray:
-        return np.array([astuple(camera) for camera in self.cameras])
+        return np.array([list(vars(camera).values()) for camera in self.cameras])
 
     @property
     def lenses(self) -> np.ndarray:
@@ -58,16 +60,14 @@ class Cameras:
     def long_sides(self) -> np.ndarray:
         return self.sizes.max(axis=1)
 
-    def with_copies(
-        self, originals: np.ndarray, views: np.ndarray, copies: np.ndarray
-    ) -> "Cameras":
-        """With cameras of a zoom added, each a copy of an original, which some views move to."""
-        if not len(originals):
+    def split(self, views: np.ndarray) -> "Cameras":
+        """With a camera of a zoom added for each of these views, which copies the one it had."""
+        if not len(views):
             return self
-        of_view, count = self.of_view.copy(), len(originals)
-        of_view[views] = len(self.cameras) + copies
+        of_view, count = self.of_view.copy(), len(views)
+        of_view[views] = len(self.cameras) + np.arange(count)
         return Cameras(
-            cameras=(*self.cameras, *(self.cameras[number] for number in originals)),
+            cameras=(*self.cameras, *(self.cameras[number] for number in self.of_view[views])),
             of_view=of_view,
             calibrated=np.append(self.calibrated, [False] * count),
             guessed=np.append(self.guessed, [True] * count),
@@ -183,7 +183,8 @@ def _best_ratio(costs: np.ndarray) -> float:
     """The minimum, between the samples, of the pairs' robust votes and a mild prior."""
     logs = np.log(FOCAL_RATIOS)
     excess = costs - costs.min(axis=1, keepdims=True)
-    votes = np.log1p(excess / SWEEP_NOISE).sum(axis=0) + (logs - np.log(USUAL_FOCAL_RATIO)) ** 2
+    prior = (1 + PRIOR_PER_PAIR * len(costs)) * (logs - np.log(USUAL_FOCAL_RATIO)) ** 2
+    votes = np.log1p(excess / SWEEP_NOISE).sum(axis=0) + prior
     around = np.clip(votes.argmin(), 1, len(logs) - 2) + np.arange(-1, 2)
     fine = np.linspace(logs[around[0]], logs[around[2]], 41)
     parabola = np.polynomial.Polynomial.fit(logs[around], votes[around], 2)

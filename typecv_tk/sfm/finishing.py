@@ -6,6 +6,7 @@ import numpy as np
 
 from typecv_tk.camera import project
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
+from typecv_tk.sfm.flatness import flattened
 from typecv_tk.sfm.mapper import GROWTH_SLACK, GROWTH_SOLVER, MIN_ANGLE_DEG, POINTS_PER_VIEW
 from typecv_tk.sfm.model import CENTERED_LENS, FULL_LENS, SIMPLE_LENS, Model
 from typecv_tk.sfm.options import Options
@@ -56,7 +57,7 @@ def close_loops(model: Model, options: Options) -> Model:
     return model
 
 
-def polish(model: Model, pictures: Sequence[np.ndarray], options: Options) -> None:
+def polish(model: Model, pictures: Sequence[np.ndarray], options: Options) -> Model:
     """The last adjustments, under a threshold that tightens to `max_error_px`."""
     max_error_px = options.max_error_px
     rough = refine_observations(model, pictures) if options.refine_tracks else None
@@ -64,11 +65,12 @@ def polish(model: Model, pictures: Sequence[np.ndarray], options: Options) -> No
     model.triangulate(max_error_px, MIN_ANGLE_DEG)
     model.adjust(FINAL_SOLVER, _recenter_lenses(model), ignored=rough)
     model.triangulate(max_error_px, MIN_ANGLE_DEG)
+    model = flattened(model, rough, max_error_px)
     while True:
         weak = model.view_counts(model.inliers) < options.min_pnp_inliers
         dropped = np.flatnonzero(model.free & weak)
         if not len(dropped):
-            return
+            return model
         model.registered[dropped] = False
         model.triangulate(max_error_px, MIN_ANGLE_DEG, dropped)
 

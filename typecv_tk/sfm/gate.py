@@ -41,9 +41,13 @@ class Candidate:
 
     @cached_property
     def sharpness(self) -> float:
-        """The energy of fine detail over that of the whole picture, so exposure plays no part."""
-        detail = cv2.meanStdDev(cv2.Laplacian(self.grey, cv2.CV_16S))[1].item()
-        return detail**2 / (float(self.small.var()) + 1)
+        return sharpness_of(self.grey)
+
+
+def sharpness_of(grey: np.ndarray) -> float:
+    """The energy of fine detail over that of the whole picture, so exposure plays no part."""
+    detail, whole = (cv2.meanStdDev(i)[1].item() for i in (cv2.Laplacian(grey, cv2.CV_16S), grey))
+    return float(detail**2 / (whole**2 + 1))
 
 
 # A keyframe, and the motion that leads to it from the one before.

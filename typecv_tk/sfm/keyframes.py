@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -124,6 +125,19 @@ def read_footage(
         next(parts) if source.kind == "video" else _album([next(parts) for _ in source.files])
         for source in inputs
     ]
+
+
+def read_footage_on_worker(
+    inputs: Sequence[Input], options: KeyframeOptions, advance: Callable[[int], None]
+) -> list[Footage]:
+    """A file that another machine lacks is a fault of the cluster, not an unreadable input."""
+    for source in inputs:
+        for file, content in zip(source.files, source.hashes, strict=True):
+            if content != hashlib.sha256().hexdigest() and not os.access(file, os.R_OK):
+                raise InputError(
+                    f"{file} is not on the worker: every worker must read it at that path"
+                )
+    return read_footage(inputs, options, advance)
 
 
 def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:

@@ -1,4 +1,4 @@
-"""Finds the features of the keyframes, less those that are burnt into a video."""
+"""Finds the features of the keyframes, less those of a video that would mislead."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,13 +9,16 @@ from typecv_tk import segments
 from typecv_tk.features.sift import extract
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
+from typecv_tk.sfm.gate import sharpness_of
 
 VIDEO_FEATURES = 4096
 PHOTO_FEATURES = 8192
+# A keyframe is blurred if it has under these shares of what a good one of its video has.
+BLURRED_FEATURE_SHARE, BLURRED_SHARPNESS_SHARE = 0.2, 0.04
 # A logo or a timestamp is found again, in the same place, so many keyframes away.
 BURNT_IN_STEPS = 4
 # The distance within which two descriptors, of length 512, are of one thing.
-SAME_DESCRIPTOR = 130
+SAME_DESCRIPTOR = 220
 
 
 class ViewFeatures(NamedTuple):
@@ -66,8 +69,21 @@ def find_features(
         for number in chosen:
             own = [next(features) for _ in sources[number][0]]
             views = [ViewFeatures(item.points, item.descriptors) for item in own]
-            found[number] = _without_burnt_in(views) if videos else views
+            if videos:
+                views = _without_burnt_in(_without_blurred(views, sources[number][0]))
+            found[number] = views
     return [found[number] for number in range(len(sources))]
+
+
+def _without_blurred(video: list[ViewFeatures], greys: Sequence[np.ndarray]) -> list[ViewFeatures]:
+    """A heavy blur moves every feature, and the pose with them, so such a keyframe keeps none."""
+    counts = np.array([len(view.pixels) for view in video])
+    good = np.argsort(counts, kind="stable")[3 * len(video) // 4]
+    kept = list(video)
+    for view in np.flatnonzero(counts < BLURRED_FEATURE_SHARE * counts[good]):
+        if sharpness_of(greys[view]) < BLURRED_SHARPNESS_SHARE * sharpness_of(greys[good]):
+            kept[view] = ViewFeatures(video[view].pixels[:0], video[view].descriptors[:0])
+    return kept
 
 
 def _without_burnt_in(video: list[ViewFeatures]) -> list[ViewFeatures]:

@@ -147,7 +147,7 @@ class _Mapping:
         is_kept = base is not None and base.is_kept
         if not is_kept:
             model = close_loops(model, options)
-        polish(model, component.pictures, options)
+        model = polish(model, component.pictures, options)
         if base and is_kept:
             restore_points(model, base.solution, options.max_error_px)
         if model.size < options.min_component_views:

@@ -15,6 +15,7 @@ from typecv_tk.sfm.tracks import Tracks
 
 # What an adjustment may change in a lens.
 FIXED_LENS = np.zeros(6, bool)
+FOCAL_ONLY = np.isin(LENS_UNKNOWNS, "focal")
 SIMPLE_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1"))
 CENTERED_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1", "k2"))
 FULL_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1", "k2", "cx", "cy"))
@@ -108,13 +109,10 @@ class Model:
             setattr(other, name, getattr(self, name).copy())
         return other
 
-    def split_cameras(self, views: np.ndarray, groups: np.ndarray | None = None) -> None:
-        """Give each of these views, or each of their `groups` 0, 1, ..., a copy of its lens."""
-        if groups is None:
-            groups = np.arange(len(views))
-        originals = self.cameras.of_view[views[np.unique(groups, return_index=True)[1]]]
-        self.lenses = np.concatenate([self.lenses, self.lenses[originals]])
-        self.cameras = self.cameras.with_copies(originals, views, groups)
+    def split_cameras(self, views: np.ndarray) -> None:
+        """Give each of these views a copy of its lens, as a zoom needs."""
+        self.lenses = np.concatenate([self.lenses, self.lenses[self.cameras.of_view[views]]])
+        self.cameras = self.cameras.split(views)
 
     @property
     def size(self) -> int:

@@ -6,6 +6,7 @@ last. No result depends on how the work was cut into jobs.
 
 import warnings
 from collections.abc import Callable, Iterable
+from importlib.util import find_spec
 from typing import Any, TypeAlias, TypeVar
 
 from typecv_tk import runtime
@@ -14,7 +15,7 @@ from typecv_tk.progress import Advance, silent
 T = TypeVar("T")
 Job: TypeAlias = tuple[int, tuple[Any, ...]]
 
-_POLL_S = 0.1
+_POLL_S, _CONNECT_S = 0.1, 10
 
 
 class Spread:
@@ -89,3 +90,12 @@ def spread_over(client: object) -> Spread:
     if not all(hasattr(client, name) for name in ("submit", "scheduler_info")):
         raise ValueError(f"client={client!r}: give a dask.distributed.Client, or None")
     return Cluster(client)
+
+
+def connect(address: str) -> Any:
+    """A client of the scheduler at this address."""
+    if find_spec("distributed") is None:
+        raise ValueError("a scheduler needs Dask: install typecv-tk with its extra, cluster")
+    from distributed import Client
+
+    return Client(address, timeout=_CONNECT_S)

@@ -16,7 +16,7 @@ from typecv_tk.sfm.candidates import choose_pairs, expanded_pairs, similarity_by
 from typecv_tk.sfm.component import Component
 from typecv_tk.sfm.edges import Edges, choose_edges
 from typecv_tk.sfm.inputs import Input
-from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
+from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage, read_footage_on_worker
 from typecv_tk.sfm.keypoints import Keypoints, find_features
 from typecv_tk.sfm.mapping import map_component
 from typecv_tk.sfm.matches import Matches, in_order, match_candidates, not_among
@@ -108,7 +108,8 @@ class Run:
         first = {item.id: item for item in reversed(self.inputs)}
         new = [item for item in self.inputs if item is first[item.id] and item.id not in footage]
         jobs = [(len(new[s]), (new[s], self.options)) for s in self.spread.cut(len(new), 1)]
-        read = [found for part in self.spread.run(read_footage, jobs, advance) for found in part]
+        reader = read_footage if self.spread.is_local else read_footage_on_worker
+        read = [found for part in self.spread.run(reader, jobs, advance) for found in part]
         footage |= {item.id: found for item, found in zip(new, read, strict=True)}
         if not any(found.frames for found in footage.values()):
             reasons = (f"{item.label}: {'; '.join(footage[item.id].problems)}" for item in new)

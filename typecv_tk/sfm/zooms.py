@@ -4,15 +4,18 @@ import numpy as np
 
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
 from typecv_tk.sfm.mapper import MIN_ANGLE_DEG, POINTS_PER_VIEW
-from typecv_tk.sfm.model import SIMPLE_LENS, Model
+from typecv_tk.sfm.model import FOCAL_ONLY, SIMPLE_LENS, Model
 
-# A video is cut into so many stretches of at least so many views, each with a trial lens.
-STRETCHES, MIN_STRETCH_VIEWS = 4, 2
-TRIAL_SOLVER = SolverOptions(huber_px=1.0, max_iterations=5, tolerance=5e-3, cg_tolerance=0.1)
-TRIAL_POINTS_PER_VIEW = 50
-# It zooms if those differ by this factor, and leave this share of its error.
-MIN_ZOOM, MAX_ERROR_SHARE = 1.05, 0.9
-SETTLING_SOLVER = SolverOptions(huber_px=1.0, max_iterations=30, tolerance=1e-3)
+# A quick trial gives each view a focal length of its own.
+TRIAL_SOLVER = SolverOptions(
+    huber_px=1.0, max_iterations=4, tolerance=1e-2, solver="pcg", max_cg_iterations=48, cg_tolerance=0.05
+)  # fmt: skip
+TRIAL_POINTS_PER_VIEW = 40
+# A video is suspect if those of its quarters differ by this factor.
+MIN_ZOOM = 1.03
+# It zooms if they then leave under this share of its error.
+MAX_ERROR_SHARE = 0.93
+SETTLING_SOLVER = SolverOptions(huber_px=1.0, max_iterations=15, tolerance=2e-3)
 
 
 def with_zooms_solved(model: Model, max_error_px: float) -> Model | None:
@@ -20,41 +23,42 @@ def with_zooms_solved(model: Model, max_error_px: float) -> Model | None:
 
     `model` must be freshly adjusted, so that a trial's gain is the lenses' own.
     """
-    of_view, trial = model.cameras.of_view, model.copy()
-    videos = {}
-    for camera in np.unique(of_view[model.free & model.cameras.may_zoom[of_view]]):
-        views = np.flatnonzero(model.free & (of_view == camera))
-        if (count := min(STRETCHES, len(views) // MIN_STRETCH_VIEWS)) > 1:
-            trial.split_cameras(views, np.arange(len(views)) * count // len(views))
-            videos[camera] = views
+    of_view = model.cameras.of_view
+    cameras = np.unique(of_view[model.free & model.cameras.may_zoom[of_view]])
+    videos = {camera: np.flatnonzero(model.free & (of_view == camera)) for camera in cameras}
     if not videos:
         return None
-    trial.adjust(TRIAL_SOLVER, SIMPLE_LENS, points_per_view=TRIAL_POINTS_PER_VIEW)
+    trial = _split(model, list(videos))
+    trial.adjust(TRIAL_SOLVER, FOCAL_ONLY, points_per_view=TRIAL_POINTS_PER_VIEW)
     focals = trial.lenses[trial.cameras.of_view, 0]
-    videos = {c: v for c, v in videos.items() if focals[v].max() > MIN_ZOOM * focals[v].min()}
-    if not videos:
-        return None
+    suspects = [camera for camera, views in videos.items() if _range(focals[views]) > MIN_ZOOM]
+    while suspects:
+        trial = _split(model, suspects)
+        trial.adjust(SETTLING_SOLVER, FOCAL_ONLY, points_per_view=POINTS_PER_VIEW)
+        trial.triangulate(max_error_px, MIN_ANGLE_DEG)
+        zooming = [c for c in suspects if _error_share(model, trial, videos[c]) < MAX_ERROR_SHARE]
+        if zooming == suspects:
+            trial.triangulate(2 * max_error_px, MIN_ANGLE_DEG)
+            trial.adjust(SETTLING_SOLVER, SIMPLE_LENS, points_per_view=POINTS_PER_VIEW)
+            trial.triangulate(max_error_px, MIN_ANGLE_DEG)
+            return trial
+        suspects = zooming
+    return None
 
-    trial.triangulate(max_error_px, MIN_ANGLE_DEG)
-    zooming = [
-        camera
-        for camera, views in videos.items()
-        if _error_share(model, trial, model.tracks.in_views(views)) < MAX_ERROR_SHARE
-    ]
-    if not zooming:
-        return None
-    views = np.flatnonzero(np.isin(of_view, zooming) & ~model.held)
-    view_lenses = trial.lenses[trial.cameras.of_view[views]]
-    trial.cameras, trial.lenses = model.cameras, model.lenses.copy()
-    trial.split_cameras(views)
-    trial.lenses[trial.cameras.of_view[views]] = view_lenses
-    for slack in (4, 2, 1):
-        trial.adjust(SETTLING_SOLVER, SIMPLE_LENS, points_per_view=POINTS_PER_VIEW)
-        trial.triangulate(slack * max_error_px, MIN_ANGLE_DEG)
+
+def _split(model: Model, cameras: list[int]) -> Model:
+    trial = model.copy()
+    trial.split_cameras(np.flatnonzero(np.isin(model.cameras.of_view, cameras) & ~model.held))
     return trial
 
 
-def _error_share(before: Model, after: Model, observations: np.ndarray) -> float:
+def _range(focals: np.ndarray) -> float:
+    quarters = [part.mean() for part in np.array_split(focals, min(4, len(focals)))]
+    return float(max(quarters) / min(quarters))
+
+
+def _error_share(before: Model, after: Model, views: np.ndarray) -> float:
+    observations = before.tracks.in_views(views)
     errors = np.array([before.errors_px[observations], after.errors_px[observations]])
     old, new = errors[:, ~np.isnan(errors).any(axis=0)].sum(axis=1)
-    return new / old if old else 1.0
+    return float(new / old) if old else 1.0
