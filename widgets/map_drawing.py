@@ -18,6 +18,7 @@ ELEVATION_DEG = 24
 MAX_ERROR_PX = 2
 # The share of the picture's width and height that a framed map fills.
 FILL = np.array([0.92, 0.84])
+_MAX_PAINTED_POINTS = 100_000
 
 POINT_VERTEX_SHADER = """
 attribute vec3 tint;
@@ -132,11 +133,12 @@ def paint(drawing: MapDrawing, kept: np.ndarray, background: Sequence[int]) -> n
             cv2.line(picture, a, b, color.tolist(), 1, cv2.LINE_AA)
 
     stroke(drawing.grid, np.full(drawing.grid.shape, 0.85 * np.array(background) + 0.15 * 128))
-    x, y, depth = project(drawing.points[kept], drawing.eye, drawing.target).T
+    chosen = np.flatnonzero(kept)[:: 1 + kept.sum() // _MAX_PAINTED_POINTS]
+    x, y, depth = project(drawing.points[chosen], drawing.eye, drawing.target).T
     size = round(0.8 * drawing.point_size)
     inside = (depth > 0) & (x >= 0) & (y >= 0) & (x < WIDTH - size) & (y < HEIGHT - size)
     order = np.flatnonzero(inside)[np.argsort(-depth[inside])]
-    x, y, colors = x[order].astype(int), y[order].astype(int), drawing.point_colors[kept][order]
+    x, y, colors = x[order].astype(int), y[order].astype(int), drawing.point_colors[chosen[order]]
     for down, across in np.ndindex(size, size):
         picture[y + down, x + across] = colors
     stroke(drawing.lines, drawing.line_colors)

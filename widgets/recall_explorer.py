@@ -147,11 +147,9 @@ class RecallExplorer(View):
         if not self._queries:
             return
         method, k, query = (self.settings[name] for name in ("method", "k", "query"))
-        with self._curves.hold_sync(), self._bars.hold_sync():
-            self._draw_curves(method, k)
-            self._draw_bars(method, k, query)
-        with self._query.hold_sync(), self._retrieved.hold_sync(), self._missed.hold_sync():
-            self._draw_neighbours(self.recall.rankings[method][query].tolist(), k, query)
+        self._draw_curves(method, k)
+        self._draw_bars(method, k, query)
+        self._draw_neighbours(self.recall.rankings[method][query].tolist(), k, query)
 
     def _draw_curves(self, method: str, k: int) -> None:
         recall, ks = self.recall, np.arange(self._max_k + 1)

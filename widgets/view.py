@@ -5,7 +5,7 @@ import base64
 import io
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ import ipywidgets
 
 from typecv_tk import checks
 from typecv_tk.widgets import lifetime
+from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.parts import Column
 
 Control = TypeVar("Control", bound=ipywidgets.Widget)
@@ -63,6 +64,14 @@ class View(Column):
         finally:
             self._is_quiet = before
 
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """Send what is drawn in one message for each canvas, since each message costs time."""
+        with ExitStack() as held:
+            for canvas in _canvases(self):
+                held.enter_context(canvas.hold_sync())
+            yield
+
     def control(self, name: str, widget: Control) -> Control:
         """Make a widget's value the setting `name`, which redraws the view when it changes."""
         self.controls[name] = widget
@@ -89,7 +98,9 @@ class View(Column):
     def dragged(self) -> None:
         """Preview now, and refresh once the dragging rests."""
         self._stop_waiting()
-        if self.preview():
+        with self.at_once():
+            is_unfinished = self.preview()
+        if is_unfinished:
             self._resting = asyncio.get_running_loop().call_later(_REST_S, self._settle)
 
     def close(self) -> None:
@@ -113,7 +124,8 @@ class View(Column):
 
     def _settle(self) -> None:
         self._stop_waiting()
-        self.refresh()
+        with self.at_once():
+            self.refresh()
 
     def _stop_waiting(self) -> None:
         if self._resting:
@@ -128,6 +140,13 @@ class View(Column):
             picture.save(png := io.BytesIO(), "PNG")
             bundle["image/png"] = base64.b64encode(png.getvalue()).decode()
         return bundle
+
+
+def _canvases(widget: ipywidgets.Widget) -> Iterator[Canvas]:
+    if isinstance(widget, Canvas):
+        yield widget
+    for child in getattr(widget, "children", ()):
+        yield from _canvases(child)
 
 
 def _only_rounds(change: Any) -> bool:

@@ -17,17 +17,19 @@ from tests.browser import harness
 # From a key press on a slider's handle to the last canvas that it repaints.
 _KEY_TO_PIXELS = """async (handle, [key, title]) => {
     const view = handle.closest(".tk-view");
-    const painted = new Promise((resolve) => view.querySelector(`canvas[aria-label="${title}"]`)
-        .addEventListener("painted", resolve, {once: true}));
+    const painted = new Promise((resolve, reject) => {
+        view.querySelector(`canvas[aria-label="${title}"]`).addEventListener("painted", resolve);
+        setTimeout(reject, 10_000, `${title} was not repainted`);
+    });
     const start = performance.now();
     handle.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
     await painted;
     return performance.now() - start;
 }"""
-_SLIDERS = {
-    "LKExplorer": ("Convergence", ("window", "levels", "presmooth", "step")),
-    "EigenvalueExplorer": ("Gradients", ("min_eigenvalue", "window", "presmooth")),
-    "FlowViewer": ("CLG", ("smoothness", "clg_window")),
+_LAST_CANVASES = {
+    "LKExplorer": dict.fromkeys(("window", "levels", "presmooth", "step"), "Convergence"),
+    "EigenvalueExplorer": {"min_eigenvalue": "Window", "window": "Error", "presmooth": "Error"},
+    "FlowViewer": {"smoothness": "CLG", "lk_window": "Lucas–Kanade"},
 }
 _LARGE_MAP = """
 from dataclasses import replace
@@ -49,26 +51,28 @@ small
 """
 # Until WebGL has been given all the points, and has finished drawing them.
 _WATCH_POINTS = """() => {
-    const {drawArrays} = WebGLRenderingContext.prototype;
-    WebGLRenderingContext.prototype.drawArrays = function (mode, first, count) {
-        drawArrays.call(this, mode, first, count);
-        if (count < 1e6) return;
-        this.readPixels(0, 0, 1, 1, this.RGBA, this.UNSIGNED_BYTE, new Uint8Array(4));
-        window.drawnAt ??= performance.now();
-    };
+    for (const {prototype} of [WebGLRenderingContext, WebGL2RenderingContext]) {
+        const {drawArrays} = prototype;
+        prototype.drawArrays = function (mode, first, count) {
+            drawArrays.call(this, mode, first, count);
+            if (count < 1e6 || window.drawnAt) return;
+            this.readPixels(0, 0, 1, 1, this.RGBA, this.UNSIGNED_BYTE, new Uint8Array(4));
+            window.drawnAt = performance.now();
+        };
+    }
 }"""
 
 
 def sliders(notebook):
     notebook.run("pair = tk.samples.pair('rock', size=(640, 480))")
-    for view, (title, settings) in _SLIDERS.items():
+    for view, titles in _LAST_CANVASES.items():
         notebook.run(f"tk.widgets.{view}(pair.image0, pair.image1, true_flow=pair.flow)")
-        for setting in settings:
+        for setting, title in titles.items():
             handle = notebook.output.locator(f".tk-{setting} .noUi-handle")
             keys = ["ArrowLeft", "ArrowRight"][:: 1 if setting == "step" else -1]
             times_ms = []
-            for key in 8 * keys:
-                notebook.page.wait_for_timeout(500)
+            for key in 6 * keys:
+                notebook.page.wait_for_timeout(400)
                 notebook.value("0")  # the kernel is idle
                 times_ms.append(handle.evaluate(_KEY_TO_PIXELS, [key, title]))
             median, worst = np.median(times_ms[2:]), max(times_ms[2:])

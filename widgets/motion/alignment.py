@@ -88,7 +88,7 @@ class AlignmentExplorer(View):
     @initial.setter
     def initial(self, matrix: ArrayLike) -> None:
         self._initial = _matrix("initial", matrix)
-        self.refresh()
+        self.set()
 
     def refresh(self) -> None:
         if self._options() != self._raced:

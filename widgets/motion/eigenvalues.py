@@ -115,7 +115,8 @@ class EigenvalueExplorer(View):
     @point.setter
     def point(self, point: ArrayLike) -> None:
         self._point = pictures.pixel_inside(point, self._grey.shape)
-        self._draw_window()
+        with self.at_once():
+            self._draw_window()
 
     def refresh(self) -> None:
         if self.preview():

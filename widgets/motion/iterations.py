@@ -99,7 +99,7 @@ class LKExplorer(View):
     @point.setter
     def point(self, point: ArrayLike) -> None:
         self._point = pictures.pixel_inside(point, self._greys[0].shape)
-        self.refresh()
+        self.set()
 
     def refresh(self) -> None:
         options = {k: v for k, v in self.settings.items() if k not in _DISPLAY_ONLY} | self._fixed
