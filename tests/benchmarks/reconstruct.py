@@ -1,6 +1,6 @@
 """Times `tk.reconstruct` stage by stage, from the files, and judges what it built.
 
-    python -m tests.benchmarks.reconstruct SET_FOLDER... [--runs 2] [--export OUT]
+    python -m tests.benchmarks.reconstruct FOLDER... [--runs 2] [--export OUT] [--colmap MAPPER...]
 
 The first run of the first set includes compiling. TYPECV_BACKEND picks the backend.
 """
@@ -36,7 +36,17 @@ def peak_memory():
             )
 
 
-def measure(folder, runs, export):
+def summary(result, folder):
+    counts, truth = result.record["counts"], true_centers(folder)
+    maps = "; ".join(
+        f"{len(found.views)} views, {len(found.points)} points, {found.mean_error_px:.3f} px,"
+        f" error {map_error(result, truth, number):.6f}"
+        for number, found in enumerate(result.maps)
+    )
+    return f"{counts['keyframes']} keyframes, {counts['edges']} of {counts['pairs']} pairs: {maps}"
+
+
+def measure(folder, runs, export, colmap_mappers):
     for run in range(runs):
         result = None  # the last run's memory is not this one's
         start = time.perf_counter()
@@ -46,17 +56,15 @@ def measure(folder, runs, export):
             f"{name} {value:.2f}" for name, value in result.record["seconds"].items()
         )
         print(f"{folder.name} on {tk.backend()}, run {run + 1}: {seconds:.2f} s ({stages})")
-    print(f"  {result.record['counts']}")
-    for number, found in enumerate(result.maps):
-        error = map_error(result, true_centers(folder), number)
-        print(
-            f"  map {number}: {len(found.views)} views, {len(found.points)} points,"
-            f" {found.mean_error_px:.3f} px, error {error:.5f}"
-        )
+    print(f"  {summary(result, folder)}")
     if export:
         start = time.perf_counter()
         result.export(export / folder.name, progress=False)
         print(f"  export {time.perf_counter() - start:.2f} s")
+    if colmap_mappers:
+        from tests.benchmarks import colmap
+
+        colmap.run(result, true_centers(folder), colmap_mappers)
 
 
 if __name__ == "__main__":
@@ -64,7 +72,8 @@ if __name__ == "__main__":
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--runs", type=int, default=2)
     parser.add_argument("--export", type=Path)
+    parser.add_argument("--colmap", nargs="+", choices=["global", "incremental"])
     arguments = parser.parse_args()
     with peak_memory():
         for folder in arguments.folders:
-            measure(folder, arguments.runs, arguments.export)
+            measure(folder, arguments.runs, arguments.export, arguments.colmap)

@@ -6,46 +6,98 @@ import numpy as np
 import pytest
 
 import typecv_tk as tk
-from tests.reference.truth import map_error, true_centers
+from tests.reference.truth import map_error, pose_errors, true_centers
 
 
 def registered_share(sources):
     return np.mean([k.map == 0 for source in sources for k in source.keyframes])
 
 
-@pytest.fixture
+def assert_one_map(result, folder, views, error):
+    assert len(result.maps[0].views) >= views
+    assert registered_share(result.sources) >= 0.95
+    assert map_error(result, true_centers(folder)) < error
+
+
+@pytest.fixture(scope="module")
 def gpu():
     if tk.backend() == "cpu":
         pytest.skip("takes minutes without a GPU")
 
 
-def test_fifteen_flights_round_a_butte(data, gpu):
-    result = tk.reconstruct(data / "video-butte", progress=False)
-    spire = [source for source in result.sources if source.label != "elsewhere.mp4"]
-    assert sorted(source.tag for source in result.sources) == ["alone"] + ["component 1"] * 15
+@pytest.fixture(scope="module")
+def butte(data, gpu):
+    return tk.reconstruct(data / "video-butte", progress=False)
+
+
+def test_fifteen_flights_round_a_butte(data, butte):
+    spire = [source for source in butte.sources if source.label != "elsewhere.mp4"]
+    assert sorted(source.tag for source in butte.sources) == ["alone"] + ["component 1"] * 15
     assert {source.tag for source in spire} == {"component 1"}
-    assert len(result.maps[0].views) >= 300
+    assert len(butte.maps[0].views) >= 300
     assert registered_share(spire) >= 0.98
-    assert map_error(result, true_centers(data / "video-butte")) < 0.00023
+    assert map_error(butte, true_centers(data / "video-butte")) < 0.00023 / 2
+    assert tk.gates.connection(butte)
+
+
+def test_submaps_and_a_later_video_are_as_accurate(data, butte, tmp_path):
+    truth, files = true_centers(data / "video-butte"), [s.files[0] for s in butte.sources]
+    tk.reconstruct(files[:-1], progress=False).save(tmp_path / "site.typecv")
+    added = tk.load(tmp_path / "site.typecv").add(files[-1], progress=False)
+    for other in (added, butte.rerun(growth="submaps", progress=False)):
+        assert len(other.maps[0].views) >= 0.99 * len(butte.maps[0].views)
+        assert map_error(other, truth) < 1.5 * map_error(butte, truth)
+
+
+def test_the_gates_pass_on_the_butte(data, gpu):
+    elsewhere = data / "video-butte" / "elsewhere.mp4"
+    spire = sorted(set(elsewhere.parent.glob("*.mp4")) - {elsewhere})
+    assert tk.gates.shuffle(elsewhere.parent, progress=False)
+    assert tk.gates.distractor(spire, elsewhere, progress=False)
 
 
 @pytest.mark.parametrize(
     ("name", "views", "error"),
     [
-        ("fountain-P11", 11, 0.0012),
+        ("fountain-P11", 11, 0.0012 / 2),
         ("temple-ring", 47, 0.003),
-        ("castle-P30", 30, 0.0058),
-        ("video-redkitchen", 110, 0.07),  # its truth is coarse: COLMAP is 0.058 from it
     ],
 )
 def test_one_accurate_map(data, name, views, error):
-    result = tk.reconstruct(data / name, progress=False)
-    assert len(result.maps[0].views) >= views
-    assert registered_share(result.sources) >= 0.95
-    assert map_error(result, true_centers(data / name)) < error
+    assert_one_map(tk.reconstruct(data / name, progress=False), data / name, views, error)
 
 
-def test_a_symmetric_building_is_not_folded(data):
+def test_a_courtyard(data, gpu):
+    assert_one_map(
+        tk.reconstruct(data / "castle-P30", progress=False), data / "castle-P30", 30, 0.0058 / 2
+    )
+
+
+def test_a_kitchen_grown_and_joined(data, gpu):
+    """Its truth is coarse: COLMAP is 0.058 from it."""
+    result = tk.reconstruct(data / "video-redkitchen", progress=False)
+    for built in (result, result.rerun(growth="submaps", progress=False)):
+        assert_one_map(built, data / "video-redkitchen", 110, 0.07)
+
+
+@pytest.mark.parametrize(
+    ("name", "share"),
+    [("fox", 1), ("sceaux-castle", 1), ("sacre-coeur", 1), ("video-office-loop", 0.9)],
+)
+def test_awkward_sets_register(data, gpu, name, share):
+    assert registered_share(tk.reconstruct(data / name, progress=False).sources) >= share
+
+
+def test_a_camera_that_barely_travels_gets_no_wrong_map(data, gpu):
+    result = tk.reconstruct(data / "video-tum-rotation", progress=False)
+    assert {source.tag for source in result.sources if not source.maps} <= {"rotation"}
+    for number in range(len(result.maps)):
+        distance_m, angle_deg = pose_errors(result, data / "video-tum-rotation", number)
+        assert distance_m < 0.03
+        assert angle_deg < 2
+
+
+def test_a_symmetric_building_is_not_folded(data, gpu):
     result = tk.reconstruct(data / "video-courthouse", progress=False)
     assert len(result.maps[0].views) >= 240
     assert registered_share(result.sources) >= 0.95

@@ -55,9 +55,10 @@ def joined(model: Model, part: Solution, options: Options) -> Model | None:
     both.triangulate(GROWTH_SLACK * options.max_error_px, MIN_ANGLE_DEG)
 
     offsets, observations = segments.select(both.tracks.offsets, links)
-    fits, ours = both.inliers[observations], model.registered[both.tracks.views[observations]]
+    fits = both.errors_px[observations] < options.max_error_px
+    ours = model.registered[both.tracks.views[observations]]
     sides = (segments.count_true(offsets, fits & side) for side in (ours, ~ours))
-    return both if np.count_nonzero(np.minimum(*sides)) >= required else None
+    return both if (np.minimum(*sides) >= 2).sum() >= required else None
 
 
 def _median_depth(model: Model, tracks: np.ndarray) -> float:

@@ -13,33 +13,16 @@ MAX_TRIALS = 4096
 MIN_INLIER_SHARE = 0.25
 # A camera new to the map tries these multiples of its focal length.
 ZOOMS = 1.1 ** np.array(sorted(range(-14, 20), key=abs))
-ZOOM_TRIALS = 256
-# A video has zoomed if a view that agrees with under the first share of its points, and sees this
-# many, agrees with the second share under another focal length.
-DOUBTFUL_SHARE, ZOOMED_SHARE, MIN_ZOOM_POINTS = 0.5, 0.8, 50
+ZOOM_TRIALS = 128
 
 
 def register(
     model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float, min_inliers: int
 ) -> np.ndarray:
     """Register those of the views, best supported first, that have a firm pose; return them."""
-    cameras = model.cameras
-    own = cameras.of_view[views]
-    scouts = _first_of_each(model, views[cameras.guessed[own] & ~np.isin(own, _placed(model))])
-    if len(scouts):
-        model.lenses[cameras.of_view[scouts]], _ = _best_lenses(model, scouts, seeds, max_error_px)
-
-    found, sizes = _resect(
-        model, views, model.lenses[own], seeds, max_error_px, min_inliers, MAX_TRIALS
-    )
-    doubtful = (found.counts < DOUBTFUL_SHARE * sizes) & (sizes >= MIN_ZOOM_POINTS)
-    scouts = _first_of_each(model, views[doubtful & cameras.may_zoom[own]])
-    if len(scouts):
-        _, shares = _best_lenses(model, scouts, seeds, max_error_px)
-        zooming = np.isin(cameras.of_view, cameras.of_view[scouts[shares >= ZOOMED_SHARE]])
-        if (zooming & ~model.held).any():
-            model.split_cameras(np.flatnonzero(zooming & ~model.held))
-            return register(model, views, seeds, max_error_px, min_inliers)
+    _focus_new_cameras(model, views, seeds, max_error_px)
+    lenses = model.lenses[model.cameras.of_view[views]]
+    found, sizes = _resect(model, views, lenses, seeds, max_error_px, min_inliers, MAX_TRIALS)
     firm = found.counts >= required_inliers(min_inliers, sizes)
     model.poses[views[firm]] = found.models[firm]
     model.registered[views[firm]] = True
@@ -56,38 +39,32 @@ def register_again(model: Model, views: np.ndarray, seeds: np.ndarray, max_error
     lenses = model.lenses[model.cameras.of_view[views]]
     found, sizes = _resect(model, views, lenses, seeds, max_error_px, 4, MAX_TRIALS)
     agreed = model.agreement()[views]
-    better = found.counts > np.maximum(DOUBTFUL_SHARE, agreed + MIN_INLIER_SHARE) * sizes
+    better = found.counts > np.maximum(0.5, agreed + MIN_INLIER_SHARE) * sizes
     model.poses[views[better]] = found.models[better]
     return bool(better.any())
-
-
-def _placed(model: Model) -> np.ndarray:
-    return model.cameras.of_view[model.registered]
-
-
-def _first_of_each(model: Model, views: np.ndarray) -> np.ndarray:
-    return views[np.unique(model.cameras.of_view[views], return_index=True)[1]]
 
 
 def required_inliers(min_inliers: int, sizes: np.ndarray) -> np.ndarray:
     return np.maximum(min_inliers, MIN_INLIER_SHARE * sizes)
 
 
-def _best_lenses(
+def _focus_new_cameras(
     model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Known points tell a focal length where pairs of views could not. Gives its share of them."""
-    lenses = np.repeat(model.cameras.lenses[model.cameras.of_view[views], None], len(ZOOMS), axis=1)
+) -> None:
+    """Known points tell a focal length where pairs of views could not."""
+    of_view = model.cameras.of_view
+    cameras, first = np.unique(of_view[views], return_index=True)
+    new = model.cameras.guessed[cameras] & ~np.isin(cameras, of_view[model.registered])
+    if not new.any():
+        return
+    cameras, scouts = cameras[new], views[first[new]].repeat(len(ZOOMS))
+    lenses = np.repeat(model.cameras.lenses[cameras, None], len(ZOOMS), axis=1)
     lenses[..., :2] *= ZOOMS[:, None]
-    lenses = lenses.reshape(-1, 6)
-    found, sizes = _resect(
-        model, views.repeat(len(ZOOMS)), lenses, seeds, max_error_px, 4, ZOOM_TRIALS
-    )
-    costs = found.costs.reshape(len(views), -1) / max_error_px**2
+    found, _ = _resect(model, scouts, lenses.reshape(-1, 6), seeds, max_error_px, 4, ZOOM_TRIALS)
+    costs = found.costs.reshape(len(cameras), -1) / max_error_px**2
     # The nearest zoom that is as good as any, give or take a correspondence.
     best = (costs <= costs.min(axis=1, keepdims=True) + 1).argmax(axis=1)
-    best += len(ZOOMS) * np.arange(len(views))
-    return lenses[best], found.counts[best] / sizes[best]
+    model.lenses[cameras] = lenses[np.arange(len(cameras)), best]
 
 
 def _resect(

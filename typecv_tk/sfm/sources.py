@@ -85,7 +85,10 @@ def _zoom(stages: Stages, own: Sequence[Keyframe], cameras: Mapping[int, Camera]
     zoomed = {view for found in stages.solutions for view in found.views[found.zoomed].tolist()}
     focals = [cameras[keyframe.id].fx for keyframe in own if keyframe.id in zoomed]
     if not focals:
-        return []
+        changes = len({stages.cameras.of_view[keyframe.id] for keyframe in own}) > 1
+        return ["it zooms by jumps, so each part has its own camera"] * (
+            changes and own[0].frame is not None
+        )
     return [
         f"it zooms between focal lengths of {min(focals):.0f} and {max(focals):.0f} px,"
         " so each keyframe has its own camera"

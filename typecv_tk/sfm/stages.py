@@ -18,6 +18,7 @@ from typecv_tk.sfm.edges import Edges, choose_edges
 from typecv_tk.sfm.inputs import Input
 from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage, read_footage_on_worker
 from typecv_tk.sfm.keypoints import Keypoints, find_features
+from typecv_tk.sfm.lens_changes import with_lens_changes
 from typecv_tk.sfm.mapping import map_component
 from typecv_tk.sfm.matches import Matches, in_order, match_candidates, not_among
 from typecv_tk.sfm.options import Options
@@ -156,7 +157,8 @@ class Run:
 
     def _calibration(self, advance: Advance) -> Cameras:
         made = self.made
-        cameras = group_cameras(made.views, self.options)
+        graph = made.views, made.keypoints, made.matches
+        cameras = with_lens_changes(group_cameras(made.views, self.options), *graph)
         settled = {}
         if self.known:
             old = self.known.cameras
@@ -164,7 +166,6 @@ class Run:
             settled = {new: old.cameras[number] for new, number in numbers}
         starts = tuple(settled.get(number, start) for number, start in enumerate(cameras.cameras))
         unknown = cameras.guessed & ~np.isin(np.arange(len(starts)), list(settled))
-        graph = made.views, made.keypoints, made.matches
         return self_calibrate(replace(cameras, cameras=starts), unknown, *graph, self.options)
 
     def _verification(self, advance: Advance) -> Verified:

@@ -7,9 +7,7 @@ from typecv_tk.sfm.mapper import MIN_ANGLE_DEG, POINTS_PER_VIEW
 from typecv_tk.sfm.model import FOCAL_ONLY, SIMPLE_LENS, Model
 
 # A quick trial gives each view a focal length of its own.
-TRIAL_SOLVER = SolverOptions(
-    huber_px=1.0, max_iterations=4, tolerance=1e-2, solver="pcg", max_cg_iterations=48, cg_tolerance=0.05
-)  # fmt: skip
+TRIAL_SOLVER = SolverOptions(1.0, 4, 1e-2, "pcg", max_cg_iterations=48, cg_tolerance=0.05)
 TRIAL_POINTS_PER_VIEW = 40
 # A video is suspect if those of its quarters differ by this factor.
 MIN_ZOOM = 1.03
