@@ -50,10 +50,11 @@ class Lab(View):
     there is a result, a change of settings repeats only the stages that it affects.
     """
 
+    _job: Job | None = None
+
     def __init__(self, inputs: PathLike | Iterable[PathLike] = (), **settings: Any):
         found = pipeline.find_inputs(inputs) if inputs else []
         self._given = pipeline.completed(settings, found)
-        self._job: Job | None = None
         self._on_done: Callable[[Any], None] | None = None
         super().__init__()
         self.result: Reconstruction | None = None

@@ -29,8 +29,10 @@ class View(Column):
     A view is closed, with every widget in its attributes, when the cell that made it runs again.
     """
 
+    # Set here, since a view that refuses its arguments is closed half made.
+    _resting: asyncio.TimerHandle | None = None
+
     def __init__(self) -> None:
-        self._resting: asyncio.TimerHandle | None = None
         super().__init__()
         self.add_class("tk-view")
         self.controls: dict[str, Any] = {}
