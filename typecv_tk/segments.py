@@ -8,7 +8,10 @@ from scipy.sparse.csgraph import connected_components
 
 def offsets_of(lengths: ArrayLike) -> np.ndarray:
     """The offsets of segments of these lengths."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    lengths = np.asarray(lengths)
+    offsets = np.empty(len(lengths) + 1, np.int64)
+    offsets[0], offsets[1:] = 0, lengths
+    return offsets.cumsum(out=offsets)
 
 
 def owners(offsets: np.ndarray) -> np.ndarray:
@@ -36,13 +39,16 @@ def select(
     offsets: np.ndarray, segments: np.ndarray, at_most: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """New offsets and element indices for some segments, each thinned evenly to `at_most`."""
-    lengths = np.diff(offsets)[segments]
+    starts = offsets[segments]
+    lengths = offsets[segments + 1] - starts
     kept = lengths if at_most is None else np.minimum(lengths, at_most)
     new_offsets = offsets_of(kept)
-    within = ranks(new_offsets)
-    if at_most is not None:
-        within = within * np.repeat(lengths, kept) // np.repeat(kept, kept)
-    return new_offsets, np.repeat(offsets[segments], kept) + within
+    if at_most is None:
+        rows = np.repeat(starts - new_offsets[:-1], kept)
+        rows += np.arange(len(rows))
+        return new_offsets, rows
+    within = ranks(new_offsets) * np.repeat(lengths, kept) // np.repeat(kept, kept)
+    return new_offsets, np.repeat(starts, kept) + within
 
 
 def count_true(offsets: np.ndarray, flags: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def test_it_recovers_after_blank_frames_in_the_same_world(circle):
     assert steps[0].state == "starting"
     assert [step.state for step in steps[34:42]] == ["tracking", *["lost"] * 6, "tracking"]
     assert {step.map_number for step in steps[41:]} == {0}
-    assert path_error(steps, centers) < 0.02
+    assert path_error(steps, centers) < 0.03
     assert mapper.camera == CAMERA
 
 

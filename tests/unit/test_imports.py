@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = """
 import sys
 
@@ -28,5 +30,6 @@ assert loaded("cv2", "ipywidgets") == ["cv2", "ipywidgets"]
 
 
 def test_imports_are_silent_and_wait_until_they_are_needed():
+    pytest.importorskip("pythreejs")
     ran = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "", "")

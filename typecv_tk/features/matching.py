@@ -132,12 +132,12 @@ def _match_launch(table: _Table, pairs: np.ndarray, ratio: float, mutual: bool) 
         table.search((tile_searches, back, counts, queries, found), bounds, 1)
         matching.keep_mutual(tile_searches, back, counts, askers, found, partners)
 
-    return [_index_pairs(run) for run in np.split(download(partners), first_slots[1:])]
-
-
-def _index_pairs(partners: np.ndarray) -> np.ndarray:
+    partners = download(partners)
     matched = np.flatnonzero(partners >= 0)
-    return np.stack([matched, partners[matched]], axis=1, dtype=np.int32)
+    bounds = np.searchsorted(matched, [*first_slots, slots])
+    rows = np.empty((len(matched), 2), np.int32)
+    rows[:, 0], rows[:, 1] = matched - np.repeat(first_slots, np.diff(bounds)), partners[matched]
+    return [rows[start:end] for start, end in itertools.pairwise(bounds.tolist())]
 
 
 def _descriptors(name: str, value: Features | ArrayLike) -> np.ndarray:

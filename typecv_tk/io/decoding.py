@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Self
 
@@ -57,13 +58,13 @@ class Video:
             raise
         self.pixels = self._stream.width * self._stream.height
         self.frame_rate = float(self._stream.guessed_rate or self._stream.average_rate or 25)
-        self.frame_count = 0
+        self.frame_count, self._time_base = 0, self._stream.time_base
         self._time = -1 / self.frame_rate
         self._damage_time: float | None = None
         self._packets_end = 0.0
 
         # How damage is concealed depends on the thread count, so the video alone decides that.
-        self._stream.codec_context.thread_count = min(1 + self.pixels // 600_000, 8)
+        self._stream.codec_context.thread_count = min(3 + self.pixels // 600_000, 8)
         self._stream.codec_context.thread_type = "AUTO"
         self._stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
 
@@ -132,7 +133,7 @@ class Video:
                 stamp = packet.dts if packet.pts is None else packet.pts
                 # A file may state one duration for all its tracks, and the sound may run longest.
                 if stamp is not None and (is_ours or self._stream.duration is None):
-                    end = float((stamp + (packet.duration or 0)) * packet.time_base)
+                    end = _seconds(stamp + (packet.duration or 0), packet.time_base)
                     self._packets_end = max(self._packets_end, end)
                 if is_ours and packet.is_corrupt:
                     self._note_damage()
@@ -156,8 +157,8 @@ class Video:
     def _time_of(self, frame: av.VideoFrame) -> float:
         # AVI stamps frames in the order stored, which is not the order shown.
         stamp = frame.dts if self._container.format.name == "avi" else frame.pts
-        if stamp is not None and self._stream.time_base:
-            time = float(stamp * self._stream.time_base)
+        if stamp is not None and self._time_base:
+            time = _seconds(stamp, self._time_base)
             if time > self._time or self.frame_count == 0:
                 return time
         return self._time + 1 / self.frame_rate
@@ -169,6 +170,10 @@ class Video:
         # FFmpeg shortens the duration of a truncated AVI, whose ticks are its frames.
         ticks = stream.frames if self._container.format.name == "avi" else stream.duration
         return float(((stream.start_time or 0) + ticks) * stream.time_base)
+
+
+def _seconds(ticks: int, time_base: Fraction) -> float:
+    return ticks * time_base.numerator / time_base.denominator
 
 
 def _open(path: Path) -> av.container.InputContainer:

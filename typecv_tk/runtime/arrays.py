@@ -1,5 +1,7 @@
 """Arrays that kernels take. Use them under `on_device`; none outlives a change of backend."""
 
+import functools
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,8 +45,9 @@ class _Owned:
             )
         except RuntimeError as error:
             raise DeviceError(
-                "the GPU is out of memory: lower analysis_edge or max_features, or the size of the"
-                " images or the scene; close other programs that use it; or call tk.init('cpu')"
+                f"the GPU has no memory left for an array of {math.prod(self.host_layout[0]):,}"
+                " numbers: lower analysis_edge, max_features or the size of the input, close other"
+                " programs that use the GPU, or call tk.init('cpu')"
             ) from error
 
     def __del__(self) -> None:
@@ -113,6 +116,7 @@ def _free_dropped() -> None:
             runtime.prog.delete_ndarray(memory)
 
 
+@functools.cache
 def _layout(element: Any) -> tuple[Any, tuple[int, ...]]:
     if isinstance(element, MatrixType):
         return to_numpy_type(element.dtype), tuple(element.get_shape())

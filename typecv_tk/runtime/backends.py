@@ -14,7 +14,7 @@ from typecv_tk import checks
 from typecv_tk.errors import DeviceError
 from typecv_tk.kernels import probe
 from typecv_tk.kernels.types import f64, u8
-from typecv_tk.runtime import arrays, vulkan
+from typecv_tk.runtime import arrays, cuda, vulkan
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -81,6 +81,8 @@ def on_device(function: Callable[P, R]) -> Callable[P, R]:
         with _lock:
             if _running is None:
                 init()
+            if _running == "cuda":
+                cuda.enter_context()
             return function(*args, **kwargs)
 
     return locked
@@ -93,6 +95,8 @@ def _is_present(name: str) -> bool:
 
 def _is_supported(name: str) -> bool:
     ti.set_logging_level(ti.ERROR)
+    if name == "cuda" and not cuda.has_device():
+        return False
     return bool(ti.lang.misc.is_arch_supported(_ARCHS[name]))
 
 
@@ -103,6 +107,8 @@ def _start(name: str) -> None:
     failure = f"backend={name!r} cannot start: it needs {_NEEDS[name]}"
     if not _is_supported(name):
         raise DeviceError(failure)
+    if _running == "cuda":
+        cuda.enter_context()
     _running = None
     try:
         with contextlib.redirect_stdout(io.StringIO()):
@@ -115,6 +121,8 @@ def _start(name: str) -> None:
                 # This pass doubles the time to compile, and LLVM and the drivers repeat its work.
                 cfg_optimization=False,
             )
+        if name == "cuda":
+            cuda.enter_context()
         # The first launch must also come from the thread that started Taichi.
         roots = arrays.zeros(1, f64)
         probe.square_roots(arrays.upload([4], u8), roots)

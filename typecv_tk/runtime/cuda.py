@@ -1,7 +1,7 @@
-"""Copies between the host and a CUDA device, straight through the driver.
+"""What we ask of the CUDA driver ourselves.
 
 Taichi's own transfers send the host's array to the device and back, whichever way the data is
-going, and take five times as long.
+going, and take five times as long. And it allocates without making its context current.
 """
 
 import ctypes
@@ -13,6 +13,24 @@ import numpy as np
 import taichi as ti
 
 from typecv_tk.errors import DeviceError
+
+
+def has_device() -> bool:
+    """Taichi would print its failure to find one."""
+    count = ctypes.c_int()
+    try:
+        return (
+            not _driver().cuInit(0)
+            and not _driver().cuDeviceGetCount(ctypes.byref(count))
+            and count.value > 0
+        )
+    except OSError:
+        return False
+
+
+def enter_context() -> None:
+    """Lets the calling thread use the device."""
+    _driver().cuCtxSetCurrent(_context())
 
 
 def copy_to_device(array: Any, host: np.ndarray) -> None:
@@ -29,16 +47,18 @@ def _address(array: Any) -> int:
 
 def _copy(function: str, target: int, source: int, size: int) -> None:
     """The copy waits for earlier kernels, since they run on the same default stream."""
-    driver, context = _driver()
-    arguments = map(ctypes.c_uint64, (target, source, size))
-    if status := driver.cuCtxSetCurrent(context) or getattr(driver, function)(*arguments):
+    if status := getattr(_driver(), function)(*map(ctypes.c_uint64, (target, source, size))):
         raise DeviceError(f"a copy between the host and the GPU failed with CUDA error {status}")
 
 
 @functools.cache
-def _driver() -> tuple[ctypes.CDLL, ctypes.c_void_p]:
-    """The driver, and the context that Taichi uses: the first device's primary one."""
-    driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+@functools.cache
+def _context() -> ctypes.c_void_p:
+    """The one that Taichi uses: the first device's primary context."""
     context = ctypes.c_void_p()
-    driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-    return driver, context
+    _driver().cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    return context

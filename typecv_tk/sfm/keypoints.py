@@ -17,6 +17,8 @@ PHOTO_FEATURES = 8192
 BLURRED_FEATURE_SHARE, BLURRED_SHARPNESS_SHARE = 0.2, 0.04
 # A logo or a timestamp is found again, in the same place, so many keyframes away.
 BURNT_IN_STEPS = 4
+# A video is searched throughout only if one of a few probes finds so many such features.
+BURNT_IN_PROBES, MIN_BURNT_IN = 3, 10
 # The distance within which two descriptors, of length 512, are of one thing.
 SAME_DESCRIPTOR = 220
 
@@ -90,7 +92,11 @@ def _without_burnt_in(video: list[ViewFeatures]) -> list[ViewFeatures]:
     """Drops what stays put while most of the picture moves on."""
     burnt = [np.zeros(len(view.pixels), bool) for view in video]
     steps = min(BURNT_IN_STEPS, len(video) // 2)
-    for a in range(len(video) - steps if steps else 0):
+    starts = range(len(video) - steps if steps else 0)
+    probes = starts[:: 1 + len(starts) // BURNT_IN_PROBES]
+    if all(len(_in_place(video[a], video[a + steps])[0]) < MIN_BURNT_IN for a in probes):
+        return video
+    for a in starts:
         for view, same in zip((a, a + steps), _in_place(video[a], video[a + steps]), strict=True):
             if len(same) and 2 * len(same) < len(video[view].pixels):
                 # A point with two angles is two features.

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from typecv_tk import segments
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
 from typecv_tk.sfm.model import FIXED_LENS, SIMPLE_LENS, Model
 from typecv_tk.sfm.options import Options
@@ -63,8 +64,8 @@ class Mapper:
     def _next_views(self) -> np.ndarray:
         """The views to try now, those that see the most points first."""
         model = self.model
-        seen = model.view_counts(model.has_point[model.tracks.owners])
-        ready = self._allowed & ~model.registered & (seen >= RETRY_GAIN * self._failed_with)
+        seen = model.points_seen(self._allowed & ~model.registered)
+        ready = seen >= RETRY_GAIN * self._failed_with
         seen = np.where(ready & (seen >= self._options.min_pnp_inliers), seen, 0)
         enough = max(min(ROUND_SHARE * seen.max(), PLENTY_OF_POINTS), 1)
         # A young map's lenses and depths are rough, so it may only double.
@@ -80,11 +81,11 @@ class Mapper:
         if not len(added):
             return 0
         model.triangulate(self._slack_px, MIN_ANGLE_DEG, added)
-        window, size, of_view = self._window(added), model.size, model.cameras.of_view
+        size, of_view = model.size, model.cameras.of_view
         if (
             size >= GLOBAL_GROWTH * self._size_when_adjusted
-            or 2 * len(window) > size
             or not np.isin(of_view[added], of_view[before]).all()
+            or 2 * len(window := self._window(added)) > size
         ):
             self._adjust_globally(MIN_ANGLE_DEG)
         else:
@@ -95,9 +96,8 @@ class Mapper:
     def _window(self, added: np.ndarray) -> np.ndarray:
         """The added views, and as many again that share the most points with them."""
         model = self.model
-        shared = np.zeros(len(model.tracks), bool)
-        shared[model.tracks.seen_by(added)] = True
-        counts = model.view_counts(shared[model.tracks.owners] & model.inliers)
+        _, shared = segments.select(model.tracks.offsets, model.tracks.seen_by(added))
+        counts = model.view_counts(shared[~np.isnan(model.errors_px[shared])])
         counts[added] = 0
         nearest = np.argsort(-counts, kind="stable")[: max(len(added), MIN_WINDOW)]
         return np.union1d(added, nearest[counts[nearest] > 0])

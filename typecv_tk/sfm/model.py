@@ -132,12 +132,24 @@ class Model:
 
     def view_counts(self, observations: np.ndarray) -> np.ndarray:
         """How many of some observations, given as flags or numbers, each view has."""
-        return np.bincount(self.tracks.views[observations], minlength=len(self.poses))
+        views = self.tracks.views
+        chosen = views.compress(observations) if observations.dtype == bool else views[observations]
+        return np.bincount(chosen, minlength=len(self.poses))
+
+    def points_seen(self, views: np.ndarray) -> np.ndarray:
+        """How many points each view sees, agreeing or not; 0 but for the views flagged."""
+        tracks, counts = self.tracks, np.zeros(len(views), int)
+        offsets, rows = segments.select(tracks.view_offsets, np.flatnonzero(views))
+        counts[views] = segments.count_true(
+            offsets, self.has_point.take(tracks.by_view_owners[rows])
+        )
+        return counts
 
     def agreement(self) -> np.ndarray:
-        """For each view, the share of the points that it sees that it agrees with."""
-        seen = self.view_counts(self.has_point[self.tracks.owners])
-        return self.view_counts(self.inliers) / np.maximum(seen, 1)
+        """For each free view, the share of the points that it sees that it agrees with."""
+        return (
+            self.view_counts(self.inliers) / np.maximum(self.points_seen(self.free), 1) * self.free
+        )
 
     def triangulate(
         self, max_error_px: float, min_angle_deg: float, seen_by: np.ndarray | None = None
@@ -203,7 +215,7 @@ class Model:
         if window is not None:
             free_views &= np.isin(np.arange(len(free_views)), window)
         floats = window is None and not self.held.any()
-        chosen = self._sample(tracks.in_views(np.flatnonzero(free_views)), inliers, points_per_view)
+        chosen = self._sample(free_views, inliers, points_per_view)
         offsets, observations = segments.select(tracks.offsets, chosen)
         kept = inliers[observations]
         observations = observations[kept]
@@ -234,15 +246,20 @@ class Model:
         )
         self.poses, self.lenses, self.points[chosen] = found.poses, found.lenses, found.points
 
-    def _sample(self, observations: np.ndarray, inliers: np.ndarray, per_view: float) -> np.ndarray:
-        """Tracks enough to leave each view about `per_view` of these observations, if it can."""
-        observations = observations[inliers[observations]]
-        owners = self.tracks.owners[observations]
+    def _sample(self, views: np.ndarray, inliers: np.ndarray, per_view: float) -> np.ndarray:
+        """Tracks enough to leave each of the views flagged about `per_view` inliers, if it can."""
+        tracks = self.tracks
+        observations = np.flatnonzero(inliers & views.take(tracks.views))
+        owners = tracks.owners.take(observations)
         if per_view < np.inf:
-            share = per_view / np.maximum(self.view_counts(observations), 1)
+            seen_by = tracks.views.take(observations)
+            shares = np.float32(per_view) / np.maximum(np.bincount(seen_by), 1, dtype=np.float32)
             # Multiples of the golden ratio spread evenly over [0, 1), and need no generator.
-            lots = owners.astype(np.uint32) * np.uint32(0x9E3779B1) / 2**32
-            owners = owners[(lots < share[self.tracks.views[observations]]) | self.vital[owners]]
-        chosen = np.zeros(len(self.tracks), bool)
+            lots = (np.arange(len(tracks), dtype=np.uint32) * np.uint32(0x9E3779B1) / 2**32).astype(
+                "f4"
+            )
+            lots[self.vital] = 0
+            owners = owners[lots.take(owners) < shares.take(seen_by)]
+        chosen = np.zeros(len(tracks), bool)
         chosen[owners] = True
         return np.flatnonzero(chosen)

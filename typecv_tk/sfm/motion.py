@@ -42,14 +42,12 @@ class Motion(NamedTuple):
 
 def has_changed(before: np.ndarray, after: np.ndarray) -> bool:
     """Whether two thumbnails differ by more than noise and exposure."""
-    flat, busy = sorted((image - image.mean() for image in (before, after)), key=_rms)
-    if _rms(flat) > 1:
-        flat = flat * (_rms(busy) / _rms(flat))
-    return _rms(busy - flat) > max(1.0, 0.05 * _rms(busy))
-
-
-def _rms(values: np.ndarray) -> float:
-    return math.sqrt(np.square(values).mean())
+    values = np.array([before.ravel(), after.ravel()], np.float64)
+    values -= values.mean(axis=1, keepdims=True)
+    (first, shared), (_, second) = (np.einsum("in,jn->ij", values, values) / before.size).tolist()
+    flat, busy = sorted((first, second))
+    gain = math.sqrt(busy / flat) if flat > 1 else 1.0
+    return busy - 2 * gain * shared + gain**2 * flat > max(1.0, 0.05**2 * busy)
 
 
 @on_device

@@ -1,5 +1,6 @@
 """The run record: enough to repeat or compare a run, and no file name or path."""
 
+import functools
 import platform
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
@@ -11,12 +12,14 @@ from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.sources import Source
 from typecv_tk.sfm.stages import Stages
 
+_version = functools.cache(version)
+
 
 def make_record(
     stages: Stages, sources: Sequence[Source], maps: Sequence[Map], seconds: Mapping[str, float]
 ) -> dict[str, Any]:
     """Plain values that JSON can hold. `seconds` has only the stages that ran."""
-    versions = {name: version(name) for name in ("typecv-tk", "taichi", "numpy", "scipy", "av")}
+    versions = {name: _version(name) for name in ("typecv-tk", "taichi", "numpy", "scipy", "av")}
     return {
         "options": stages.options.record(),
         "backend": backend(),

@@ -57,6 +57,10 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    @cached_property
+    def by_view_owners(self) -> np.ndarray:
+        return self.owners.take(self.by_view)
+
     def in_views(self, views: np.ndarray) -> np.ndarray:
         """The observations of some views, one view after another."""
         return self.by_view[segments.select(self.view_offsets, views)[1]]
@@ -64,7 +68,7 @@ class Tracks:
     def seen_by(self, views: np.ndarray) -> np.ndarray:
         """The tracks that some views see, in ascending order."""
         seen = np.zeros(len(self), bool)
-        seen[self.owners[self.in_views(views)]] = True
+        seen[self.by_view_owners[segments.select(self.view_offsets, views)[1]]] = True
         return np.flatnonzero(seen)
 
     def observations_of(self, part: Solution) -> np.ndarray:

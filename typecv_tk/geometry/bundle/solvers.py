@@ -8,6 +8,7 @@ from typecv_tk.geometry.bundle.problem import Layout
 from typecv_tk.geometry.bundle.system import ReducedSystem
 from typecv_tk.kernels.bundle import conjugate_gradients as cg
 from typecv_tk.kernels.bundle import dense
+from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f64, i32, mat6d, u32, vec3d, vec4i, vec6d
 from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
 
@@ -50,7 +51,10 @@ class Cholesky:
         )  # fmt: skip
         # The transpose is in LAPACK's order, with the filled triangle below.
         _, step, failure = scipy.linalg.lapack.dposv(
-            download(self._matrix).T, download(system.rhs).ravel(), lower=True
+            download(self._matrix).T,
+            download(system.rhs).ravel(),
+            lower=True,
+            overwrite_a=not on_cpu(),  # there it is no copy, and its zeros are needed again
         )
         solved = failure == 0 and np.isfinite(step).all()
         return upload(step.reshape(-1, 6), vec6d) if solved else None
