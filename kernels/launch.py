@@ -1,15 +1,18 @@
-"""`@kernel` is `@ti.kernel` with a quicker launch.
+"""`@kernel` is `@ti.kernel` with a quicker start and launch.
 
 Taichi works out the type of every argument again at each call, which for our kernels takes several
 times as long as the launch itself. Here that is done at the first call only.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import taichi as ti
+from taichi.lang import kernel_impl
+from taichi.lang.ast import ASTTransformerContext
 from taichi.lang.matrix import MatrixType
 from taichi.types.ndarray_type import NdarrayType
 from taichi.types.primitive_types import real_types
@@ -18,10 +21,11 @@ from typecv_tk.progress import compiling
 
 # Puts one argument into a launch's context.
 _Setter = Callable[[Any, Any], object]
+_source_lines = functools.cache(kernel_impl.getsourcelines)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """Arguments are positional, and results go into arrays."""
+    """Arguments are positional arrays, numbers, matrices or templates. Results go into arrays."""
     checked = ti.kernel(function)
     taichi_kernel = checked._primal
     kinds = [argument.annotation for argument in taichi_kernel.arguments]
@@ -41,7 +45,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
                 setter(context, args[i])
             runtime.prog.launch_kernel(code, context)
             return
-        with compiling():
+        with compiling(), _quick_translation():
             checked(*args)
         program = runtime.prog
         source = taichi_kernel.compiled_kernels[taichi_kernel.ensure_compiled(*args)]
@@ -50,6 +54,24 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
         variants[key] = runtime, source, code, setters
 
     return launch
+
+
+@contextmanager
+def _quick_translation() -> Iterator[None]:
+    """Taichi typesets an error message for every expression, and rereads a function at each use.
+
+    That takes over half of the time to load a kernel, even one in the disk cache.
+    """
+
+    def position(context: Any, node: Any) -> str:
+        return f'File "{context.file}", line {node.lineno + context.lineno_offset}\n'
+
+    usual = ASTTransformerContext.get_pos_info, kernel_impl.getsourcelines
+    ASTTransformerContext.get_pos_info, kernel_impl.getsourcelines = position, _source_lines
+    try:
+        yield
+    finally:
+        ASTTransformerContext.get_pos_info, kernel_impl.getsourcelines = usual
 
 
 def _setter(slot: tuple[int], kind: Any, example: Any) -> _Setter:

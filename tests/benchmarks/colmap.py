@@ -38,9 +38,8 @@ def run(result, truth, mappers):
                 pycolmap.calibrate_view_graph(copy)
             models = getattr(pycolmap, f"{mapper}_mapping")(copy, images, Path(scratch, mapper))
             seconds = front_end_s + time.perf_counter() - start
-            print(
-                f"  COLMAP {pycolmap.__version__}, {mapper}: {seconds:.2f} s ({front_end_s:.2f} before mapping)"
-            )
+            name = f"COLMAP {pycolmap.__version__}, {mapper}"
+            print(f"  {name}: {seconds:.2f} s ({front_end_s:.2f} before mapping)")
             for model in sorted(models.values(), key=lambda model: -model.num_reg_images()):
                 print(f"    {_judged(model, result.keyframes, truth)}")
 

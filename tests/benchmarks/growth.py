@@ -60,9 +60,10 @@ def live():
         )
     placed = [(step.pose.center, poses[step.index].center) for step in steps if step.pose]
     print(
-        f"live: {len(steps) / sum(seconds):.1f} frames a second; median {1000 * np.median(seconds):.1f}"
-        f" ms, slowest {1000 * max(seconds):.0f} ms; {sum(step.is_keyframe for step in steps)}"
-        f" keyframes; {len(placed)} poses, error {center_error(*np.swapaxes(placed, 0, 1)):.4f}"
+        f"live: {len(steps) / sum(seconds):.1f} frames a second; median"
+        f" {1000 * np.median(seconds):.1f} ms, slowest {1000 * max(seconds):.0f} ms;"
+        f" {sum(step.is_keyframe for step in steps)} keyframes;"
+        f" {len(placed)} poses, error {center_error(*np.swapaxes(placed, 0, 1)):.4f}"
     )
 
 
@@ -79,11 +80,13 @@ def tenfold():
             takes.append(film(Path(scratch, f"{number}.mp4"), poses, camera=camera))
         tk.reconstruct(takes[:4], progress=False)
         for count in (16, 160):
+            result = None  # the last run's memory is not this one's
             with peak_memory():
                 result, seconds = timed(tk.reconstruct, takes[:count], progress=False)
+                error = np.median(center_errors(result, takes))
                 print(
                     f"{count} videos: {seconds:.1f} s, {len(result.maps[0].views)} of"
-                    f" {len(result.keyframes)} views, error {np.median(center_errors(result, takes)):.6f}"
+                    f" {len(result.keyframes)} views, error {error:.6f}"
                     f"\n  {result.record['counts']}\n  {result.record['seconds']}"
                 )
 

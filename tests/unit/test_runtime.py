@@ -80,6 +80,6 @@ def test_an_unknown_backend_is_named():
 def test_running_out_of_memory_says_what_to_lower(backend):
     if backend != "cuda":
         pytest.skip("the others would take the host's memory")
-    with pytest.raises(tk.DeviceError, match="no memory left.*lower analysis_edge"):
+    with pytest.raises(tk.DeviceError, match=r"no memory left.*lower analysis_edge"):
         zeros(2**31 - 1, mat34d)
     assert download(upload([1, 2], i32)).tolist() == [1, 2]

@@ -82,7 +82,7 @@ def _without_blurred(video: list[ViewFeatures], greys: Sequence[np.ndarray]) -> 
     counts = np.array([len(view.pixels) for view in video])
     good = np.argsort(counts, kind="stable")[3 * len(video) // 4]
     kept = list(video)
-    for view in np.flatnonzero(counts < BLURRED_FEATURE_SHARE * counts[good]):
+    for view in np.flatnonzero(counts < BLURRED_FEATURE_SHARE * counts[good]).tolist():
         if sharpness_of(greys[view]) < BLURRED_SHARPNESS_SHARE * sharpness_of(greys[good]):
             kept[view] = ViewFeatures(video[view].pixels[:0], video[view].descriptors[:0])
     return kept

@@ -119,8 +119,8 @@ class _Mapping:
                     break
             if base.finished and model.size == base.solution.size:
                 done.append(base)
-            elif part := self._finished(model, allowed, base):
-                done.append(part)
+            elif finished := self._finished(model, allowed, base):
+                done.append(finished)
         return done
 
     def _with_parts_joined(self, model: Model, waiting: list[_Part]) -> Model:

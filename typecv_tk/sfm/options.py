@@ -86,7 +86,7 @@ class Options(KeyframeOptions):
     ) -> "Options":
         """These options with settings by input for new inputs. The old inputs keep theirs."""
         given = self.changed(settings, new)
-        merged = {}
+        merged: dict[str, Any] = {}
         for name in (name for name, value in settings.items() if value is not None):
             before, now = getattr(self, name), getattr(given, name)
             values = {i.id: for_input(now, i.id) or for_input(before, i.id) for i in new}

@@ -67,7 +67,7 @@ def refine_observations(model: Model, pictures: Sequence[np.ndarray]) -> np.ndar
         if not len(rows):
             continue
         layouts = np.column_stack([sizes, segments.offsets_of(areas * own)[:-1]])
-        packed = np.concatenate([pictures[view] for view in np.flatnonzero(own)], axis=None)
+        packed = np.concatenate([pictures[view] for view in own.nonzero()[0].tolist()], axis=None)
         start, scale = pixels.take(rows, axis=0), scales.take(rows, axis=0)
         found, fits = upload(start.copy(), vec2), empty(len(rows), vec2)
         kernel.align_patches(

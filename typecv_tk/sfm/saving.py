@@ -136,7 +136,8 @@ def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
         if (grey.ndim, thumbnail.ndim) != (2, 3):
             raise ValueError("a picture has the wrong channels")
         width, height = facts["source_size"]
-        own = {name: facts[name] for name in _FRAME_FACTS} | {"source_size": (width, height)}
+        own: dict[str, Any] = {name: facts[name] for name in _FRAME_FACTS}
+        own["source_size"] = width, height
         return Frame(_absolute(facts["file"], folder), grey=grey, thumbnail=thumbnail, **own)
 
     footage = {

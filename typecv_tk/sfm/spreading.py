@@ -53,7 +53,7 @@ class Cluster(Spread):
                 for size, arguments in jobs:
                     task = _Task(function, arguments, runtime.chosen_backend())
                     sizes[self._client.submit(task, pure=False)] = size
-            results = {}
+            results: dict[Any, T] = {}
             while pending := [future for future in sizes if future not in results]:
                 try:
                     done = wait(pending, _POLL_S, return_when="FIRST_COMPLETED").done

@@ -123,7 +123,8 @@ class Run:
 
     def _features(self, advance: Advance) -> Keypoints:
         views = self.made.views
-        found = dict(zip(self._numbers, self.known.keypoints, strict=False)) if self.known else {}
+        known = self.known
+        found = {new: known.keypoints[old] for old, new in enumerate(self._numbers) if known}
         advance(len(found))
         new = [np.flatnonzero(views.sources == s) for s in np.unique(views.sources[self._is_new])]
         sources = [([views.frames[v].grey for v in own], views.in_video[own[0]]) for own in new]
