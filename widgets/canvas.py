@@ -37,9 +37,9 @@ class Canvas(anywidget.AnyWidget):
     # In the browser, positions run from 0 to 1 across the area inside the padding.
     _padding = traitlets.Tuple((0, 0, 0, 0)).tag(sync=True)  # left, top, right, bottom
     _picture = traitlets.Dict().tag(sync=True)
-    _axes = traitlets.List().tag(sync=True)
-    _marks = traitlets.List().tag(sync=True)
-    _overlay = traitlets.List().tag(sync=True)
+    _axes: Any = traitlets.List().tag(sync=True)
+    _marks: Any = traitlets.List().tag(sync=True)
+    _overlay: Any = traitlets.List().tag(sync=True)
     _press = traitlets.Any(None).tag(sync=True)  # x, y, and a count that makes each press new
     _hover = traitlets.Any(None).tag(sync=True)
 
@@ -79,7 +79,7 @@ class Canvas(anywidget.AnyWidget):
     def on_press(self, callback: Callable[[tuple[float, float]], None]) -> None:
         """Call with (x, y) at a click and along a drag."""
         self.cursor = "crosshair"
-        self.observe(lambda change: change.new is None or callback(change.new), "pressed")
+        self.observe(lambda change: callback(change.new) if change.new else None, "pressed")
 
     def on_hover(self, callback: Callable[[tuple[float, float] | None], None]) -> None:
         """Call with (x, y) as the pointer moves, and with None when it leaves."""

@@ -53,5 +53,5 @@ def _watch_cells() -> None:
 
 def _close_stale(_info: Any) -> None:
     for cell in [_running_cell(), *_request()["metadata"].get("deletedCells", ())]:
-        for widget in _made_by_cell.pop(cell, ()):
+        for widget in _made_by_cell.pop(cell or "", ()):
             widget.close()

@@ -149,7 +149,7 @@ class AlignmentExplorer(View):
 
     def _draw_outlines(self, *racers: Lines) -> None:
         start = Lines(self._outline(self.initial), palette.WHITE, dashed=True, halo=True)
-        truth = [] if self._truth is None else self._outline(self._truth)[:4]
+        truth = np.empty((0, 2)) if self._truth is None else self._outline(self._truth)[:4]
         rings = Dots(truth, palette.SELECTED, radius=8, hollow=True, halo=True, tips=["truth"] * 4)
         self.image.draw(start, *racers, rings)
 
@@ -160,7 +160,7 @@ class AlignmentExplorer(View):
             canvas.show(np.full(template.shape, _UNSEEN))
             canvas.draw(_label("no homographies"))
             return
-        found, pixels = self.result[algorithm], np.dstack(np.indices(template.shape)[::-1]) * stride
+        found, pixels = self.result[algorithm], pictures.pixel_grid(template.shape) * stride
         places = np.nan_to_num(warps.apply(matrix, pixels))
         inside = ((places >= 0) & (places < self._image.shape[::-1])).all(axis=2)
         seen = pictures.sampled(self._image, places)

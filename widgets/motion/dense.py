@@ -148,7 +148,7 @@ class FlowViewer(View):
         scale = self._greys[0].shape[1] / flow.shape[1]
         if self._truth is None:
             first, second = self._greys if is_full else self._small
-            ends = np.dstack(np.indices(first.shape)[::-1]) + flow
+            ends = pictures.pixel_grid(first.shape) + flow
             errors = np.abs(pictures.sampled(second, ends) - first) / (first.std() or 1)
             shares = errors
         else:

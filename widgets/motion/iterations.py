@@ -1,5 +1,6 @@
 """`LKExplorer`: one point, through every level and iteration."""
 
+from functools import partial
 from typing import Any
 
 import cv2
@@ -140,11 +141,11 @@ class LKExplorer(View):
         if self._changes("levels", "presmooth"):
             depth = {name: options[name] for name in ("levels", "presmooth")}
             self._pyramids = [pyramid.pyramid_levels(grey, **depth) for grey in self._greys]
-        arguments_ = options | {"history": True}
-        self.result = run = track(*self._greys, [self._point], **arguments_)
+        follow = partial(track, *self._greys, [self._point], **options)
+        self.result = run = follow(history=True)
         if run.status[0] == TrackStatus.FLAT_OR_EDGE:
             # A rejected window takes no steps. Those that it would take show why.
-            run = track(*self._greys, [self._point], **arguments_ | {"min_eigenvalue": None})
+            run = follow(history=True, min_eigenvalue=None)
         assert run.history is not None
         history = run.history[0]
         first_level = history.level[0] if len(history.level) else 0

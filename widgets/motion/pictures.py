@@ -54,6 +54,11 @@ def sampled(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
     return ndimage.map_coordinates(grey, points.T[::-1], np.float32, order=1, mode="mirror").T
 
 
+def pixel_grid(shape: tuple[int, ...]) -> np.ndarray:
+    """The (x, y) of each pixel, as (H, W, 2)."""
+    return np.indices(shape[:2])[::-1].transpose(1, 2, 0)
+
+
 def around(values: np.ndarray, middle: float, reach: float) -> np.ndarray:
     """Grey bytes that run from middle − reach to middle + reach."""
     return (127.5 + 127.5 * (values - middle) / reach).clip(0, 255).astype(np.uint8)
@@ -92,7 +97,7 @@ def pixel_inside(point: ArrayLike, shape: tuple[int, ...]) -> tuple[int, int]:
 
 
 def pair_text(vector: ArrayLike) -> str:
-    u, v = np.round(vector, 2) + 0.0
+    u, v = np.asarray(vector).round(2) + 0.0
     return f"({u:.2f}, {v:.2f})".replace("-", "−")
 
 
