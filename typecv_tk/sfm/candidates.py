@@ -44,7 +44,8 @@ def choose_pairs(
     """Pairs (P, 2) of views, the lower first, in ascending order. Ties go to the lower view."""
     ranked = np.where(retrievable(views), similarity, -np.inf)
     photos = np.flatnonzero(~views.in_video)
-    usual = np.array([np.median(feature_counts[views.sources == s]) for s in views.sources])
+    by_source = np.split(feature_counts, np.flatnonzero(np.diff(views.sources)) + 1)
+    usual = np.concatenate([np.full(len(own), np.median(own)) for own in by_source])
     chosen = [
         _in_time(views, np.arange(len(views)), temporal),
         # A run of poor keyframes must not part those on either side of it.
