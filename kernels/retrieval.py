@@ -7,6 +7,8 @@ from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks, medium_tasks
 from typecv_tk.kernels.types import Array, Array2, Template, f32, f64, i32, u8
 
+_RUN = 4  # bytes of a descriptor that one task sums
+
 
 @ti.func
 def _normalize(rows: Template, row, start, end):
@@ -39,12 +41,18 @@ def weigh_bags(counts: Array2[i32], idf: Array[f32], bags: Array2[f32]):
 
 
 @kernel
-def sum_by_word(descriptors: Array2[u8], words: Array[i32], image: i32, sums: Array2[i32]):
-    """Add each of an image's descriptors to its word's stretch of that row of `sums`."""
+def sum_by_word(
+    descriptors: Array[u8], words: Array[i32], offsets: Array[i32], first: i32, sums: Array2[i32]
+):
+    """Add each descriptor to its word's stretch of its image's row, from the image `first` on."""
     heavy_tasks()
-    for i in range(LENGTH):
-        for row in range(words.shape[0]):
-            sums[image, words[row] * LENGTH + i] += i32(descriptors[row, i])
+    for image, i in ti.ndrange(offsets.shape[0] - 1, LENGTH // _RUN):
+        for row in range(offsets[image], offsets[image + 1]):
+            for k in range(i * _RUN, (i + 1) * _RUN):
+                column = words[row] * LENGTH + k
+                sums[first + image, column] = sums[first + image, column] + i32(
+                    descriptors[row * LENGTH + k]
+                )
 
 
 @kernel

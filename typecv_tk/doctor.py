@@ -1,7 +1,6 @@
 """`typecv doctor`: what works on this machine, and the remedy for what does not.
 
 Each library and backend is tried in a process of its own, since a bad driver can end one.
-`python -m typecv_tk.doctor` runs even where the `typecv` command cannot load its libraries.
 """
 
 import os
@@ -163,7 +162,3 @@ def _run(*command: str) -> tuple[bool, str]:
     if ran.returncode == 0:
         return True, ran.stdout.strip()
     return False, ran.stderr.strip() or f"it ended with status {ran.returncode}"
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -17,7 +17,7 @@ def recall(small):
 
 def test_the_default_method_passes(recall):
     assert recall
-    assert repr(recall).startswith("recall passed: at k=5, words")
+    assert repr(recall).startswith("recall passed: at k=5, vlad")
 
 
 def test_the_truth_is_what_a_run_on_every_pair_accepts(small, recall):

@@ -159,7 +159,7 @@ def test_points_behind_seen_once_or_never_do_no_harm(backend, noisy):
 
 
 def test_failed_solves_leave_the_scene_whole(backend, noisy, monkeypatch):
-    def not_positive(matrix, rhs, lower):
+    def not_positive(matrix, rhs, **_):
         return matrix, rhs, 1
 
     monkeypatch.setattr(solvers.scipy.linalg.lapack, "dposv", not_positive)

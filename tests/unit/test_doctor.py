@@ -58,7 +58,7 @@ def test_each_fault_comes_with_its_remedy(monkeypatch, tmp_path):
 def test_a_library_that_cannot_load_is_named(monkeypatch, tmp_path, module, code, fault, remedy):
     write(tmp_path / f"{module}.py", code)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    command = [sys.executable, "-m", "typecv_tk.doctor"]
+    command = [sys.executable, "-m", "typecv_tk", "doctor"]
     ran = subprocess.run(command, capture_output=True, text=True)
     assert (ran.returncode, ran.stdout.count("FAULT")) == (1, 1)
     assert fault in ran.stdout and remedy in ran.stdout

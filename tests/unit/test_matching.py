@@ -90,7 +90,8 @@ def test_word_similarity_matches_the_oracle(backend):
 
 
 def test_vlad_similarity_matches_the_oracle(backend, monkeypatch):
-    monkeypatch.setattr(retrieval, "_LAUNCH_PRODUCTS", 50_000)
+    monkeypatch.setattr(retrieval, "_CPU_LAUNCH_PRODUCTS", 50_000)
+    monkeypatch.setattr(retrieval, "_IMAGES_PER_LAUNCH", 2)
     sets = [near_words(count, count, 512) for count in (150, 0, 90, 1, 200)]
     found = retrieval.vlad_similarity(sets)
     np.testing.assert_allclose(found, reference.vlad_similarity(sets, vocabulary()[::8]), atol=1e-5)

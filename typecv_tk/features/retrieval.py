@@ -7,9 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from typecv_tk import segments
 from typecv_tk.features.matching import match_pairs
 from typecv_tk.kernels import retrieval
 from typecv_tk.kernels.descriptors import LENGTH
+from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, i32, u8
 from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, zeros
 
@@ -20,7 +22,8 @@ THUMBNAIL_SIZE = (16, 16)
 # Another vocabulary gives other candidates, and so other maps: give it the next number.
 VOCABULARY_VERSION = 1
 VOCABULARY_PATH = Path(__file__).with_name(f"vocabulary_{VOCABULARY_VERSION}.npy")
-_LAUNCH_PRODUCTS = 1 << 28
+_IMAGES_PER_LAUNCH = 64
+_CPU_LAUNCH_PRODUCTS, _GPU_LAUNCH_PRODUCTS = 1 << 28, 1 << 33
 
 
 @functools.cache
@@ -64,9 +67,12 @@ def vlad_similarity(descriptors: Sequence[np.ndarray]) -> np.ndarray:
     words = nearest_words(descriptors, vocabulary()[:: WORD_COUNT // VLAD_WORD_COUNT])
     shape = len(descriptors), VLAD_WORD_COUNT * LENGTH
     sums, vlads = zeros(shape, i32), empty(shape, f32)
-    for image, (rows, found) in enumerate(zip(descriptors, words, strict=True)):
-        if len(rows):
-            retrieval.sum_by_word(upload(rows, u8), upload(found, i32), image, sums)
+    for first in range(0, len(descriptors), _IMAGES_PER_LAUNCH):
+        rows, found = (part[first : first + _IMAGES_PER_LAUNCH] for part in (descriptors, words))
+        offsets = segments.offsets_of(list(map(len, rows)))
+        if offsets[-1]:
+            batch = upload(np.concatenate(rows, axis=None), u8), upload(np.concatenate(found), i32)
+            retrieval.sum_by_word(*batch, upload(offsets, i32), first, sums)
     retrieval.aggregate_residuals(sums, _word_counts(words, VLAD_WORD_COUNT), vlads)
     return _cosines(vlads)
 
@@ -88,7 +94,8 @@ def _word_counts(words: Sequence[np.ndarray], word_count: int) -> DeviceArray:
 
 def _cosines(unit_rows: DeviceArray) -> np.ndarray:
     count, length = unit_rows.shape
-    cosines, step = empty((count, count), f32), 1 + _LAUNCH_PRODUCTS // (count * length)
+    budget = _CPU_LAUNCH_PRODUCTS if on_cpu() else _GPU_LAUNCH_PRODUCTS
+    cosines, step = empty((count, count), f32), 1 + budget // (count * length)
     for first in range(0, count, step):
         retrieval.compare_rows(unit_rows, first, min(first + step, count), cosines)
     return download(cosines)

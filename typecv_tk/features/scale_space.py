@@ -1,5 +1,7 @@
 """The scale spaces of same-sized images on the device, and the kernels that read them."""
 
+import os
+
 import numpy as np
 
 from typecv_tk.kernels import descriptors, keypoints, scale_space
@@ -23,8 +25,8 @@ KEYPOINT = np.dtype(
 _MIN_OCTAVE_SIDE = 2 * keypoints.BORDER + 2
 MIN_IMAGE_SIDE = _MIN_OCTAVE_SIDE // 2
 
-# What a batch's scale spaces may take: a CPU's last cache, or a small share of a GPU's memory.
-_CPU_BATCH_BYTES = 32 << 20
+# What a batch's scale spaces may take: enough to busy a CPU's cores, or a small share of a GPU.
+_CPU_BATCH_BYTES = min(os.cpu_count() or 1, 32) * (16 << 20)
 _GPU_BATCH_BYTES = 768 << 20
 # Room for keypoints at first, which is more than a richly textured photo needs.
 _PIXELS_PER_KEYPOINT = 32

@@ -66,7 +66,12 @@ class Archive:
         self.document = json.loads(archive.read(DOCUMENT))
 
     def array(self, name: str) -> np.ndarray:
-        return np.load(io.BytesIO(self._archive.read(f"{name}.npy")), allow_pickle=False)
+        """Read-only, since it stays in the bytes that were read."""
+        stream = io.BytesIO(content := self._archive.read(f"{name}.npy"))
+        np.lib.format.read_magic(stream)
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
+        values = np.frombuffer(content, dtype, offset=stream.tell())
+        return np.ascontiguousarray(values.reshape(shape, order="F" if by_column else "C"))
 
     def pictures(self, names: Sequence[str]) -> list[np.ndarray]:
         with _threads() as pool:

@@ -67,6 +67,9 @@ class _Matrices(_Owned, ti.MatrixNdarray): ...
 
 def zeros(shape: int | tuple[int, ...], element: Any) -> DeviceArray:
     """An array of zeros; `element` is a scalar, vector or matrix type from `kernels.types`."""
+    dtype, element_shape = _layout(element)
+    if np.dtype(dtype).itemsize < 4:  # a GPU clears whole words, and leaves the last bytes
+        return upload(np.zeros(_sizes(shape) + element_shape, dtype), element)
     return _allocate(shape, element, cleared=True)
 
 

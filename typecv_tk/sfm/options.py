@@ -25,7 +25,7 @@ class Options(KeyframeOptions):
 
     canonical: bool = True
     max_features: int | None = None
-    retrieval: str = "words"
+    retrieval: str = "vlad"
     temporal: int = 3
     k: int = 10
     reserve: int = 3

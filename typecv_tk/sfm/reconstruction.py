@@ -171,7 +171,7 @@ def reconstruct(
       `min_gap_s=0.2`, `max_gap_s=0.5`, `max_keyframes_per_video=60`, `canonical=True`
     - cameras: `focal_ratio` or a calibrated `camera`, each for all or in a dict by input;
       `shared_camera=False`
-    - pairs: `retrieval="words"`, `temporal=3`, `k=10`, `reserve=3`, `expansion=False`,
+    - pairs: `retrieval="vlad"`, `temporal=3`, `k=10`, `reserve=3`, `expansion=False`,
       `max_features=4096` (photos 8192), `ratio=0.8`, `min_matches=30`, `max_error_px=2`,
       `min_edge_inliers=25`
     - maps: `growth="auto"`, `refine_tracks=True`, `min_component_views=5`, `min_pnp_inliers=12`,

@@ -4,10 +4,12 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from typecv_tk import segments
 from typecv_tk.geometry.ransac import Problems
 from typecv_tk.geometry.two_view import TwoViews, estimate_two_views
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
+from typecv_tk.runtime import backend
 from typecv_tk.sfm.cameras import FOCAL_RATIOS, Cameras
 from typecv_tk.sfm.keypoints import Keypoints
 from typecv_tk.sfm.matches import Matches, in_order
@@ -18,8 +20,9 @@ from typecv_tk.sfm.views import Views
 # Neighbours in time need only this many matches and inliers.
 NEIGHBOUR_MINIMUM = 15
 MAX_TRIALS = 512
-MATCHES_PER_BATCH = 1_500_000
-MATCHES_PER_JOB = 200_000
+# A pair costs its matches and this much more. A GPU wants large batches; elsewhere, small ones
+# keep a cancel quick and a cluster busy.
+PAIR_COST, GPU_BATCH_COST, BATCH_COST = 500, 2_500_000, 100_000
 # A slide over flat ground looks like a pan under an endless lens, so one that needs this is none.
 MAX_PAN_FOCAL_RATIO = 3.5
 
@@ -74,7 +77,8 @@ def verify(
     rays, seeds = cameras.rays(keypoints), views.seeds(options.seed)
     contexts = _contexts(cameras, matches.pairs)
     guessed = cameras.guessed[cameras.of_view[matches.pairs[:, 0]]]
-    numbers = matches.offsets[:-1] // (MATCHES_PER_BATCH if spread.is_local else MATCHES_PER_JOB)
+    budget = GPU_BATCH_COST if spread.is_local and backend() != "cpu" else BATCH_COST
+    numbers = segments.offsets_of(tried * (matches.counts + PAIR_COST))[:-1] // budget
     batches = [np.flatnonzero(tried & (numbers == number)) for number in np.unique(numbers[tried])]
 
     def job(chosen: np.ndarray) -> tuple[int, tuple[object, ...]]:
