@@ -5,10 +5,11 @@ import taichi as ti
 from typecv_tk.kernels.flow.images import MARGIN, index, mirrored
 from typecv_tk.kernels.flow.lanes import LANES, filled, load, runs_in, store
 from typecv_tk.kernels.launch import kernel
-from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.kernels.schedule import heavy_tasks, on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, vec2i, vec4i
 
 X, Y = 0, 1
+_BAND = 16
 
 
 @ti.func
@@ -85,6 +86,18 @@ def blur(image: Array[f32], layout: vec4i, channels: i32, taps: Array[f32], scra
 def halve(image: Array[f32], fine: vec4i, coarse: vec4i, channels: i32, scratch: Array[f32]):
     """The next level of a pyramid: its pixel (x, y) lies on the finer level's (2x, 2y)."""
     binomial = ti.Vector([1.0, 4.0, 6.0, 4.0, 1.0]) / 16
-    between = vec4i(fine.x, coarse.y, 0, fine[3])
-    _filter((image, scratch), fine, between, channels, binomial, (Y, 5, 2))
-    _filter((scratch, image), between, coarse, channels, binomial, (X, 5, 2))
+    if ti.static(on_cpu()):
+        # A band of rows shares one row of scratch, which then stays in the nearest cache.
+        rows = channels * coarse.y
+        heavy_tasks()
+        for band in range((rows + _BAND - 1) // _BAND):
+            own = vec4i(fine.x, 1, band * fine[3], 0)
+            wide, narrow = vec2i(0, runs_in(fine.x)), vec2i(0, runs_in(coarse.x))
+            for row in range(band * _BAND, ti.min((band + 1) * _BAND, rows)):
+                top, y, target = row // coarse.y * fine.y, row % coarse.y, index(coarse, 0, row)
+                _filter_row((image, scratch), fine, top, y, own[2], wide, binomial, (Y, 5, 2))
+                _filter_row((scratch, image), own, 0, 0, target, narrow, binomial, (X, 5, 2))
+    else:
+        between = vec4i(fine.x, coarse.y, 0, fine[3])
+        _filter((image, scratch), fine, between, channels, binomial, (Y, 5, 2))
+        _filter((scratch, image), between, coarse, channels, binomial, (X, 5, 2))

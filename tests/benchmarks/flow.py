@@ -37,11 +37,10 @@ print(f"{first - start:.2f} s with the imports; a new size {time.perf_counter() 
 """
 
 
-def median_ms(*calls, rounds=9):
-    """The median time of each call, repeated after one run that warms it up."""
-    return [
-        1000 * np.median(timeit.repeat(call, number=1, repeat=rounds + 1)[1:]) for call in calls
-    ]
+def median_ms(*calls, rounds=4):
+    """The median time of each call. They take turns, and each turn starts by warming up."""
+    turns = [[timeit.repeat(call, number=1, repeat=3)[1:] for call in calls] for _ in range(rounds)]
+    return (1000 * np.median(turns, axis=(0, 2))).tolist()
 
 
 @cache
@@ -62,7 +61,7 @@ def sparse():
             ("tk.cv", partial(tk.cv.calcOpticalFlowPyrLK, *frames, points, None), one_way),
             ("defaults; OpenCV there and back", partial(tk.track, *frames, points), round_trip),
         ]:
-            ms, peer_ms = median_ms(ours, theirs, rounds=31 if count == 1000 else 5)
+            ms, peer_ms = median_ms(ours, theirs, rounds=25 if count == 1000 else 5)
             print(f"{name:32}{count:8}{ms:9.2f}{peer_ms:9.2f}{peer_ms / ms:7.2f}")
 
 
@@ -77,7 +76,7 @@ def dense():
     }
     print(f"{'dense, 1080p':32}{'ms':>9}{'fps':>9}")
     for name, call in calls.items():
-        (ms,) = median_ms(call, rounds=1 if tk.backend() == "cpu" else 9)
+        (ms,) = median_ms(call, rounds=1 if tk.backend() == "cpu" else 4)
         print(f"{name:32}{ms:9.1f}{1000 / ms:9.1f}")
 
 
@@ -86,7 +85,7 @@ def align():
     print(f"{'affine alignment, 1080p':32}{'ms an iteration':>18}")
     for name in ALGORITHMS:
         run = partial(tk.align, *frames, algorithm=name, levels=1, epsilon_px=0)
-        short, long = median_ms(partial(run, iterations=1), partial(run, iterations=4), rounds=3)
+        short, long = median_ms(partial(run, iterations=1), partial(run, iterations=4), rounds=2)
         print(f"{name:32}{(long - short) / 3:18.2f}")
 
 

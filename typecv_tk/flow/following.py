@@ -47,12 +47,20 @@ def follow(
     first: Pyramid, second: Pyramid, points: np.ndarray, guess: np.ndarray, method: Method
 ) -> Followed:
     """Run Lucas–Kanade from finite `points` and a guess of their flow."""
-    batch = _CPU_BATCH_PIXELS // max(method.window) ** 2
-    if on_cpu() and len(points) > batch:
-        rows = (slice(start, start + batch) for start in range(0, len(points), batch))
-        parts = (follow(first, second, points[row], guess[row], method) for row in rows)
-        return Followed(*map(np.concatenate, zip(*parts, strict=True)))
+    if not on_cpu() or len(points) < 2:
+        return _follow(first, second, points, guess, method)
+    # Going down the image keeps it in the caches.
+    order, batch = np.argsort(points[:, 1]), max(_CPU_BATCH_PIXELS // max(method.window) ** 2, 1)
+    batches = (order[start : start + batch] for start in range(0, len(points), batch))
+    parts = (_follow(first, second, points[rows], guess[rows], method) for rows in batches)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return Followed(*(np.concatenate(own).take(places, axis=0) for own in zip(*parts, strict=True)))
 
+
+def _follow(
+    first: Pyramid, second: Pyramid, points: np.ndarray, guess: np.ndarray, method: Method
+) -> Followed:
     count, slots = len(points), method.iterations + 1 if method.history else 0
     steps = np.full((count, len(first), slots, 3), sparse.NO_STEP, np.float32)
     if count == 0:

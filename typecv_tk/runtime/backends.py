@@ -14,7 +14,7 @@ from typecv_tk import checks
 from typecv_tk.errors import DeviceError
 from typecv_tk.kernels import probe
 from typecv_tk.kernels.types import f64, u8
-from typecv_tk.runtime import arrays, cuda, vulkan
+from typecv_tk.runtime import arrays, cores, cuda, vulkan
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -111,7 +111,7 @@ def _start(name: str) -> None:
         cuda.enter_context()
     _running = None
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with contextlib.redirect_stdout(io.StringIO()), cores.pinning_new_workers():
             ti.init(
                 arch=_ARCHS[name],
                 enable_fallback=False,
