@@ -28,7 +28,7 @@ INCOMPLETE, REFUSED, INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit with 0, or 1 if an input was unreadable or no map came out, or 2 on an error."""
+    """Exit with 0, or 1 if a file was unreadable or no map came out, or 2 on an error."""
     parser = _parser()
     arguments, others = parser.parse_known_args(argv)
     if others and arguments.command != "lab":
@@ -40,7 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "doctor":
             return doctor.main()
         init(arguments.backend)
-        return _export(arguments) if arguments.command == "export" else _reconstruct(arguments)
+        check_destination(arguments.output, [])
+        if arguments.command == "export":
+            return _written(load(arguments.saved), arguments)
+        return _reconstruct(arguments)
     except (ValueError, OSError, DeviceError) as error:
         print(f"typecv: {error}", file=sys.stderr)
         return REFUSED
@@ -51,8 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _reconstruct(arguments: argparse.Namespace) -> int:
     output, progress = arguments.output, not arguments.quiet
-    check_destination(output, [])
     if arguments.save:
+        if arguments.save.parent == output:
+            output.mkdir(parents=True, exist_ok=True)
         check_target(arguments.save)
     inputs = find_inputs(samples.videos() if arguments.command == "demo" else arguments.inputs)
     settings = {f.name: getattr(arguments, f.name) for f in fields(Options) if f.name in arguments}
@@ -63,21 +67,26 @@ def _reconstruct(arguments: argparse.Namespace) -> int:
         result = reconstruct_inputs(inputs, options, progress, None, client)
     if not arguments.quiet:
         print(_report(result))
-    unreadable = [source for source in result.sources if source.tag == "unreadable"]
-    for source in unreadable:
-        print(f"typecv: {source.label} is unreadable: {source.detail}", file=sys.stderr)
+    problems = [f"{s.label}: {problem}" for s in result.sources for problem in s.problems]
+    for problem in problems:
+        print(f"typecv: unreadable: {problem}", file=sys.stderr)
     try:
         if arguments.save:
             result.save(arguments.save)
-        if not result.maps:
-            print(f"typecv: no map could be built, so {output} is left as it was", file=sys.stderr)
-            return INCOMPLETE
-        result.export(output, progress=progress)
+        return _written(result, arguments) or (INCOMPLETE if problems else 0)
     except OSError as error:
         raise type(error)(f"{error}; {_rescued(result)}") from error
+
+
+def _written(result: Reconstruction, arguments: argparse.Namespace) -> int:
+    if not result.maps:
+        print(f"typecv: there is no map, so {arguments.output} is left as it was", file=sys.stderr)
+        return INCOMPLETE
+    sources = getattr(arguments, "sources", None)
+    result.export(arguments.output, sources=sources, progress=not arguments.quiet)
     if not arguments.quiet:
-        print(f"written to {output}")
-    return INCOMPLETE if unreadable else 0
+        print(f"written to {arguments.output}")
+    return 0
 
 
 def _rescued(result: Reconstruction) -> str:
@@ -89,26 +98,13 @@ def _rescued(result: Reconstruction) -> str:
     return "nor was there room to save the maps elsewhere"
 
 
-def _export(arguments: argparse.Namespace) -> int:
-    check_destination(arguments.output, [])
-    result = load(arguments.saved)
-    result.export(arguments.output, sources=arguments.sources, progress=not arguments.quiet)
-    if not arguments.quiet:
-        print(f"{result!r}\nwritten to {arguments.output}")
-    return 0
-
-
 def _report(result: Reconstruction) -> str:
     """The summary, then the detail of each source that is incomplete or has no company."""
     notes = [
         f"{source.label}: {source.detail}"
         for source in result.sources
         if source.keyframes
-        and not (
-            source.tag.startswith("component")
-            and all(k.registered for k in source.keyframes)
-            and "truncated" not in source.detail
-        )
+        and not (source.tag.startswith("component") and all(k.registered for k in source.keyframes))
     ]
     return "\n".join([repr(result), *notes])
 

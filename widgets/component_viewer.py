@@ -11,7 +11,7 @@ from typecv_tk import checks
 from typecv_tk.io.files import PathLike, as_path
 from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.maps import View as MapView
-from typecv_tk.sfm.reconstruction import Reconstruction
+from typecv_tk.sfm.reconstruction import Reconstruction, checked
 from typecv_tk.widgets import keyframe_pictures, map_drawing, map_page, palette, snapshots
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.files import unused_path
@@ -99,7 +99,7 @@ class ComponentViewer(View):
 
     def show(self, result: Reconstruction | None) -> None:
         """Show another result in place of this one, starting with its largest map."""
-        self.result = None if result is None else keyframe_pictures.checked(result)
+        self.result = None if result is None else checked(result)
         names = map_names(result) if result else []
         self._stage.map = None
         with self.quietly():

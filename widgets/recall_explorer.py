@@ -8,7 +8,7 @@ import numpy as np
 from typecv_tk import gates
 from typecv_tk.features.retrieval import METHODS
 from typecv_tk.sfm.graph import Keyframe, Pair
-from typecv_tk.sfm.reconstruction import Reconstruction
+from typecv_tk.sfm.reconstruction import Reconstruction, checked
 from typecv_tk.widgets import keyframe_pictures, palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart
@@ -81,7 +81,7 @@ class RecallExplorer(View):
     """
 
     def __init__(self, result: Reconstruction, *, recall: gates.Recall | None = None):
-        keyframe_pictures.checked(result)
+        checked(result)
         if recall is None:
             recall = gates.recall(result, max_queries=_MAX_QUERIES)
         elif not isinstance(recall, gates.Recall):

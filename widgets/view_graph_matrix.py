@@ -6,7 +6,7 @@ import numpy as np
 
 from typecv_tk import checks
 from typecv_tk.sfm.graph import Keyframe, Pair
-from typecv_tk.sfm.reconstruction import Reconstruction
+from typecv_tk.sfm.reconstruction import Reconstruction, checked
 from typecv_tk.widgets import keyframe_pictures, palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart
@@ -28,7 +28,7 @@ class ViewGraphMatrix(View):
     """
 
     def __init__(self, result: Reconstruction):
-        self.result = keyframe_pictures.checked(result)
+        self.result = checked(result)
         super().__init__()
         count = len(result.sources)
         self.inliers = np.zeros((count, count), int)

@@ -31,7 +31,7 @@ def solve(sample, context):
     a0, b0 = sample_half(sample, 0, 0), sample_half(sample, 1, 0)
     a1, b1 = sample_half(sample, 0, 1), sample_half(sample, 1, 1)
     best, least = context[4], f64(1e30)
-    for k in range(FOCAL_STEPS + 1):
+    for k in range(1, FOCAL_STEPS):  # not the ends, which a refinement never leaves
         s = context[4] * f64(ti.f32(context[5] / context[4]) ** (k / FOCAL_STEPS))
         gap = (_ray(a0, s) - _ray(b0, s)).norm() - (_ray(a1, s) - _ray(b1, s)).norm()
         if ti.abs(gap) * s < least:

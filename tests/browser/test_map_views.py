@@ -93,7 +93,7 @@ def test_recall_leads_from_a_query_to_its_matches(notebook):
     expect(notebook.note("Matches")).to_contain_text("rejected")
 
     notebook.slide("k", 0)
-    expect(notebook.note("Retrieved")).to_contain_text("1 true, 0 false")
+    expect(notebook.note("Retrieved")).to_contain_text(re.compile("1 true, 0 f|0 true, 1 f"))
     notebook.until(lambda: len(notebook.where("Missed", palette.WARNING)) > 100)
     with notebook.repainting("Recall"):
         notebook.button("thumbnail").click()

@@ -1,7 +1,8 @@
 import pytest
+from PIL import Image
 
 import typecv_tk as tk
-from tests.reference.footage import arc, film
+from tests.reference.footage import CAMERA, arc, film
 
 
 @pytest.fixture(scope="session")
@@ -33,3 +34,12 @@ def takes(tmp_path_factory):
 def two_sides(takes):
     """Two maps: west with above, and east."""
     return tk.reconstruct([takes[name] for name in ("west", "above", "east")], progress=False)
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Eight photos of the rock's west side, from a camera like that of the takes."""
+    folder = tmp_path_factory.mktemp("photos")
+    for number, picture in enumerate(tk.samples.render("rock", CAMERA, arc(-195, -155, 8, 8, 2.5))):
+        Image.fromarray(picture).save(folder / f"{number}.png")
+    return folder

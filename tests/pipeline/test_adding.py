@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import typecv_tk as tk
-from tests.reference.footage import assert_same_map, assert_same_maps, center_errors, tags
+from tests.reference.footage import CAMERA, assert_same_map, assert_same_maps, center_errors, tags
 from typecv_tk.sfm import stages
 
 NAMES = ["west", "above", "east"]
@@ -118,3 +118,17 @@ def test_a_map_takes_a_real_size_and_another_world(two_sides, takes):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_of_a_folder_that_has_grown_only_the_new_photos_are_added(photos, tmp_path):
+    first = tk.reconstruct(sorted(photos.iterdir())[:5], max_features=400, progress=False)
+    grown = first.add(photos, progress=False).add(photos, progress=False)
+    assert [len(source.keyframes) for source in grown.sources] == [5, 3, 0]
+    assert (tags(grown)[2], len(grown.maps[0].views)) == ("duplicate", 8)
+
+
+def test_a_new_input_does_not_inherit_a_calibration(takes):
+    first = tk.reconstruct(takes["west"], camera=CAMERA, max_features=400, progress=False)
+    more = first.add(takes["above"], progress=False)
+    assert more.sources[0].camera == CAMERA != more.sources[1].camera
+    assert list(more.record["options"]["camera"]) == [first.sources[0].id]

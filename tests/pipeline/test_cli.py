@@ -1,7 +1,7 @@
 import errno
 import json
 import shlex
-import signal
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -29,7 +29,7 @@ def test_an_unreadable_file_is_named_and_the_rest_written(videos, tmp_path, caps
     settings = ["--max-features", "600", "--focal-ratio", "0.8", "--shared-camera", "-q"]
     assert cli.main(["reconstruct", *inputs, "-o", str(tmp_path / "out"), *settings]) == 1
     printed = capsys.readouterr()
-    assert (printed.out, "bad.mp4 is unreadable" in printed.err) == ("", True)
+    assert (printed.out, "unreadable: bad.mp4: not a video" in printed.err) == ("", True)
     record = json.loads((tmp_path / "out/record.json").read_text())
     assert (record["options"]["max_features"], record["options"]["focal_ratio"]) == (600, 0.8)
     assert len(record["maps"]) == 1
@@ -61,7 +61,7 @@ def test_no_map_is_no_export(tmp_path, capsys):
     assert cli.main(["reconstruct", str(tmp_path / "a.jpg"), "-o", str(tmp_path / "out")]) == 1
     printed = capsys.readouterr()
     assert "too few features" in printed.out
-    assert "no map could be built" in printed.err
+    assert "there is no map" in printed.err
     assert not (tmp_path / "out").exists()
 
 
@@ -85,10 +85,20 @@ def test_a_full_disk_loses_no_result(takes, tmp_path, monkeypatch, capsys):
 def test_ctrl_c_leaves_nothing_half_written(takes, tmp_path, monkeypatch, capsys, stage):
     def show(_, name, done, total):
         if name == stage and done:
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
 
     monkeypatch.setattr(Reporter, "_show", show)
     settings = ["--no-refine-tracks", "--growth", "incremental", "--max-features", "300"]
     assert cli.main(["reconstruct", str(takes["east"].path), "-o", str(tmp_path), *settings]) == 130
     assert "interrupted" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_one_bad_photo_among_good_ones_is_named(photos, tmp_path, capsys):
+    folder = shutil.copytree(photos, tmp_path / "images")
+    (folder / "torn.jpg").write_text("text")
+    command = ["reconstruct", str(tmp_path), "-o", str(tmp_path), "--max-features", "400", "-q"]
+    for _ in range(2):  # the second run finds the user's photos again, and not the exported ones
+        assert cli.main(command) == 1
+        assert "unreadable: images: torn.jpg" in capsys.readouterr().err
+        assert json.loads((tmp_path / "record.json").read_text())["counts"]["keyframes"] == 8

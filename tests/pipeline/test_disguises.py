@@ -96,8 +96,8 @@ def test_a_truncated_video_is_mapped_as_far_as_it_goes(tmp_path, parts, capsys):
     settings = {"fps": FPS, "layout": "yuv444p", "options": {"g": "1"}}
     video = truncate(write_clip(tmp_path / "a.mkv", frames, **settings), 0.55)
     other = write_clip(tmp_path / "b.mkv", parts[3][:2], **settings)
-    cli.main(["reconstruct", str(video), str(other), "-o", str(tmp_path / "out")])
-    printed = capsys.readouterr().out
-    assert "a.mkv  component 1" in printed
-    assert "truncated: it ends after 6 frames" in printed
+    assert cli.main(["reconstruct", str(video), str(other), "-o", str(tmp_path / "out")]) == 1
+    printed = capsys.readouterr()
+    assert "a.mkv  component 1" in printed.out
+    assert "a.mkv: truncated: it ends after 6 frames" in printed.err
     assert (tmp_path / "out/images/a_000005.jpg").exists()

@@ -1,5 +1,7 @@
+import itertools
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -124,6 +126,20 @@ def test_a_failed_export_leaves_the_old_one_whole(twins, exported, monkeypatch):
     before = listing(exported)
     monkeypatch.setattr(export, "write_points", full_disk)
     with pytest.raises(OSError, match="No space"):
+        twins.export(exported, progress=False)
+    assert listing(exported) == before
+
+
+def test_an_interrupt_while_files_change_places_is_undone(twins, exported, monkeypatch):
+    before, moves, replace = listing(exported), itertools.count(), Path.replace
+
+    def interrupted(source, target):
+        if target.name == "points.ply" and next(moves) == 0:
+            raise KeyboardInterrupt
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
         twins.export(exported, progress=False)
     assert listing(exported) == before
 

@@ -36,6 +36,14 @@ def test_tripods_in_several_places_make_no_map(tmp_path):
     assert sum(pair.accepted for pair in crossing(result)) > 10
 
 
+def test_a_noisy_still_is_no_rotation(tmp_path):
+    def grainy(frames):
+        return np.clip(frames + np.random.default_rng(0).normal(0, 25, frames.shape), 0, 255) / 255
+
+    result = reconstruct(film(tmp_path / "still.mp4", arc(-90, -90, 1) * 6, edit=grainy))
+    assert (tags(result), len(result.keyframes)) == (["not connected"], 6)
+
+
 def test_a_pan_registers_in_the_map_of_another_and_not_elsewhere(takes, tmp_path):
     turning = film(tmp_path / "pan.mp4", pan((-8.5, -1, 3.3), 6))
     clips = takes["west"], turning, film(tmp_path / "other.mp4", pan((0, -9, 3)), "tower")

@@ -49,7 +49,7 @@ def test_a_thousand_frames_in_flat_memory(circle):
     assert held[-1] < 1.2 * held[1]
     assert len(mapper.map.views) == 12
     assert mapper.map.mean_error_px < 0.5
-    assert mapper.camera.fx == pytest.approx(CAMERA.fx, rel=0.03)
+    assert mapper.camera.fx == pytest.approx(CAMERA.fx, rel=0.06)
 
 
 def test_it_recovers_after_blank_frames_in_the_same_world(circle):

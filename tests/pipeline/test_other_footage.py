@@ -7,6 +7,7 @@ from PIL import Image
 import typecv_tk as tk
 from tests.reference.scenes import center_error
 from typecv_tk.io.video_writer import write_video
+from typecv_tk.sfm import views
 
 CAMERA = tk.Camera.centered(480, 270, 0.7)
 
@@ -93,3 +94,14 @@ def test_missing_or_only_unreadable_files_raise(videos, tmp_path):
     (tmp_path / "empty.mp4").touch()
     with pytest.raises(tk.InputError, match=r"empty\.mp4: the file is empty"):
         tk.reconstruct(tmp_path / "empty.mp4", progress=False)
+
+
+@pytest.mark.parametrize("kind", ["photos", "video"])
+def test_too_many_keyframes_are_refused_before_features(photos, takes, monkeypatch, kind):
+    monkeypatch.setattr(views, "MAX_KEYFRAMES", 5)
+    reports = []
+    with pytest.raises(ValueError, match="the limit is 5: split them"):
+        inputs = photos if kind == "photos" else takes["west"]
+        tk.reconstruct(inputs, progress=lambda *report: reports.append(report))
+    assert {stage for stage, _, _ in reports} <= {"keyframes", "compiling"}
+    assert kind == "video" or reports == [("keyframes", 0, 1)]

@@ -73,7 +73,7 @@ def test_a_courtyard(data, gpu):
     )
 
 
-def test_a_kitchen_grown_and_joined(data, gpu):
+def test_a_kitchen_grown_and_joined(data):
     """Its truth is coarse: COLMAP is 0.058 from it."""
     result = tk.reconstruct(data / "video-redkitchen", progress=False)
     for built in (result, result.rerun(growth="submaps", progress=False)):
@@ -97,7 +97,7 @@ def test_a_camera_that_barely_travels_gets_no_wrong_map(data, gpu):
         assert angle_deg < 2
 
 
-def test_a_symmetric_building_is_not_folded(data, gpu):
+def test_a_symmetric_building_is_not_folded(data):
     result = tk.reconstruct(data / "video-courthouse", progress=False)
     assert len(result.maps[0].views) >= 240
     assert registered_share(result.sources) >= 0.95
@@ -131,3 +131,9 @@ def test_real_pans_invent_no_depth(data):
     tags = [source.tag for source in result.sources]
     assert tags == ["alone", "rotation", "rotation", "not connected"]
     assert len(result.maps) == 1
+
+
+def test_a_short_real_pan_is_no_slide_under_any_seed(data):
+    result = tk.reconstruct(data / "camera-files/pan_hevc10_hlg_rot90_editlist.mov", progress=False)
+    for other in (result, *(result.rerun(seed=seed, progress=False) for seed in range(1, 5))):
+        assert (other.sources[0].tag, other.maps) == ("rotation", ())

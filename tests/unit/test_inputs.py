@@ -3,6 +3,7 @@ import hashlib
 import pytest
 
 import typecv_tk as tk
+from typecv_tk.io.output_folder import OutputFolder
 from typecv_tk.sfm.inputs import find_inputs
 
 
@@ -15,6 +16,11 @@ def make(root, *names):
     return paths
 
 
+def export(folder, *names):
+    with OutputFolder(folder).replacing(names) as draft:
+        make(draft, *names)
+
+
 def summary(inputs):
     return [(source.label, source.kind, [file.name for file in source.files]) for source in inputs]
 
@@ -23,7 +29,7 @@ def test_a_folder_gives_its_videos_its_photos_and_its_subfolders(tmp_path):
     roll = tmp_path / "roll"
     make(roll, "b.MOV", "a é.mp4", "2.HEIC", "1.jpg", "set/images/3.png")
     make(roll, ".DS_Store", "._b.MOV", "._1.jpg", "1.xmp", "b.srt", "cameras.json", ".trash/4.jpg")
-    make(roll, "out/record.json", "out/sparse/0/cameras.bin", "out/images/5.jpg")
+    export(roll / "out", "record.json", "images/5.jpg")
     (roll / "set" / "loop").symlink_to(roll)
     inputs = find_inputs(str(roll))
     assert summary(inputs) == [
@@ -47,8 +53,12 @@ def test_files_keep_their_order_and_single_photos_join_by_folder(tmp_path):
 
 
 def test_an_export_written_among_the_videos_is_not_read_back(tmp_path):
-    make(tmp_path, "a.mp4", "record.json", "sparse/0/cameras.bin", "images/a_000000.jpg")
-    assert summary(find_inputs(tmp_path)) == [("a.mp4", "video", ["a.mp4"])]
+    make(tmp_path, "day/a.mp4", "day/images/mine.png")
+    export(tmp_path / "day", "record.json", "images/a_000000.jpg")
+    assert summary(find_inputs(tmp_path)) == [
+        ("a.mp4", "video", ["a.mp4"]),
+        ("images", "photos", ["mine.png"]),
+    ]
 
 
 def test_ids_follow_content_alone(tmp_path):

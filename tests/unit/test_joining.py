@@ -9,6 +9,7 @@ import typecv_tk as tk
 from tests.reference.scenes import center_error, project
 from typecv_tk.camera import centers
 from typecv_tk.progress import silent
+from typecv_tk.sfm import finishing
 from typecv_tk.sfm.cameras import Cameras
 from typecv_tk.sfm.component import Component
 from typecv_tk.sfm.keypoints import Keypoints, ViewFeatures
@@ -90,3 +91,19 @@ def test_a_join_rescues_a_link_on_which_growth_stalls(growth):
 @pytest.mark.parametrize("slip", [0.15, 1.0])
 def test_a_join_whose_links_disagree_is_refused(slip):
     assert [found.size for found in maps_of(thin_link(slip), "auto")] == [8, 8]
+
+
+def test_a_map_that_its_finish_takes_apart_is_not_tried_for_ever(monkeypatch):
+    monkeypatch.setattr(finishing, "MIN_ANGLE_DEG", 170)
+    assert maps_of(thin_link(slip=0), "auto") == []
+
+
+def test_an_old_map_keeps_its_world_when_a_larger_one_joins_it():
+    component = thin_link(slip=0)
+    old = maps_of(component, "incremental")[0]
+    old = old.of_views(np.arange(8) < 6).moved(tk.Similarity(50.0, np.eye(3), np.array([9, 9, 9])))
+    options = Options(refine_tracks=False)
+    (found,) = map_component(component, [old], False, options, None, silent)
+    kept = centers(found.poses[np.isin(found.views, old.views)])
+    assert found.size == 16
+    assert kept == pytest.approx(centers(old.poses), abs=0.5)

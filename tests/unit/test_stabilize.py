@@ -42,7 +42,7 @@ def test_frames_are_redrawn_through_their_matrices(backend, tmp_path):
     found = tk.stabilize(
         video, tmp_path / "steady.mp4", max_zoom=1, progress=lambda stage, *_: stages.add(stage)
     )
-    assert (found.zoom, stages) == (1, {"measuring", "writing"})
+    assert (found.zoom, stages - {"compiling"}) == (1, {"measuring", "writing"})
     for frame, steadied, matrix in zip(
         tk.read_frames(video), tk.read_frames(found.path), found.matrices, strict=True
     ):

@@ -46,32 +46,46 @@ class OutputFolder:
             yield draft
             hashes = {name: _hash(draft / name) for name in names}
             (draft / MANIFEST).write_text(json.dumps(hashes, indent=0))
-            for file in self._ours():
-                self._remove(file)
-            # The manifest goes first: whatever arrives after it is known to be ours.
-            for name in (MANIFEST, *names):
-                (self._path / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft / name).replace(self._path / name)
+            self._swap(draft, names)
 
-    def _ours(self) -> set[Path]:
+    def _swap(self, draft: Path, names: Sequence[str]) -> None:
+        """Only renames, which a failure or an interrupt undoes."""
+        old = [file for file in (*self._ours(), self._path / MANIFEST) if file.exists()]
+        moves = [(file, draft / f".old-{number}") for number, file in enumerate(old)]
+        # The manifest goes first: whatever arrives after it is known to be ours.
+        moves += [(draft / name, self._path / name) for name in (MANIFEST, *names)]
+        begun = []
+        try:
+            for source, target in moves:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                begun.append((source, target))
+                source.replace(target)
+        except BaseException:
+            for source, target in reversed(begun):
+                if not source.exists():
+                    target.replace(source)
+            raise
+        finally:
+            for file in (*old, *(self._path / name for name in names)):
+                with contextlib.suppress(OSError):  # only empty folders go
+                    for folder in file.relative_to(self._path).parents[:-1]:
+                        (self._path / folder).rmdir()
+
+    def written(self) -> dict[Path, str]:
+        """The files that the manifest lists, each with the hash that it had."""
         try:
             hashes = dict(json.loads((self._path / MANIFEST).read_bytes()))
+            return {self._path / name: digest for name, digest in hashes.items()}
         except (OSError, ValueError, TypeError):
-            return set()
+            return {}
+
+    def _ours(self) -> set[Path]:
         inside = self._path.resolve()
-        files = {self._path / name: digest for name, digest in hashes.items()}
         return {
             file
-            for file, digest in files.items()
+            for file, digest in self.written().items()
             if file.is_file() and file.resolve().is_relative_to(inside) and _hash(file) == digest
         }
-
-    def _remove(self, file: Path) -> None:
-        """The file, and the folders that it leaves empty."""
-        file.unlink()
-        with contextlib.suppress(OSError):
-            for folder in file.relative_to(self._path).parents[:-1]:
-                (self._path / folder).rmdir()
 
 
 def _hash(file: Path) -> str:

@@ -90,7 +90,7 @@ def group_cameras(views: Views, options: Options) -> Cameras:
         given = for_input(options.camera, views.source_ids[source])
         ratio = for_input(options.focal_ratio, views.source_ids[source])
         owner = None if options.shared_camera else (source, frame.lens, frame.focal_ratio)
-        key = frame.source_size, given, ratio, owner
+        key = frame.source_size, frame.grey.shape, given, ratio, owner
         if key not in numbers:
             numbers[key] = len(cameras)
             ratio = ratio or frame.focal_ratio

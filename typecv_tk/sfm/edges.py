@@ -64,8 +64,15 @@ def agree_with_strongest(verified: Verified, enough: np.ndarray, view_count: int
 
 def only_turns(verified: Verified, edges: np.ndarray) -> bool:
     """Whether a rotation explains most of these pairs."""
-    turns = verified.pure_rotation[edges]
-    return len(turns) > 1 and turns.mean() >= ROTATION_SHARE
+    return len(edges) > 1 and (
+        verified.pure_rotation[edges].mean() >= ROTATION_SHARE or may_be_pan(verified, edges)
+    )
+
+
+def may_be_pan(verified: Verified, edges: np.ndarray) -> bool:
+    """A plane explains nearly all these pairs and a rotation some, so any depth would be a guess."""
+    planar, turns = verified.planar[edges].mean(), verified.pure_rotation[edges].mean()
+    return bool(planar >= 0.9 and turns >= ROTATION_SHARE / 2)
 
 
 def _rotations_along_forest(

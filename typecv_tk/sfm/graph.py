@@ -84,7 +84,7 @@ def list_keyframes(stages: Stages, sources: Sequence[int]) -> tuple[Keyframe, ..
             map=None if maps[view] < 0 else int(maps[view]),
             reason=str(reasons[view]) if maps[view] < 0 else None,
             size=frame.source_size,
-            thumbnail=frame.thumbnail,
+            thumbnail=np.broadcast_to(frame.thumbnail, frame.thumbnail.shape),  # read-only
         )
         for view, frame in enumerate(views.frames)
     )

@@ -3,14 +3,16 @@
 import hashlib
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from typecv_tk.errors import InputError
 from typecv_tk.io.files import PathLike, as_path, unreadable
+from typecv_tk.io.output_folder import OutputFolder
 from typecv_tk.results import result
 
 PHOTO_SUFFIXES = frozenset(
@@ -21,6 +23,8 @@ VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
     | {".3gp", ".3g2", ".wmv", ".flv", ".ogv", ".mxf", ".dv", ".y4m", ".h264", ".h265", ".hevc"}
 )
+# The hashes of files that cannot be read; reading them later gives the reason.
+NO_FILE, NO_ACCESS = "0" * 64, "1" * 64
 
 
 @result
@@ -55,15 +59,30 @@ def find_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Input]:
     hashes = hash_files([file for entry in found for file in entry.files])
     identified = []
     for given, kind, files in found:
-        if kind == "video":
-            label, content_id = files[0].name, hashes[files[0]]
-        else:
-            label = files[0].name if files == [given.absolute()] else files[0].parent.resolve().name
-            listing = "".join(sorted({hashes[file] for file in files}))
-            content_id = hashlib.sha256(listing.encode()).hexdigest()
+        is_one = kind == "video" or files == [given.absolute()]
+        label = files[0].name if is_one else files[0].parent.resolve().name
         own = tuple(hashes[file] for file in files)
+        content_id = own[0] if kind == "video" else _album_id(own)
         identified.append(Input(given, label, kind, tuple(files), content_id, own))
     return identified
+
+
+def without_known_photos(new: Sequence[Input], old: Sequence[Input]) -> list[Input]:
+    """Each set of photos less those that the old inputs have; with none left, it is a duplicate."""
+    owners = {content: item.id for item in old if item.kind == "photos" for content in item.hashes}
+
+    def reduced(item: Input) -> Input:
+        fresh = [(f, h) for f, h in zip(item.files, item.hashes, strict=True) if h not in owners]
+        if not fresh:
+            return replace(item, id=owners[item.hashes[0]])
+        files, hashes = zip(*fresh, strict=True)
+        return replace(item, files=files, hashes=hashes, id=_album_id(hashes))
+
+    return [reduced(item) if item.kind == "photos" else item for item in new]
+
+
+def _album_id(hashes: Iterable[str]) -> str:
+    return hashlib.sha256("".join(sorted(set(hashes))).encode()).hexdigest()
 
 
 def _paths(inputs: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -100,14 +119,17 @@ def _find(paths: list[Path]) -> list[_Found]:
     return found
 
 
-def _in_folder(given: Path, folder: Path, visited: set[Path]) -> Iterator[_Found]:
+def _in_folder(
+    given: Path, folder: Path, visited: set[Path], exported: Collection[Path] = ()
+) -> Iterator[_Found]:
     if folder.resolve() in visited:  # links may lead in a circle
         return
     visited.add(folder.resolve())
     try:
         entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-        subfolders = [entry for entry in entries if entry.is_dir() and _is_searched(entry)]
-        files = [entry for entry in entries if not entry.is_dir()]
+        # A memory card has folders that are closed to the user.
+        subfolders = [e for e in entries if e.is_dir() and os.access(e, os.R_OK | os.X_OK)]
+        files = [entry for entry in entries if not entry.is_dir() and entry not in exported]
     except OSError as error:
         raise unreadable(folder, str(error.strerror)) from error
     for file in files:
@@ -115,19 +137,9 @@ def _in_folder(given: Path, folder: Path, visited: set[Path]) -> Iterator[_Found
             yield _Found(given, "video", [file])
     if photos := [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]:
         yield _Found(given, "photos", photos)
+    exported = OutputFolder(folder).written()
     for subfolder in subfolders:
-        yield from _in_folder(given, subfolder, visited)
-
-
-def _is_searched(subfolder: Path) -> bool:
-    """Not one closed to the user, as a memory card has, nor the pictures of an earlier export."""
-    if not os.access(subfolder, os.R_OK | os.X_OK) or _is_export(subfolder):
-        return False
-    return not (subfolder.name == "images" and _is_export(subfolder.parent))
-
-
-def _is_export(folder: Path) -> bool:
-    return (folder / "record.json").is_file() and (folder / "sparse").is_dir()
+        yield from _in_folder(given, subfolder, visited, exported)
 
 
 def hash_files(files: list[Path]) -> dict[Path, str]:
@@ -140,13 +152,13 @@ def hash_files(files: list[Path]) -> dict[Path, str]:
 
 
 def _hash(stopped: threading.Event, file: Path) -> str:
-    """A file that cannot be read hashes as an empty one; reading it later gives the reason."""
     digest = hashlib.sha256()
     try:
-        if file.is_file():
-            with file.open("rb") as stream:
-                while not stopped.is_set() and (block := stream.read(2**22)):
-                    digest.update(block)
+        if not file.is_file():
+            return NO_FILE
+        with file.open("rb") as stream:
+            while not stopped.is_set() and (block := stream.read(2**22)):
+                digest.update(block)
     except OSError:
-        return hashlib.sha256().hexdigest()
+        return NO_ACCESS
     return digest.hexdigest()

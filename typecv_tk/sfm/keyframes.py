@@ -20,7 +20,7 @@ from typecv_tk.io.files import reason_of
 from typecv_tk.io.photos import read_photo
 from typecv_tk.results import result
 from typecv_tk.sfm.gate import Candidate, Gate
-from typecv_tk.sfm.inputs import Input
+from typecv_tk.sfm.inputs import NO_ACCESS, NO_FILE, Input
 from typecv_tk.sfm.motion import measure_motion
 from typecv_tk.sfm.thinning import thinned
 from typecv_tk.sfm.workers import Workers
@@ -133,7 +133,7 @@ def read_footage_on_worker(
     """A file that another machine lacks is a fault of the cluster, not an unreadable input."""
     for source in inputs:
         for file, content in zip(source.files, source.hashes, strict=True):
-            if content != hashlib.sha256().hexdigest() and not os.access(file, os.R_OK):
+            if content not in (NO_FILE, NO_ACCESS) and not os.access(file, os.R_OK):
                 raise InputError(
                     f"{file} is not on the worker: every worker must read it at that path"
                 )

@@ -70,10 +70,11 @@ class _Mapping:
         while pending:
             group = pending.pop(0)
             if model := best_growth(self.component, group, self.options, self._grown, self._tick):
-                part = self._finished(model, group)
-                started += [part] if part else []
-                taken = model.registered if part is None else ~self._unplaced([part])
-                pending += self._groups(group & ~taken)
+                left = group & ~model.registered
+                if part := self._finished(model, group):
+                    started.append(part)
+                    left = group & self._unplaced([part])
+                pending += self._groups(left)
         return started
 
     def submaps(self, parts: list[_Part]) -> list[_Part]:
@@ -88,11 +89,13 @@ class _Mapping:
         return submaps
 
     def assembled(self, parts: list[_Part]) -> list[_Part]:
-        """The largest part takes in the parts and the loose views that it can; then the next."""
+        """The largest part, an old one first, takes in the parts and loose views that it can."""
         if not parts:
             return []
         component, options = self.component, self.options
-        waiting = sorted(parts, key=lambda part: (not part.is_kept, -part.solution.size))
+        waiting = sorted(
+            parts, key=lambda part: (not part.is_kept, not part.is_old, -part.solution.size)
+        )
         # A finished map has had its use of the pairs within it.
         owners = np.arange(len(component)) + len(parts)
         for number, part in enumerate(waiting):

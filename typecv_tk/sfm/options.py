@@ -84,14 +84,13 @@ class Options(KeyframeOptions):
     def extended(
         self, old: Sequence[Input], new: Sequence[Input], settings: Mapping[str, ByInput]
     ) -> "Options":
-        """These options with settings by input for new inputs. The old inputs keep theirs."""
+        """These options with settings by input for new inputs, which inherit none from the old."""
         given = self.changed(settings, new)
         merged: dict[str, Any] = {}
-        for name in (name for name, value in settings.items() if value is not None):
-            before, now = getattr(self, name), getattr(given, name)
-            values = {i.id: for_input(now, i.id) or for_input(before, i.id) for i in new}
-            values |= {item.id: for_input(before, item.id) for item in old}
-            merged[name] = {key: values[key] for key in sorted(values) if values[key] is not None}
+        for name in settings:
+            values = {item.id: for_input(getattr(given, name), item.id) for item in new}
+            values |= {item.id: for_input(getattr(self, name), item.id) for item in old}
+            merged[name] = {key: values[key] for key in sorted(values) if values[key]} or None
         return replace(self, **merged)
 
     @classmethod

@@ -12,8 +12,9 @@ from typecv_tk.sfm.views import Views
 
 # A link is flat if pairs that a plane explains hold this share of its inliers.
 FLAT_SHARE = 0.7
-# It is a poster if the inliers cover under this share of the features that both views face.
-COVERED_SHARE = 0.5
+# It is a poster if the inliers cover under this share of the textured area that both views face.
+COVERED_SHARE = 0.85
+CELLS = 16  # along the long side; an area is counted in those that hold a feature
 # In standard deviations of the inliers; a filled square ends at 1.7 to 2.4.
 COVER_RADIUS = 2.2
 PAIRS_JUDGED = 9
@@ -49,7 +50,7 @@ def poster_links(
 
 
 def _covered_share(keypoints: Keypoints, verified: Verified, pair: int) -> float:
-    """Of the features that the plane takes into the other view, those among the inliers."""
+    """Of the area that the plane takes into the other view, the part that the inliers cover."""
     everything = [keypoints.pixels_of(view) for view in verified.pairs[pair]]
     features = verified.inliers.of_pairs(np.array([pair])).features
     matched = [pixels[own] for pixels, own in zip(everything, features.T, strict=True)]
@@ -62,7 +63,8 @@ def _covered_share(keypoints: Keypoints, verified: Verified, pair: int) -> float
             core = _distances(matched[ours] - center, precision) < 1.3 * COVER_RADIUS
         target = matched[theirs][core]
         linear = np.linalg.lstsq(matched[ours][core] - center, target - target.mean(axis=0))[0]
-        offsets = everything[ours] - center
+        side = everything[ours].max() / CELLS
+        offsets = (np.unique(everything[ours] // side, axis=0) + 0.5) * side - center
         landed = offsets @ linear + target.mean(axis=0)
         faced = ((landed >= 0) & (landed <= everything[theirs].max(axis=0))).all(axis=1)
         shares.append(

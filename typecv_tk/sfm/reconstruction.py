@@ -14,7 +14,7 @@ from typecv_tk.results import result
 from typecv_tk.runtime import init
 from typecv_tk.sfm.export import export_maps
 from typecv_tk.sfm.graph import Keyframe, Pair, list_keyframes, list_pairs, source_numbers
-from typecv_tk.sfm.inputs import Input, find_inputs
+from typecv_tk.sfm.inputs import Input, find_inputs, without_known_photos
 from typecv_tk.sfm.locating import locate
 from typecv_tk.sfm.maps import Map, publish_map
 from typecv_tk.sfm.options import Options
@@ -79,7 +79,10 @@ class Reconstruction:
         largest map's poses, points and cameras stay bit for bit, and the others move to it.
         `focal_ratio` and `camera` are for the new inputs.
         """
-        keep, new = checks.flag("keep", keep), find_inputs(inputs)
+        keep, new = (
+            checks.flag("keep", keep),
+            without_known_photos(find_inputs(inputs), self._inputs),
+        )
         given = {"focal_ratio": focal_ratio, "camera": camera}
         options = self._stages.options.extended(self._inputs, new, given)
 

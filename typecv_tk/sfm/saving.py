@@ -1,4 +1,4 @@
-"""The saved result, which docs/saved-files.md describes.
+"""The saved result, which docs/saving.md describes.
 
 What a released version wrote must always open: to change the format, raise `VERSION`, and bring
 the older ones up to it as they are read.
@@ -54,7 +54,7 @@ def write_saved(
         "options": stages.options.record(),
         "inputs": [
             {"label": i.label, "kind": i.kind, "id": i.id, "hashes": i.hashes}
-            | {"files": list(map(relative, i.files))}
+            | {"given": relative(i.given.absolute()), "files": list(map(relative, i.files))}
             for i in inputs
         ],
         "footage": [
@@ -121,7 +121,12 @@ def _absolute(file: str, folder: Path) -> Path:
 def _input(entry: Mapping[str, Any], folder: Path) -> Input:
     files = tuple(_absolute(file, folder) for file in entry["files"])
     return Input(
-        files[0], entry["label"], entry["kind"], files, entry["id"], tuple(entry["hashes"])
+        _absolute(entry["given"], folder),
+        entry["label"],
+        entry["kind"],
+        files,
+        entry["id"],
+        tuple(entry["hashes"]),
     )
 
 

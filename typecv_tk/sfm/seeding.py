@@ -7,7 +7,7 @@ import numpy as np
 
 from typecv_tk.progress import Advance
 from typecv_tk.sfm.component import Component
-from typecv_tk.sfm.edges import only_turns
+from typecv_tk.sfm.edges import may_be_pan
 from typecv_tk.sfm.mapper import MIN_ANGLE_DEG, Grown, Mapper
 from typecv_tk.sfm.model import Model
 from typecv_tk.sfm.options import Options
@@ -67,14 +67,14 @@ def has_travel(component: Component, model: Model, max_error_px: float) -> bool:
     Hand-held pans grow a map too, and so do tripods in two places.
     """
     sources = {s: component.sources == s for s in np.unique(component.sources[model.registered])}
-    turning = []
+    flat = []  # a pan, or a slide over a plane
     for own in sources.values():
         edges = component.edges_among(own)
-        if only_turns(component.edges, edges):
-            turning.append(own)
+        if len(edges) > 1 and component.edges.planar[edges].mean() >= 0.5:
+            flat += [] if may_be_pan(component.edges, edges) else [own]
         elif len(edges) > 1 or not component.in_video[own].any():
             return True
-    for own in turning:
+    for own in flat:
         alone = model.copy()
         alone.registered &= own
         alone.triangulate(max_error_px, min_angle_deg=0)

@@ -15,6 +15,8 @@ from typecv_tk.sfm.inputs import Input
 from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.stages import Stages
 
+STILL_PX = 3
+
 
 @result
 class Source:
@@ -23,6 +25,7 @@ class Source:
     `tag` is "component 1", "component 2", ..., "alone", "rotation", "not connected", "duplicate"
     or "unreadable", and `detail` says why. `maps` are the indices of those that it feeds. `camera`
     is in the source's pixels: that of most of its views, or None if it has no keyframes.
+    `problems` says what could not be read: the file, its end, or some of the photos.
     """
 
     label: str
@@ -33,6 +36,7 @@ class Source:
     files: tuple[Path, ...] = field(default=(), repr=False)
     camera: Camera | None = field(default=None, repr=False)
     keyframes: tuple[Keyframe, ...] = ()
+    problems: tuple[str, ...] = field(default=(), repr=False)
 
 
 def describe_sources(
@@ -64,7 +68,10 @@ def describe_sources(
         fed = tuple(m for m, members in enumerate(feeders) if number in members)
         camera = _camera(stages, own, cameras) if own else None
         detail = "; ".join(notes)
-        sources.append(Source(item.label, tag, detail, fed, item.id, item.files, camera, own))
+        problems = () if tag == "duplicate" else footage.problems
+        sources.append(
+            Source(item.label, tag, detail, fed, item.id, item.files, camera, own, problems)
+        )
     return tuple(sources)
 
 
@@ -78,7 +85,12 @@ def _tag(stages: Stages, own: Sequence[Keyframe], shared_maps: list[int]) -> str
         return "alone"
     within = np.isin(stages.verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
     edges = np.flatnonzero(within & stages.edges.accepted)
-    return "rotation" if only_turns(stages.verified, edges) else "not connected"
+    # Noise makes a still picture's features move too, and a turn of nothing fits them.
+    some = stages.verified.inliers.of_pairs(edges, at_most=16)
+    ends = stages.keypoints.pixels[some.throughout(stages.keypoints)]
+    moved = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) > STILL_PX
+    turns = only_turns(stages.verified, edges) and moved.mean() > 0.25
+    return "rotation" if turns else "not connected"
 
 
 def _zoom(stages: Stages, own: Sequence[Keyframe], cameras: Mapping[int, Camera]) -> list[str]:

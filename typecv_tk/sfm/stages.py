@@ -25,7 +25,7 @@ from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.solution import Solution
 from typecv_tk.sfm.spreading import HERE, Spread
 from typecv_tk.sfm.verification import Verified, verify
-from typecv_tk.sfm.views import Views
+from typecv_tk.sfm.views import Views, check_count
 
 
 class Stages:
@@ -108,6 +108,7 @@ class Run:
         # Of equal inputs, the first is read.
         first = {item.id: item for item in reversed(self.inputs)}
         new = [item for item in self.inputs if item is first[item.id] and item.id not in footage]
+        check_count(sum(len(i.files) for i in new) + sum(len(f.frames) for f in footage.values()))
         jobs = [(len(new[s]), (new[s], self.options)) for s in self.spread.cut(len(new), 1)]
         reader = read_footage if self.spread.is_local else read_footage_on_worker
         read = [found for part in self.spread.run(reader, jobs, advance) for found in part]
@@ -116,6 +117,7 @@ class Run:
             reasons = (f"{item.label}: {'; '.join(footage[item.id].problems)}" for item in new)
             raise InputError(f"no input can be read. {'. '.join(reasons)}")
         views = Views.of(footage, self.options.canonical)
+        check_count(len(views))
         group_cameras(
             views, self.options
         )  # refuses a camera of the wrong shape before the heavy work

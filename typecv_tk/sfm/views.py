@@ -8,6 +8,9 @@ from typecv_tk import segments
 from typecv_tk.results import result
 from typecv_tk.sfm.keyframes import Footage, Frame
 
+# Retrieval compares every two keyframes, which for so many takes 8 GB.
+MAX_KEYFRAMES = 20_000
+
 
 @result
 class Views:
@@ -51,3 +54,11 @@ class Views:
         """A random seed for each view, from its pixels."""
         own = [int(f.key[:8], 16) for f in self.frames] if self.canonical else range(len(self))
         return np.array(own, np.uint32) ^ np.uint32(seed)
+
+
+def check_count(keyframes: int) -> None:
+    if keyframes > MAX_KEYFRAMES:
+        raise ValueError(
+            f"inputs has {keyframes:,} keyframes and photos or more, and the limit is"
+            f" {MAX_KEYFRAMES:,}: split them by place, or lower max_keyframes_per_video"
+        )

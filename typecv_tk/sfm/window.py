@@ -133,6 +133,8 @@ class Window:
         model = best_growth(component, np.ones(len(loose), bool), options, lambda *_: None, silent)
         if model and model.registered[-1] and has_travel(component, model, options.max_error_px):
             settle(model, component.seeds, options)
+            if model.view_counts(model.inliers)[-1] < options.min_matches:
+                return
             self.solution = model.solution().upright().renumbered(loose)
             self._edges = verified.inliers.of_pairs(np.flatnonzero(enough))
             self.map_count, self._map_age = self.map_count + 1, 0
