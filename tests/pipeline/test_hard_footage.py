@@ -36,6 +36,23 @@ def test_tripods_in_several_places_make_no_map(tmp_path):
     assert sum(pair.accepted for pair in crossing(result)) > 10
 
 
+def test_an_action_camera_on_a_tripod_makes_no_map(tmp_path):
+    camera = replace(tk.Camera.centered(640, 360, 0.5), k1=-0.2, k2=0.03)
+    angles = np.radians(np.linspace(-35, 35, 8))
+    poses = [tk.samples.look_at((0, -7, 2), (9 * np.sin(a), 9 * np.cos(a) - 7, 0)) for a in angles]
+    result = reconstruct(film(tmp_path / "wide.mp4", poses, camera=camera), max_features=1000)
+    assert (tags(result), result.maps) == (["rotation"], ())
+    assert result.sources[0].camera.fx == pytest.approx(camera.fx, rel=0.1)
+
+
+def test_a_zoom_from_a_tripod_makes_no_map(tmp_path):
+    cameras = [tk.Camera.centered(384, 216, ratio) for ratio in np.linspace(0.8, 1.5, 7)]
+    frames = [tk.samples.render("rock", camera, arc(-90, -90, 1))[0] for camera in cameras]
+    result = reconstruct(write_video(tmp_path / "zoom.mp4", frames, fps=2))
+    assert (tags(result), result.maps) == (["rotation"], ())
+    assert "it zooms from one spot" in result.sources[0].detail
+
+
 def test_a_noisy_still_is_no_rotation(tmp_path):
     def grainy(frames):
         return np.clip(frames + np.random.default_rng(0).normal(0, 25, frames.shape), 0, 255) / 255
@@ -110,8 +127,9 @@ def test_a_shared_poster_joins_only_what_is_one_place(tmp_path, scene, tag):
         assert "shares a flat picture with b.mp4" in result.sources[0].detail
 
 
-def test_straight_ahead_starts_by_itself(tmp_path):
-    poses = [tk.samples.look_at((3, y, 1.6), (3, y + 1, 1.6)) for y in np.linspace(-13, -7, 10)]
+@pytest.mark.parametrize("x", [3, 60], ids=["among rocks", "over bare ground"])
+def test_straight_ahead_starts_by_itself(tmp_path, x):
+    poses = [tk.samples.look_at((x, y, 1.6), (x, y + 1, 1.6)) for y in np.linspace(-13, -7, 10)]
     take = film(tmp_path / "ahead.mp4", poses)
     result = reconstruct(take)
     assert len(result.maps[0].views) == 10

@@ -23,7 +23,6 @@ TOLERANCE_DEG = 20
 MAX_TOLERANCE_DEG = 60
 # A wrong focal length misjudges every turn by about this share.
 DRIFT_SHARE = 0.15
-ROTATION_SHARE = 0.5
 
 
 @result
@@ -60,19 +59,6 @@ def agree_with_strongest(verified: Verified, enough: np.ndarray, view_count: int
         traces = np.einsum("nij,nij->n", expected, verified.poses[pairs, :, :3])
         agree[pairs] = verified.neighbours[pairs] | (traces >= 1 + 2 * np.cos(tolerance))
     return agree
-
-
-def only_turns(verified: Verified, edges: np.ndarray) -> bool:
-    """Whether a rotation explains most of these pairs."""
-    return len(edges) > 1 and (
-        verified.pure_rotation[edges].mean() >= ROTATION_SHARE or may_be_pan(verified, edges)
-    )
-
-
-def may_be_pan(verified: Verified, edges: np.ndarray) -> bool:
-    """A plane explains nearly all these pairs and a rotation some, so any depth would be a guess."""
-    planar, turns = verified.planar[edges].mean(), verified.pure_rotation[edges].mean()
-    return bool(planar >= 0.9 and turns >= ROTATION_SHARE / 2)
 
 
 def _rotations_along_forest(

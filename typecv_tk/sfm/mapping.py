@@ -13,9 +13,10 @@ from typecv_tk.sfm.joining import joined, links_of
 from typecv_tk.sfm.mapper import GLOBAL_GROWTH, GROWTH_SLACK, Mapper
 from typecv_tk.sfm.model import Model
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.seeding import best_growth, has_travel
+from typecv_tk.sfm.seeding import best_growth
 from typecv_tk.sfm.solution import Solution
 from typecv_tk.sfm.tracks import build_tracks
+from typecv_tk.sfm.travel import has_travel
 from typecv_tk.sfm.zooms import with_zooms_solved
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from typecv_tk.progress import Advance
 from typecv_tk.sfm.component import Component
-from typecv_tk.sfm.edges import may_be_pan
-from typecv_tk.sfm.mapper import MIN_ANGLE_DEG, Grown, Mapper
+from typecv_tk.sfm.mapper import Grown, Mapper
 from typecv_tk.sfm.model import Model
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.tracks import build_tracks
@@ -59,27 +58,3 @@ def _seed_pairs(verified: Verified, edges: np.ndarray) -> np.ndarray:
     order = np.lexsort((-scores, verified.planar[edges]))
     travels = ~verified.pure_rotation[edges] & (parallax_deg >= MIN_SEED_PARALLAX_DEG)
     return edges[order[travels[order]]]
-
-
-def has_travel(component: Component, model: Model, max_error_px: float) -> bool:
-    """Whether some source moves enough to show depth by itself.
-
-    Hand-held pans grow a map too, and so do tripods in two places.
-    """
-    sources = {s: component.sources == s for s in np.unique(component.sources[model.registered])}
-    flat = []  # a pan, or a slide over a plane
-    for own in sources.values():
-        edges = component.edges_among(own)
-        if len(edges) > 1 and component.edges.planar[edges].mean() >= 0.5:
-            flat += [] if may_be_pan(component.edges, edges) else [own]
-        elif len(edges) > 1 or not component.in_video[own].any():
-            return True
-    for own in flat:
-        alone = model.copy()
-        alone.registered &= own
-        alone.triangulate(max_error_px, min_angle_deg=0)
-        at_any_depth = alone.has_point.sum()
-        alone.triangulate(max_error_px, MIN_ANGLE_DEG)
-        if 2 * alone.has_point.sum() > at_any_depth:
-            return True
-    return False

@@ -9,13 +9,13 @@ import numpy as np
 
 from typecv_tk.camera import Camera
 from typecv_tk.results import result
-from typecv_tk.sfm.edges import only_turns
 from typecv_tk.sfm.graph import Keyframe
 from typecv_tk.sfm.inputs import Input
+from typecv_tk.sfm.keypoints import Keypoints
 from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.stages import Stages
-
-STILL_PX = 3
+from typecv_tk.sfm.travel import only_turns, only_zooms
+from typecv_tk.sfm.verification import Verified
 
 
 @result
@@ -83,17 +83,20 @@ def _tag(stages: Stages, own: Sequence[Keyframe], shared_maps: list[int]) -> str
             return f"component {shared_maps.index(number) + 1}"
     if sum(count for number, count in placed.items() if number not in shared_maps) >= enough:
         return "alone"
+    within = _pairs_within(stages, own)
+    return "rotation" if only_turns(*within) or only_zooms(*within) else "not connected"
+
+
+def _pairs_within(
+    stages: Stages, own: Sequence[Keyframe]
+) -> tuple[Verified, Keypoints, np.ndarray]:
     within = np.isin(stages.verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
-    edges = np.flatnonzero(within & stages.edges.accepted)
-    # Noise makes a still picture's features move too, and a turn of nothing fits them.
-    some = stages.verified.inliers.of_pairs(edges, at_most=16)
-    ends = stages.keypoints.pixels[some.throughout(stages.keypoints)]
-    moved = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) > STILL_PX
-    turns = only_turns(stages.verified, edges) and moved.mean() > 0.25
-    return "rotation" if turns else "not connected"
+    return stages.verified, stages.keypoints, np.flatnonzero(within & stages.edges.accepted)
 
 
 def _zoom(stages: Stages, own: Sequence[Keyframe], cameras: Mapping[int, Camera]) -> list[str]:
+    if not any(k.registered for k in own) and only_zooms(*_pairs_within(stages, own)):
+        return ["it zooms from one spot, or meets a flat surface head-on"]
     zoomed = {view for found in stages.solutions for view in found.views[found.zoomed].tolist()}
     focals = [cameras[keyframe.id].fx for keyframe in own if keyframe.id in zoomed]
     if not focals:
@@ -146,9 +149,7 @@ def _link(stages: Stages, owners: np.ndarray, number: int, labels: list[str]) ->
 
 def _remedy(tag: str, has_company: bool) -> list[str]:
     if tag == "rotation":
-        return [
-            "the camera turns but does not travel, so it shows no depth: step sideways as you film"
-        ]
+        return ["the camera does not travel across the view, so it shows no depth: step sideways"]
     if tag == "not connected":
         return ["move round the subject slowly, in good light, with most of each view in the next"]
     if tag == "alone" and has_company:

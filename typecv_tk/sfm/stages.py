@@ -11,7 +11,8 @@ import numpy as np
 from typecv_tk import segments
 from typecv_tk.errors import InputError
 from typecv_tk.progress import Advance, Reporter
-from typecv_tk.sfm.cameras import Cameras, group_cameras, self_calibrate
+from typecv_tk.sfm.calibration import self_calibrate
+from typecv_tk.sfm.cameras import Cameras, group_cameras
 from typecv_tk.sfm.candidates import choose_pairs, expanded_pairs, similarity_by
 from typecv_tk.sfm.component import Component
 from typecv_tk.sfm.edges import Edges, choose_edges

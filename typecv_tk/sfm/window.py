@@ -6,7 +6,8 @@ import numpy as np
 
 from typecv_tk.camera import Camera, Pose
 from typecv_tk.progress import silent
-from typecv_tk.sfm.cameras import Cameras, group_cameras, self_calibrate
+from typecv_tk.sfm.calibration import self_calibrate
+from typecv_tk.sfm.cameras import Cameras, group_cameras
 from typecv_tk.sfm.component import Component
 from typecv_tk.sfm.finishing import settle
 from typecv_tk.sfm.keyframes import Footage, Frame
@@ -15,9 +16,10 @@ from typecv_tk.sfm.mapper import Mapper
 from typecv_tk.sfm.matches import Matches, moving
 from typecv_tk.sfm.model import Model
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.seeding import best_growth, has_travel
+from typecv_tk.sfm.seeding import best_growth
 from typecv_tk.sfm.solution import Solution
 from typecv_tk.sfm.tracks import build_tracks
+from typecv_tk.sfm.travel import has_travel
 from typecv_tk.sfm.verification import has_enough_inliers, verify
 from typecv_tk.sfm.views import Views
 
