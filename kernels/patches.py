@@ -6,6 +6,7 @@ track. Aligning one patch to all the views ties them to one spot of the surface.
 
 import taichi as ti
 
+from typecv_tk.kernels import affine_fit
 from typecv_tk.kernels.geometry.rotation import split
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.lens import project
@@ -35,7 +36,7 @@ FAILED = 1e9
 
 _SCALE_WEIGHT = 0.5
 _ITERATIONS, _EPSILON_PX = 10, 0.01
-_DAMPING = 0.01  # a corner looks the same at any scale, so the linear part must be held back
+_DAMPING = 0.01
 
 
 @kernel
@@ -96,12 +97,8 @@ def align_patches(
         linear = _expected_warp(poses, lenses, points[point], references[point], view)
         patch = ti.static((patches, origins))
         hessian = _hessian(patch, point)
-        damping = _DAMPING * (hessian[0, 0] + hessian[4, 4])
-        for k in ti.static((0, 1, 3, 4)):
-            hessian[k, k] += damping
+        affine_fit.hold_back(hessian, _DAMPING)
         factor, solvable = cholesky(hessian)
-        weight, total = hessian[7, 7], hessian[6, 7]
-        contrast = hessian[6, 6] - total * total / weight
 
         pixel, fit = pixels[i], vec2(0, FAILED)
         for _ in range(_ITERATIONS if solvable else 0):
@@ -110,17 +107,18 @@ def align_patches(
                 break
             slope, squares = _projections(pictures, layouts[view], patch, point, linear, pixel)
             p = substitute(factor, slope)
-            delta = ti.Matrix([[p[0], p[1]], [p[3], p[4]]]) / ti.max(p[6], 1e-3)
-            if p[6] < 0.1 or ti.abs(delta).max() > 0.5:  # beyond any linearisation
+            if p[6] < 0.1:
                 break
-            linear = linear @ (ti.Matrix.identity(f32, 2) + delta).inverse()
-            move = linear @ vec2(p[2], p[5]) / p[6]
+            delta = affine_fit.delta_of(p)
+            reshaping = ti.abs(delta[:, :2]).max()
+            if reshaping > 0.5:  # beyond any linearisation
+                break
+            linear, move = affine_fit.undone(linear, delta)
             pixel -= move
-            if move.norm() < _EPSILON_PX and ti.abs(delta).max() < 2 * _EPSILON_PX:
-                seen_contrast = ti.max(squares - slope[7] ** 2 / weight, 1e-6)
-                shared = slope[6] - total * slope[7] / weight
-                correlation = shared / ti.sqrt(contrast * seen_contrast)
-                noise = contrast * ti.max(1 - correlation**2, 1e-4) / weight
+            if move.norm() < _EPSILON_PX and reshaping < 2 * _EPSILON_PX:
+                correlation = affine_fit.correlation(hessian, slope, squares)
+                unexplained = ti.max(1 - correlation**2, 1e-4)
+                noise = unexplained * affine_fit.variance(hessian) / hessian[7, 7]
                 spread = _shift_variance(factor) * ti.abs(linear.determinant())
                 fit = vec2(correlation, ti.sqrt(noise * spread))
                 break
@@ -156,7 +154,7 @@ def _cell(patch: Template, point, row, column):
     middle = vec2(column, row) - SIDE // 2
     x = middle - origins[point]
     weight = ti.max(1 - middle.norm_sqr() / (RADIUS + 1.5) ** 2, 0)
-    return x, weight, ti.Vector([t.x * x.x, t.x * x.y, t.x, t.y * x.x, t.y * x.y, t.y, t.z, 1])
+    return x, weight, affine_fit.steepest_descent(t, x)
 
 
 @ti.func

@@ -4,6 +4,7 @@ from typing import Any
 
 import taichi as ti
 
+from typecv_tk.kernels import affine_fit
 from typecv_tk.kernels.flow.images import contains, sample_spline
 from typecv_tk.kernels.flow.sparse import UNRELATED
 from typecv_tk.kernels.launch import kernel
@@ -17,7 +18,7 @@ SIDE = 2 * RADIUS + 1
 Affine: Any = ti.types.matrix(2, 3, f32)
 
 _ITERATIONS, _EPSILON_PX = 8, 0.01
-_DAMPING = 0.02  # a corner looks the same at any scale, so the linear part must be held back
+_DAMPING = 0.02
 
 
 @ti.func
@@ -40,7 +41,7 @@ def remember(
 
 @ti.func
 def _step(image: Template, layout, looks: Template, slot, warp):
-    """Fit I(W(x)) = gain · T(x + Δ(x)) + bias. Gives the affine Δ and the residual at W."""
+    """The affine Δ, and the residual at W."""
     hessian, slope, squares = ti.Matrix.zero(f32, 8, 8), ti.Vector.zero(f32, 8), 0.0
     grey, grey_now = looks[SIDE * SIDE // 2, slot].z, sample_spline(image, layout, warp[:, 2]).z
     for cell in range(SIDE * SIDE):
@@ -48,24 +49,17 @@ def _step(image: Template, layout, looks: Template, slot, warp):
         position = warp @ vec3(x, 1)
         g = t.w * contains(layout, position)
         value = sample_spline(image, layout, position).z - grey_now
-        s = ti.Vector([t.x * x.x, t.x * x.y, t.x, t.y * x.x, t.y * x.y, t.y, t.z - grey, 1])
+        s = affine_fit.steepest_descent(vec3(t.xy, t.z - grey), x)
         hessian += (g * s).outer_product(s)
         slope += g * value * s
         squares += g * value * value
 
-    weight = ti.max(hessian[7, 7], 1e-30)
-    variance_then = ti.max(hessian[6, 6] - hessian[6, 7] ** 2 / weight, 1e-30)
-    variance_now = ti.max(squares - slope[7] ** 2 / weight, 1e-30)
-    covariance = slope[6] - hessian[6, 7] * slope[7] / weight
-    correlation = covariance / ti.sqrt(variance_then) / ti.sqrt(variance_now)
-
-    damping = _DAMPING * (hessian[0, 0] + hessian[4, 4])
-    for k in ti.static((0, 1, 3, 4)):
-        hessian[k, k] += damping
+    correlation = affine_fit.correlation(hessian, slope, squares)
+    affine_fit.hold_back(hessian, _DAMPING)
     p, solved = solve_positive(hessian, slope)
     delta, residual = Affine(0), UNRELATED
     if solved and p[6] > 0:
-        delta = Affine([[p[0], p[1], p[2]], [p[3], p[4], p[5]]]) / p[6]
+        delta = affine_fit.delta_of(p)
         residual = ti.sqrt(ti.max(2 - 2 * correlation, 0))
     return delta, residual
 
@@ -87,8 +81,7 @@ def refit(
             delta, residuals[i] = _step(image, layout, looks, slots[i], warp)
             if ti.abs(delta[:, :2]).max() > 0.4:  # beyond any linearisation
                 break
-            linear = warp[:, :2] @ (ti.Matrix.identity(f32, 2) + delta[:, :2]).inverse()
-            move = linear @ delta[:, 2]
+            linear, move = affine_fit.undone(warp[:, :2], delta)
             warp[:, :2], warp[:, 2] = linear, warp[:, 2] - move
             if move.norm() < _EPSILON_PX:
                 break

@@ -96,9 +96,9 @@ def test_ctrl_c_leaves_nothing_half_written(takes, tmp_path, monkeypatch, capsys
 
 def test_one_bad_photo_among_good_ones_is_named(photos, tmp_path, capsys):
     folder = shutil.copytree(photos, tmp_path / "images")
-    (folder / "torn.jpg").write_text("text")
+    (folder / "torn.png").write_text("text")
     command = ["reconstruct", str(tmp_path), "-o", str(tmp_path), "--max-features", "400", "-q"]
     for _ in range(2):  # the second run finds the user's photos again, and not the exported ones
         assert cli.main(command) == 1
-        assert "unreadable: images: torn.jpg" in capsys.readouterr().err
+        assert "unreadable: images: torn.png" in capsys.readouterr().err
         assert json.loads((tmp_path / "record.json").read_text())["counts"]["keyframes"] == 8
