@@ -128,7 +128,7 @@ class ComponentViewer(View):
             self._stage.scene.choose(None)
             return
         self.picked = shown.views[checks.integer("view", view, 0, len(shown.views) - 1)]
-        keyframe = keyframe_pictures.by_id(self.result)[self.picked.id]
+        keyframe = self.result.keyframes[self.picked.id]
         pixels = shown.scene.pixels[shown.scene.observed_views == view]
         size = keyframe.thumbnail.shape[1::-1]
         marked = pixels[:: 1 + len(pixels) // _MAX_MARKED_POINTS]

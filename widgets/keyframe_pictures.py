@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from typecv_tk.sfm.graph import Keyframe, Pair
-from typecv_tk.sfm.reconstruction import Reconstruction
 from typecv_tk.widgets import palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.marks import Dots, Labels, Lines, rectangle
@@ -20,10 +19,6 @@ _MATTE = (24, 27, 32)
 
 def style() -> ipywidgets.HTML:
     return ipywidgets.HTML(f"<style>{_STYLE}</style>", layout={"display": "none"})
-
-
-def by_id(result: Reconstruction) -> dict[int, Keyframe]:
-    return {keyframe.id: keyframe for source in result.sources for keyframe in source.keyframes}
 
 
 def caption(keyframe: Keyframe) -> str:

@@ -14,7 +14,7 @@ from PIL import Image
 from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.reconstruction import Reconstruction
 from typecv_tk.widgets import map_drawing
-from typecv_tk.widgets.keyframe_pictures import by_id, caption
+from typecv_tk.widgets.keyframe_pictures import caption
 from typecv_tk.widgets.parts import Tag
 
 _THUMBNAIL_SIZE = (320, 320)
@@ -75,7 +75,7 @@ def page(
 
 
 def _map(result: Reconstruction, shown: Map) -> dict[str, Any]:
-    drawing, keyframes = map_drawing.draw_map(shown), by_id(result)
+    drawing, keyframes = map_drawing.draw_map(shown), result.keyframes
     seen = [keyframes[view.id] for view in shown.views]
     return {
         **{name: _base64(array.tobytes()) for name, array in vars(drawing).items()},

@@ -48,7 +48,8 @@ def self_calibrate(
     own_counts = np.bincount(pair_cameras[own & strong, 0], minlength=len(cameras.cameras))
     # Cameras that have pairs of their own go first; the rest lean on those, and on each other.
     alone = own_counts < 3
-    for swept, usable in [(~alone, own & strong), (alone, strong), (alone, strong)]:
+    for by_own_pairs in (True, False, False):
+        swept, usable = (~alone, own & strong) if by_own_pairs else (alone, strong)
         chosen = np.flatnonzero(swept & unknown)
         pairs = [_telling_pairs(matches, usable & (pair_cameras == c).any(axis=1)) for c in chosen]
         if sum(map(len, pairs)):
@@ -57,7 +58,8 @@ def self_calibrate(
                 number: _with_ratio(cameras.cameras[number], _best_ratio(costs))
                 for number, costs in zip(chosen.tolist(), _sweep(*sweep), strict=True)
             }
-            found |= {} if usable is strong else _wide_pans(*sweep)
+            if by_own_pairs:
+                found |= _wide_pans(*sweep)
             updated = (found.get(number, camera) for number, camera in enumerate(cameras.cameras))
             cameras = replace(cameras, cameras=tuple(updated))
     return cameras

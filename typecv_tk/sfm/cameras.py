@@ -48,19 +48,21 @@ class Cameras:
     def long_sides(self) -> np.ndarray:
         return self.sizes.max(axis=1)
 
-    def split(self, views: np.ndarray) -> "Cameras":
-        """With a camera of a zoom added for each of these views, which copies the one it had."""
+    def split(self, views: np.ndarray, each: bool = True) -> "Cameras":
+        """With these views moved to copies of their cameras: one of a zoom for `each`, or else one
+        for them all, which may zoom in its turn."""
         if not len(views):
             return self
-        of_view, count = self.of_view.copy(), len(views)
+        originals = self.of_view[views if each else views[:1]]
+        of_view, count = self.of_view.copy(), len(originals)
         of_view[views] = len(self.cameras) + np.arange(count)
         return Cameras(
-            cameras=(*self.cameras, *(self.cameras[number] for number in self.of_view[views])),
+            cameras=(*self.cameras, *(self.cameras[number] for number in originals)),
             of_view=of_view,
             calibrated=np.append(self.calibrated, [False] * count),
             guessed=np.append(self.guessed, [True] * count),
-            may_zoom=np.append(self.may_zoom, [False] * count),
-            of_zoom=np.append(self.of_zoom, [True] * count),
+            may_zoom=np.append(self.may_zoom, [not each] * count),
+            of_zoom=np.append(self.of_zoom, [each] * count),
         )
 
     def rays(self, keypoints: Keypoints) -> np.ndarray:

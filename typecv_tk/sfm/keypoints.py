@@ -59,6 +59,11 @@ class Keypoints:
         return Keypoints(offsets, self.pixels.take(rows, axis=0), ())
 
 
+def as_complex(pixels: np.ndarray) -> np.ndarray:
+    """Float32 (x, y) as x + iy, in the same memory, which NumPy indexes far faster."""
+    return pixels.view(np.complex64).ravel()
+
+
 def find_features(
     sources: Sequence[tuple[Sequence[np.ndarray], bool]], max_features: int | None, advance: Advance
 ) -> list[list[ViewFeatures]]:
@@ -100,7 +105,7 @@ def _without_burnt_in(video: list[ViewFeatures]) -> list[ViewFeatures]:
         for view, same in zip((a, a + steps), _in_place(video[a], video[a + steps]), strict=True):
             if len(same) and 2 * len(same) < len(video[view].pixels):
                 # A point with two angles is two features.
-                places = video[view].pixels.view(np.complex64).ravel()
+                places = as_complex(video[view].pixels)
                 burnt[view] |= np.isin(places, places[same])
     return [
         ViewFeatures(view.pixels[~gone], view.descriptors[~gone]) if gone.any() else view

@@ -1,7 +1,5 @@
 """Finds where a video jumps to another lens, as a phone's does, and gives each part a camera."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from typecv_tk.sfm.cameras import Cameras
@@ -36,11 +34,5 @@ def with_lens_changes(
 
     for view in steps.pairs[jumps & cameras.may_zoom[cameras.of_view[steps.pairs[:, 1]]], 1]:
         later = (cameras.of_view == cameras.of_view[view]) & (np.arange(len(views)) >= view)
-        cameras = cameras.split(np.array([view]))
-        cameras.of_view[later] = len(cameras.cameras) - 1
-        cameras = replace(
-            cameras,
-            may_zoom=np.append(cameras.may_zoom[:-1], True),
-            of_zoom=np.append(cameras.of_zoom[:-1], False),
-        )
+        cameras = cameras.split(np.flatnonzero(later), each=False)
     return cameras

@@ -10,7 +10,7 @@ from typecv_tk.features.matching import match_pairs
 from typecv_tk.geometry.ransac import Problems
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
-from typecv_tk.sfm.keypoints import Keypoints
+from typecv_tk.sfm.keypoints import Keypoints, as_complex
 from typecv_tk.sfm.spreading import HERE, Spread
 
 # A match that moves less is a logo, a timestamp or a speck on the lens.
@@ -42,6 +42,10 @@ class Matches:
         """`features`, as `keypoints` numbers them."""
         firsts = keypoints.offsets[self.pairs].astype(np.int32)
         return np.repeat(firsts, self.counts, axis=0) + self.features
+
+    def ends(self, keypoints: Keypoints) -> np.ndarray:
+        """Where each match (M, 2) lies in its two views, as x + iy."""
+        return as_complex(keypoints.pixels).take(self.throughout(keypoints))
 
     def of_pairs(self, chosen: np.ndarray, at_most: int | None = None) -> "Matches":
         """The matches of some pairs, each thinned evenly to `at_most`."""
@@ -104,7 +108,7 @@ def match_candidates(
 
 
 def moving(matches: Matches, keypoints: Keypoints) -> Matches:
-    ends = keypoints.pixels.view(np.complex64).ravel().take(matches.throughout(keypoints))
+    ends = matches.ends(keypoints)
     return matches.where(np.abs(ends[:, 0] - ends[:, 1]) >= MIN_TRAVEL_PX)
 
 

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 
 from typecv_tk import segments
+from typecv_tk.camera import centers
 from typecv_tk.geometry.bundle.optimizer import SolverOptions, optimize
 from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS, Geometry, Problem
 from typecv_tk.geometry.triangulation import Triangulation, triangulate_tracks
@@ -54,8 +55,8 @@ class Model:
         cls, part: Solution, tracks: Tracks, cameras: Cameras, iterated: Advance = silent
     ) -> "Model":
         """A solution, among tracks that were built around it."""
-        origins = part.poses[:, :, :3].swapaxes(1, 2) @ part.poses[:, :, 3:]
-        farthest = np.linalg.norm(origins - origins[0], axis=(1, 2)).argmax()
+        places = centers(part.poses)
+        farthest = np.linalg.norm(places - places[0], axis=1).argmax()
         model = cls(tracks, cameras, (int(part.views[0]), int(part.views[farthest])), iterated)
         model.absorb(part)
         return model

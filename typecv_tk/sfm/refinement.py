@@ -11,6 +11,7 @@ from typecv_tk.kernels import patches as kernel
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, i32, mat34d, u8, vec2, vec2i, vec3d, vec3i, vec6d
 from typecv_tk.runtime import download, empty, on_device, upload
+from typecv_tk.sfm.keypoints import as_complex
 from typecv_tk.sfm.model import Model
 
 MIN_CORRELATION = 0.8
@@ -38,7 +39,7 @@ def refine_observations(model: Model, pictures: Sequence[np.ndarray]) -> np.ndar
     pixels = tracks.pixels.take(observations, axis=0)
     sharp = _align(model, pictures, model.points[chosen], offsets, views, pixels)
     refined = tracks.pixels.copy()
-    _rows(refined)[observations] = _rows(pixels)
+    as_complex(refined)[observations] = as_complex(pixels)
     model.tracks = replace(tracks, pixels=refined)
 
     sharp &= (segments.count_true(offsets, sharp) >= 2)[points]
@@ -93,17 +94,12 @@ def _align(
             *cameras, upload(packed, u8), upload(layouts, vec3i), device_places, *templates,
             upload(np.column_stack([points[rows], views[rows]]), vec2i), found, fits,
         )  # fmt: skip
-        ends, (correlations, errors_px) = _rows(download(found)), download(fits).T
+        ends, (correlations, errors_px) = as_complex(download(found)), download(fits).T
         good = (correlations >= MIN_CORRELATION) & (errors_px <= MAX_EXPECTED_ERROR_PX)
-        good &= np.abs(ends - _rows(pixels)[rows]) <= MAX_MOVE_PX
-        sharp[rows[good]], _rows(pixels)[rows[good]] = True, ends[good]
+        good &= np.abs(ends - as_complex(pixels)[rows]) <= MAX_MOVE_PX
+        sharp[rows[good]], as_complex(pixels)[rows[good]] = True, ends[good]
         model.iterated(0)
     return sharp
-
-
-def _rows(pixels: np.ndarray) -> np.ndarray:
-    """Float32 (x, y) as one number each, in the same memory, which NumPy indexes far faster."""
-    return pixels.view(np.complex64).ravel()
 
 
 def _cut_patches(

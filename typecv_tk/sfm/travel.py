@@ -71,7 +71,7 @@ def _may_be_pan(verified: Verified, edges: np.ndarray) -> bool:
 def _some_matches(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> list[np.ndarray]:
     """For a few of the pairs, both ends (2, M) of some inliers, each as x + iy."""
     some = verified.inliers.of_pairs(edges[:: 1 + len(edges) // PAIRS_JUDGED], MATCHES_JUDGED)
-    ends = keypoints.pixels[some.throughout(keypoints)] @ (1, 1j)
+    ends = some.ends(keypoints).astype(complex)
     return np.split(ends.T, some.offsets[1:-1], axis=1)
 
 
