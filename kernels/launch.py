@@ -5,27 +5,27 @@ times as long as the launch itself. Here that is done at the first call only.
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import taichi as ti
-from taichi.lang import kernel_impl
-from taichi.lang.ast import ASTTransformerContext
 from taichi.lang.matrix import MatrixType
 from taichi.types.ndarray_type import NdarrayType
 from taichi.types.primitive_types import real_types
 
+from typecv_tk.kernels.translation import quick_translation
 from typecv_tk.progress import compiling
 
 # Puts one argument into a launch's context.
 _Setter = Callable[[Any, Any], object]
-_source_lines = functools.cache(kernel_impl.getsourcelines)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """Arguments are positional arrays, numbers, matrices or templates. Results go into arrays."""
+    """Arguments are positional arrays, numbers, matrices or templates. Results go into arrays.
+
+    A template is a number or a module of this package: its text must tell it from any other.
+    """
     checked = ti.kernel(function)
     taichi_kernel = checked._primal
     kinds = [argument.annotation for argument in taichi_kernel.arguments]
@@ -45,7 +45,8 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
                 setter(context, args[i])
             runtime.prog.launch_kernel(code, context)
             return
-        with compiling(), _quick_translation():
+        name = " ".join(map(str, (function.__module__, function.__name__, *key)))
+        with compiling(), quick_translation(name):
             checked(*args)
         program = runtime.prog
         source = taichi_kernel.compiled_kernels[taichi_kernel.ensure_compiled(*args)]
@@ -54,24 +55,6 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
         variants[key] = runtime, source, code, setters
 
     return launch
-
-
-@contextmanager
-def _quick_translation() -> Iterator[None]:
-    """Taichi typesets an error message for every expression, and rereads a function at each use.
-
-    That takes over half of the time to load a kernel, even one in the disk cache.
-    """
-
-    def position(context: Any, node: Any) -> str:
-        return f'File "{context.file}", line {node.lineno + context.lineno_offset}\n'
-
-    usual = ASTTransformerContext.get_pos_info, kernel_impl.getsourcelines
-    ASTTransformerContext.get_pos_info, kernel_impl.getsourcelines = position, _source_lines
-    try:
-        yield
-    finally:
-        ASTTransformerContext.get_pos_info, kernel_impl.getsourcelines = usual
 
 
 def _setter(slot: tuple[int], kind: Any, example: Any) -> _Setter:

@@ -1,0 +1,85 @@
+"""Finds a kernel in Taichi's disk cache by its source, without translating it.
+
+Taichi files compiled code under a hash of the translated kernel, so every process translates every
+kernel again, which is half of the time to start. But it hashes a kernel only once. So it is shown
+a kernel that holds nothing but a digest of our source, and the body is added only if that is new.
+"""
+
+import ast
+import functools
+import hashlib
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import taichi as ti
+from taichi._lib import core
+from taichi.lang import kernel_impl
+from taichi.lang.ast import ASTTransformerContext, transform_tree
+
+
+def _source_digest() -> bytes:
+    """Kernels use nothing of ours from outside this folder."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).digest()
+
+
+_DIGEST_AT_IMPORT = _source_digest()
+_source_lines = functools.cache(kernel_impl.getsourcelines)
+
+
+@contextmanager
+def quick_translation(name: str) -> Iterator[None]:
+    """Put this round a kernel's first call. `name` tells it, and its variant, from all others."""
+
+    def translate(tree: Any, context: Any) -> Any:
+        if context.is_kernel and _is_compiled(name, context.ast_builder):
+            tree.body[0].body = [ast.copy_location(ast.Pass(), tree.body[0])]
+        return transform_tree(tree, context)
+
+    def position(context: Any, node: Any) -> str:
+        return f'File "{context.file}", line {node.lineno + context.lineno_offset}\n'
+
+    with (
+        _replaced(kernel_impl, "transform_tree", translate),
+        # Taichi would read a function again at each use, and typeset an error for every expression.
+        _replaced(kernel_impl, "getsourcelines", _source_lines),
+        _replaced(ASTTransformerContext, "get_pos_info", position),
+    ):
+        yield
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    usual = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, usual)
+
+
+def _is_compiled(name: str, builder: Any) -> bool:
+    """Starts the kernel with an empty `if` on the digest, and asks Taichi for its code.
+
+    The condition has no type yet, so Taichi refuses to compile the kernel if it has to.
+    """
+    # If the files change under a running process, no other process takes what this one compiles.
+    digest = hashlib.sha256(_DIGEST_AT_IMPORT + _source_digest() + name.encode()).digest()
+    halves = (core.make_const_expr_int(ti.i64, half) for half in struct.unpack_from("2q", digest))
+    condition = core.expr_cmp_eq(*halves)
+    builder.begin_frontend_if(condition, core.DebugInfo())
+    for begin_branch in (builder.begin_frontend_if_true, builder.begin_frontend_if_false):
+        begin_branch()
+        builder.pop_scope()
+    runtime = ti.lang.impl.get_runtime()
+    program, kernel = runtime.prog, runtime.compiling_callable
+    try:
+        program.compile_kernel(program.config(), program.get_device_caps(), kernel)
+    except core.TaichiTypeError:
+        return False
+    finally:
+        condition.type_check(program.config())
+    return True
