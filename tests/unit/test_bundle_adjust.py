@@ -159,10 +159,7 @@ def test_points_behind_seen_once_or_never_do_no_harm(backend, noisy):
 
 
 def test_failed_solves_leave_the_scene_whole(backend, noisy, monkeypatch):
-    def not_positive(matrix, rhs, **_):
-        return matrix, rhs, 1
-
-    monkeypatch.setattr(solvers.scipy.linalg.lapack, "dposv", not_positive)
+    monkeypatch.setattr(solvers, "solve_dense", lambda matrix, rhs: None)
     for settings in ({"solver": "pcg", "max_cg_iterations": 1, "cg_tolerance": 1e-30}, {}):
         found = tk.bundle_adjust(noisy, **settings)
         assert found.reason == "solver failed"

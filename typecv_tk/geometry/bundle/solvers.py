@@ -1,18 +1,17 @@
 """The two solvers of the reduced system. Each gives a step on the device, or None if it fails."""
 
 import numpy as np
-import scipy.linalg
 
 from typecv_tk import segments
+from typecv_tk.geometry.bundle.dense import solve_dense
 from typecv_tk.geometry.bundle.problem import Layout
 from typecv_tk.geometry.bundle.system import ReducedSystem
 from typecv_tk.kernels.bundle import conjugate_gradients as cg
 from typecv_tk.kernels.bundle import dense
-from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f64, i32, mat6d, u32, vec3d, vec4i, vec6d
 from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
 
-# The dense matrix of so many blocks takes 1.2 GB.
+# The dense matrix of so many blocks takes 1.2 GB, and its factor as much again.
 MAX_CHOLESKY_BLOCKS = 2048
 MAX_AUTO_BLOCKS = 600
 MAX_AUTO_TRACK_LENGTH = 200
@@ -28,7 +27,7 @@ def better_solver(layout: Layout) -> str:
 
 
 class Cholesky:
-    """Forms S on the device and factors it with LAPACK."""
+    """Forms S and factors it."""
 
     name = "cholesky"
     cg_iterations = 0
@@ -49,15 +48,7 @@ class Cholesky:
             *self._tasks, *self._index, system.block_owners, system.links, system.blocks,
             self._shares, self._matrix,
         )  # fmt: skip
-        # The transpose is in LAPACK's order, with the filled triangle below.
-        _, step, failure = scipy.linalg.lapack.dposv(
-            download(self._matrix).T,
-            download(system.rhs).ravel(),
-            lower=True,
-            overwrite_a=not on_cpu(),  # there it is no copy, and its zeros are needed again
-        )
-        solved = failure == 0 and np.isfinite(step).all()
-        return upload(step.reshape(-1, 6), vec6d) if solved else None
+        return solve_dense(self._matrix, system.rhs)
 
 
 def _assembly_tasks(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
