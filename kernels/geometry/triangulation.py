@@ -4,7 +4,7 @@ import taichi as ti
 
 from typecv_tk.kernels.geometry import point as point_model
 from typecv_tk.kernels.geometry.least_squares import refine
-from typecv_tk.kernels.geometry.rotation import split, unit
+from typecv_tk.kernels.geometry.rotation import unit
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.lens import undistort
 from typecv_tk.kernels.random import draw_below
@@ -15,49 +15,62 @@ OK, TOO_FEW_OBSERVATIONS, NO_CONSENSUS, TOO_LITTLE_PARALLAX = range(4)
 ALL_PAIRS_UP_TO = 8
 RANDOM_PAIRS = 48
 REFINEMENTS = 10
-OUTLIER = -1.0
 
 
 @kernel
 def triangulate(
     poses: Array[mat34d],
     lenses: Array[vec6d],
+    is_posed: Array[i32],
     offsets: Array[i32],
     views: Array[i32],
     pixels: Array[vec2d],
+    chosen: Array[i32],
     max_error_px: f32,
     min_angle_deg: f32,
-    points: Array[vec3d],
+    nan: f32,
+    listed: Array[i32],
     status: Array[i32],
+    points: Array[vec3d],
     errors_px: Array[f32],
 ):
-    """A track whose status is OK on entry tries its present point first. Outliers get OUTLIER."""
+    """The `chosen` tracks, from the views that are posed. `listed` is scratch, by observation.
+
+    `status` is by choice, and one that is OK on entry tries its present point first. What fails
+    gets `nan`, which is an argument because fast maths would fold a constant one away.
+    """
     heavy_tasks()
-    for track in points:
-        data = ti.static((poses, lenses, views, pixels))
-        begin, end = offsets[track], offsets[track + 1]
-        verdict = TOO_FEW_OBSERVATIONS
+    for choice in chosen:
+        data = ti.static((poses, lenses, views, pixels, listed))
+        track = chosen[choice]
+        begin, end = offsets[track], offsets[track]
+        for i in range(begin, offsets[track + 1]):
+            errors_px[i] = nan
+            if is_posed[views[i]]:
+                listed[end] = i
+                end += 1
+        verdict, present = TOO_FEW_OBSERVATIONS, vec3d(0)
+        if status[choice] == OK:
+            present = points[track]
+        points[track] = vec3d(nan)
         if end - begin >= 2:
-            point = _best_hypothesis(
-                data, begin, end, points[track], status[track] == OK, max_error_px
-            )
+            point = _best_hypothesis(data, begin, end, present, status[choice] == OK, max_error_px)
             point = refine(point_model, point, data, begin, end, max_error_px, REFINEMENTS)
-            count = 0
-            for i in range(begin, end):
-                error = ti.sqrt(_squared_error(point, data, i))
-                errors_px[i] = error if error < max_error_px else OUTLIER
-                count += i32(error < max_error_px)
-            if count < 2:
+            inliers_end = begin
+            for k in range(begin, end):
+                error = ti.sqrt(_squared_error(point, data, k))
+                if error < max_error_px:
+                    errors_px[listed[k]], listed[inliers_end] = error, listed[k]
+                    inliers_end += 1
+            if inliers_end - begin < 2:
                 verdict = NO_CONSENSUS
-            elif _widest_angle_deg(point, data, errors_px, begin, end) < min_angle_deg:
+            elif _widest_angle_deg(point, data, begin, inliers_end) < min_angle_deg:
                 verdict = TOO_LITTLE_PARALLAX
             else:
-                verdict = OK
-            points[track] = point
-        status[track] = verdict
-        if verdict != OK:
-            for i in range(begin, end):
-                errors_px[i] = OUTLIER
+                verdict, points[track] = OK, point
+            for k in range(begin, begin if verdict == OK else inliers_end):
+                errors_px[listed[k]] = nan
+        status[choice] = verdict
 
 
 @ti.func
@@ -104,14 +117,13 @@ def _wide_pair(data: Template, begin, length, trial):
 @ti.func
 def _nearest_to_rays(data: Template, first, stride, count):
     """The point of least squared distance to the rays; a far one if they meet nowhere in front."""
-    poses, lenses, views, pixels = ti.static(data)
     origin = _center(data, first)
     normal, rhs = ti.Matrix.zero(f64, 3, 3), vec3d(0)
     heading, spread = vec3d(0), f64(0.0)
     for k in range(count):
         i = first + k * stride
-        rotation, _t = split(poses[views[i]])
-        ray = unit(rotation.transpose() @ vec3d(undistort(lenses[views[i]], pixels[i]), 1))
+        rotation, _t, lens, pixel = point_model.observation(data, i)
+        ray = unit(rotation.transpose() @ vec3d(undistort(lens, pixel), 1))
         across = ti.Matrix.identity(f64, 3) - ray.outer_product(ray)
         offset = _center(data, i) - origin
         normal += across
@@ -135,20 +147,19 @@ def _squared_error(point, data: Template, i):
 
 @ti.func
 def _center(data: Template, i):
-    rotation, t = split(data[0][data[2][i]])
+    rotation, t, _lens, _pixel = point_model.observation(data, i)
     return -rotation.transpose() @ t
 
 
 @ti.func
-def _widest_angle_deg(point, data: Template, errors_px: Template, begin, end):
-    """Between the inliers' rays, in linear time: hop three times to the ray farthest away."""
+def _widest_angle_deg(point, data: Template, begin, end):
+    """Between the rays, in linear time: hop three times to the ray farthest away."""
     ray, chord = vec3d(0), f64(0.0)
     for _ in range(3):
         farthest, chord = ray, f64(0.0)
         for i in range(begin, end):
-            if errors_px[i] != OUTLIER:
-                other = unit(point - _center(data, i))
-                if (other - ray).norm_sqr() > chord:
-                    farthest, chord = other, (other - ray).norm_sqr()
+            other = unit(point - _center(data, i))
+            if (other - ray).norm_sqr() > chord:
+                farthest, chord = other, (other - ray).norm_sqr()
         ray = farthest
     return ti.math.degrees(2 * ti.asin(ti.min(f32(ti.sqrt(chord)) / 2, 1.0)))

@@ -12,7 +12,7 @@ from typecv_tk.camera import Camera, Pose
 from typecv_tk.kernels.geometry import triangulation as kernel
 from typecv_tk.kernels.types import f32, i32, mat34d, vec2d, vec3d, vec6d
 from typecv_tk.results import result
-from typecv_tk.runtime import download, empty, on_device, upload
+from typecv_tk.runtime import Resident, download, empty, on_device, upload
 from typecv_tk.scene import Scene
 
 
@@ -45,6 +45,14 @@ class Triangulation:
         return ~np.isnan(self.errors_px)
 
 
+class Observed:
+    """The view and pixel of each observation, grouped by track."""
+
+    def __init__(self, offsets: np.ndarray, views: np.ndarray, pixels: np.ndarray):
+        self.track_count, self.count = len(offsets) - 1, len(views)
+        self.arrays = Resident((offsets, i32), (views, i32), (pixels, vec2d))
+
+
 def triangulate(
     tracks: Sequence[Sequence[tuple[Camera, Pose, ArrayLike]]] | Scene,
     *,
@@ -61,10 +69,8 @@ def triangulate(
     if isinstance(tracks, Scene):
         offsets, order = segments.group_by(tracks.observed_points, len(tracks.points))
         lenses = tracks.lenses[tracks.view_cameras]
-        views, pixels = tracks.observed_views[order], tracks.pixels[order]
-        found = triangulate_tracks(
-            tracks.poses, lenses, offsets, views, pixels, max_error_px, min_angle_deg
-        )
+        observed = Observed(offsets, tracks.observed_views[order], tracks.pixels[order])
+        found = triangulate_tracks(tracks.poses, lenses, observed, max_error_px, min_angle_deg)
         found.errors_px[order] = found.errors_px.copy()
         return found
     try:
@@ -78,39 +84,49 @@ def triangulate(
         ) from error
     lenses, poses = (np.array([item[k] for item in flat]) for k in (0, 1))
     pixels = checks.points("the pixels of tracks", [item[2] for item in flat])
-    views = np.arange(len(flat))
-    return triangulate_tracks(poses, lenses, offsets, views, pixels, max_error_px, min_angle_deg)
+    observed = Observed(offsets, np.arange(len(flat)), pixels)
+    return triangulate_tracks(poses, lenses, observed, max_error_px, min_angle_deg)
 
 
-@on_device
 def triangulate_tracks(
     poses: np.ndarray,
     lenses: np.ndarray,
-    offsets: np.ndarray,
-    views: np.ndarray,
-    pixels: np.ndarray,
+    observed: Observed,
     max_error_px: float,
     min_angle_deg: float,
-    guesses: np.ndarray | None = None,
 ) -> Triangulation:
-    """`triangulate` on arrays: a pose and a lens by view, and `guesses` (or NaN) by track."""
-    if guesses is None:
-        guesses = np.full((len(offsets) - 1, 3), np.nan)
-    status = np.where(np.isnan(guesses[:, 0]), kernel.TOO_FEW_OBSERVATIONS, kernel.OK)
-    if not len(views):
-        return Triangulation(guesses.copy(), status, np.empty(0, np.float32))
-    outputs = upload(np.nan_to_num(guesses), vec3d), upload(status, i32), empty(len(views), f32)
-    kernel.triangulate(
-        upload(poses, mat34d),
-        upload(lenses, vec6d),
-        upload(offsets, i32),
-        upload(views, i32),
-        upload(pixels, vec2d),
-        max_error_px,
-        min_angle_deg,
-        *outputs,
+    """`triangulate` on arrays, with a pose and a lens by view."""
+    points = np.full((observed.track_count, 3), np.nan)
+    errors_px = np.full(observed.count, np.nan, np.float32)
+    cameras = poses, lenses, np.ones(len(poses), bool)
+    everything = np.arange(len(points))
+    return retriangulate(
+        cameras, observed, everything, points, errors_px, max_error_px, min_angle_deg
     )
-    points, status, errors_px = map(download, outputs)
-    points[status != kernel.OK] = np.nan
-    errors_px[errors_px == kernel.OUTLIER] = np.nan
+
+
+@on_device
+def retriangulate(
+    cameras: tuple[np.ndarray, np.ndarray, np.ndarray],
+    observed: Observed,
+    chosen: np.ndarray,
+    points: np.ndarray,
+    errors_px: np.ndarray,
+    max_error_px: float,
+    min_angle_deg: float,
+) -> Triangulation:
+    """Renew the `chosen` tracks, trying their present `points` first. `status` is theirs alone.
+
+    `cameras` has each view's pose, its lens, and whether to use it. `points` and `errors_px` are
+    used up: take those of the result.
+    """
+    status = np.where(np.isnan(points[chosen, 0]), kernel.TOO_FEW_OBSERVATIONS, kernel.OK)
+    if not len(chosen) or not observed.count:
+        return Triangulation(points, status, errors_px)
+    outputs = upload(status, i32), upload(points, vec3d), upload(errors_px, f32)
+    kernel.triangulate(
+        *map(upload, cameras, (mat34d, vec6d, i32)), *observed.arrays.on_device, upload(chosen, i32),
+        max_error_px, min_angle_deg, np.nan, empty(observed.count, i32), *outputs,
+    )  # fmt: skip
+    status, points, errors_px = map(download, outputs)
     return Triangulation(points, status, errors_px)

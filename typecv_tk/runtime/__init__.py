@@ -1,10 +1,11 @@
 """The one owner of Taichi: the backend, its lock, and arrays on the device."""
 
-from typecv_tk.runtime.arrays import DeviceArray, download, empty, upload, zeros
+from typecv_tk.runtime.arrays import DeviceArray, Resident, download, empty, upload, zeros
 from typecv_tk.runtime.backends import backend, chosen_backend, init, on_device
 
 __all__ = [
     "DeviceArray",
+    "Resident",
     "backend",
     "chosen_backend",
     "download",

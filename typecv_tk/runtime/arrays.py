@@ -65,6 +65,21 @@ class _Vectors(_Owned, ti.VectorNdarray): ...
 class _Matrices(_Owned, ti.MatrixNdarray): ...
 
 
+class Resident:
+    """Constant arrays, each given with its element, that are uploaded once to each backend."""
+
+    def __init__(self, *arrays: tuple[np.ndarray, Any]):
+        self._arrays, self._runtime = arrays, None
+        self._uploaded: list[DeviceArray] = []
+
+    @property
+    def on_device(self) -> list[DeviceArray]:
+        if self._runtime is not (runtime := ti.lang.impl.get_runtime()):
+            self._uploaded = [upload(*array) for array in self._arrays]
+            self._runtime = runtime
+        return self._uploaded
+
+
 def zeros(shape: int | tuple[int, ...], element: Any) -> DeviceArray:
     """An array of zeros; `element` is a scalar, vector or matrix type from `kernels.types`."""
     dtype, element_shape = _layout(element)

@@ -86,7 +86,7 @@ def restore_points(model: Model, kept: Solution, max_error_px: float) -> None:
     in_camera = (
         np.einsum("nij,nj->ni", model.poses[views, :, :3], points) + model.poses[views, :, 3]
     )
-    pixels = project(model.lenses[model.cameras.of_view[views]], in_camera)
+    pixels = project(model.view_lenses[views], in_camera)
     errors_px = np.linalg.norm(pixels - tracks.pixels[others], axis=1)
     fits = (errors_px < max_error_px) & (in_camera[:, 2] > 0)
     model.errors_px[others[fits]] = errors_px[fits]

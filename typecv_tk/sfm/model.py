@@ -8,7 +8,7 @@ from typecv_tk import segments
 from typecv_tk.camera import centers
 from typecv_tk.geometry.bundle.optimizer import SolverOptions, optimize
 from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS, Geometry, Problem
-from typecv_tk.geometry.triangulation import Triangulation, triangulate_tracks
+from typecv_tk.geometry.triangulation import retriangulate
 from typecv_tk.progress import Advance, silent
 from typecv_tk.sfm.cameras import Cameras
 from typecv_tk.sfm.solution import Solution
@@ -120,6 +120,10 @@ class Model:
         return int(self.registered.sum())
 
     @property
+    def view_lenses(self) -> np.ndarray:
+        return self.lenses[self.cameras.of_view]
+
+    @property
     def free(self) -> np.ndarray:
         return self.registered & ~self.held
 
@@ -133,18 +137,13 @@ class Model:
 
     def view_counts(self, observations: np.ndarray) -> np.ndarray:
         """How many of some observations, given as flags or numbers, each view has."""
-        views = self.tracks.views
-        chosen = views.compress(observations) if observations.dtype == bool else views[observations]
-        return np.bincount(chosen, minlength=len(self.poses))
+        if observations.dtype == bool:
+            return self.tracks.observation_table @ observations
+        return np.bincount(self.tracks.views.take(observations), minlength=len(self.poses))
 
     def points_seen(self, views: np.ndarray) -> np.ndarray:
         """How many points each view sees, agreeing or not; 0 but for the views flagged."""
-        tracks, counts = self.tracks, np.zeros(len(views), int)
-        offsets, rows = segments.select(tracks.view_offsets, np.flatnonzero(views))
-        counts[views] = segments.count_true(
-            offsets, self.has_point.take(tracks.by_view_owners[rows])
-        )
-        return counts
+        return (self.tracks.track_table @ self.has_point) * views
 
     def agreement(self) -> np.ndarray:
         """For each free view, the share of the points that it sees that it agrees with."""
@@ -162,40 +161,14 @@ class Model:
         """
         tracks = self.tracks
         if seen_by is None and not self.held.any():
-            chosen, offsets = np.arange(len(tracks)), tracks.offsets
-            observations = np.arange(len(tracks.views))
+            chosen = np.arange(len(tracks))
         else:
             chosen = tracks.seen_by(np.flatnonzero(self.free) if seen_by is None else seen_by)
-            offsets, observations = segments.select(tracks.offsets, chosen)
-        self.errors_px[observations] = np.nan
-        placed = self.registered[tracks.views[observations]]
-        guesses = self.points.take(chosen, axis=0)
-        found = self.triangulate_from(
-            offsets, observations, placed, max_error_px, min_angle_deg, guesses
-        )
-        self.points[chosen], self.errors_px[observations[placed]] = found.points, found.errors_px
-
-    def triangulate_from(
-        self,
-        offsets: np.ndarray,
-        observations: np.ndarray,
-        used: np.ndarray,
-        max_error_px: float,
-        min_angle_deg: float,
-        guesses: np.ndarray | None = None,
-    ) -> Triangulation:
-        """A point from the `used` ones of each group of observations. The model stays as it is."""
-        observations = observations[used]
-        return triangulate_tracks(
-            self.poses,
-            self.lenses[self.cameras.of_view],
-            segments.offsets_of(used)[offsets],
-            self.tracks.views[observations],
-            self.tracks.pixels.take(observations, axis=0),
-            max_error_px,
-            min_angle_deg,
-            guesses,
-        )
+        found = retriangulate(
+            (self.poses, self.view_lenses, self.registered), tracks.observed, chosen,
+            self.points, self.errors_px, max_error_px, min_angle_deg,
+        )  # fmt: skip
+        self.points, self.errors_px = found.points, found.errors_px
 
     def adjust(
         self,

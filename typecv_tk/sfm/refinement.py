@@ -64,7 +64,7 @@ def _align(
         np.array([picture.shape[::-1] for picture in pictures]),
         segments.owners(offsets),
     )
-    cameras = upload(model.poses, mat34d), upload(model.lenses[model.cameras.of_view], vec6d)
+    cameras = upload(model.poses, mat34d), upload(model.view_lenses, vec6d)
     device_places, margin = upload(places, vec3d), kernel.SIDE // 2
     beyond = (pixels < margin) | (pixels > (sizes - 1 - margin).astype("f4").take(views, axis=0))
     at_border, sharp = beyond[:, 0] | beyond[:, 1], model.held[views]

@@ -21,7 +21,7 @@ def register(
 ) -> np.ndarray:
     """Register those of the views, best supported first, that have a firm pose; return them."""
     _focus_new_cameras(model, views, seeds, max_error_px)
-    lenses = model.lenses[model.cameras.of_view[views]]
+    lenses = model.view_lenses[views]
     found, sizes = _resect(model, views, lenses, seeds, max_error_px, min_inliers, MAX_TRIALS)
     firm = found.counts >= required_inliers(min_inliers, sizes)
     model.poses[views[firm]] = found.models[firm]
@@ -36,7 +36,7 @@ def register_again(model: Model, views: np.ndarray, seeds: np.ndarray, max_error
     """
     if not len(views):
         return False
-    lenses = model.lenses[model.cameras.of_view[views]]
+    lenses = model.view_lenses[views]
     found, sizes = _resect(model, views, lenses, seeds, max_error_px, 4, MAX_TRIALS)
     agreed = model.agreement()[views]
     better = found.counts > np.maximum(0.5, agreed + MIN_INLIER_SHARE) * sizes

@@ -8,6 +8,7 @@ import scipy.sparse.linalg
 from typecv_tk import segments
 from typecv_tk.errors import GeometryEstimationError
 from typecv_tk.geometry.similarity import align_similarity
+from typecv_tk.geometry.triangulation import Observed, triangulate_tracks
 from typecv_tk.sfm.model import Model
 
 # A view lies on a seam if it agrees with less than this share of the points that it sees.
@@ -34,14 +35,20 @@ def spread_gap(model: Model, view: int, max_error_px: float, min_angle_deg: floa
     disputed = tracks.owners[own[~inliers[own] & model.has_point[tracks.owners[own]]]]
     offsets, observations = segments.select(tracks.offsets, disputed)
     outside = ~inliers[observations] & model.registered[tracks.views[observations]]
-    twins = model.triangulate_from(offsets, observations, outside, max_error_px, min_angle_deg)
+    others = observations[outside]
+    observed = Observed(
+        segments.offsets_of(outside)[offsets], tracks.views[others], tracks.pixels[others]
+    )
+    twins = triangulate_tracks(
+        model.poses, model.view_lenses, observed, max_error_px, min_angle_deg
+    )
     try:
         gap = align_similarity(
             twins.points[twins.ok], model.points[disputed[twins.ok]], min_inliers=MIN_TWIN_POINTS
         )
     except GeometryEstimationError:
         return
-    pull = model.view_counts(observations[outside][twins.inliers])
+    pull = model.view_counts(others[twins.inliers])
     hold = model.view_counts(observations[inliers[observations]])
     shares = _shares_of_gap(model, pull > hold, hold > pull)
 

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from typecv_tk import segments
+from typecv_tk.geometry.triangulation import Observed
 from typecv_tk.kernels import tracks as kernel
 from typecv_tk.kernels.types import i32, vec2i
 from typecv_tk.results import result
@@ -58,8 +60,22 @@ class Tracks:
         return len(self.offsets) - 1
 
     @cached_property
-    def by_view_owners(self) -> np.ndarray:
-        return self.owners.take(self.by_view)
+    def observed(self) -> Observed:
+        return Observed(self.offsets, self.views, self.pixels)
+
+    @cached_property
+    def observation_table(self) -> csr_array:
+        """A 1 for each view and observation. Its product with flags counts them by view."""
+        return self._by_view(self.by_view, len(self.views))
+
+    @cached_property
+    def track_table(self) -> csr_array:
+        """A 1 for each view and track that it sees."""
+        return self._by_view(self.owners.take(self.by_view), len(self))
+
+    def _by_view(self, columns: np.ndarray, width: int) -> csr_array:
+        ones, height = np.ones(len(columns), np.int32), len(self.view_offsets) - 1
+        return csr_array((ones, columns, self.view_offsets), (height, width))
 
     def in_views(self, views: np.ndarray) -> np.ndarray:
         """The observations of some views, one view after another."""
@@ -67,9 +83,8 @@ class Tracks:
 
     def seen_by(self, views: np.ndarray) -> np.ndarray:
         """The tracks that some views see, in ascending order."""
-        seen = np.zeros(len(self), bool)
-        seen[self.by_view_owners[segments.select(self.view_offsets, views)[1]]] = True
-        return np.flatnonzero(seen)
+        rows = self.track_table[views]
+        return np.flatnonzero(rows.T @ np.ones(len(views), np.int32))
 
     def observations_of(self, part: Solution) -> np.ndarray:
         """Where each observation lies, of a solution that these tracks were built around."""

@@ -28,7 +28,7 @@ def with_zooms_solved(model: Model, max_error_px: float) -> Model | None:
         return None
     trial = _split(model, list(videos))
     trial.adjust(TRIAL_SOLVER, FOCAL_ONLY, points_per_view=TRIAL_POINTS_PER_VIEW)
-    focals = trial.lenses[trial.cameras.of_view, 0]
+    focals = trial.view_lenses[:, 0]
     suspects = [camera for camera, views in videos.items() if _range(focals[views]) > MIN_ZOOM]
     while suspects:
         trial = _split(model, suspects)
