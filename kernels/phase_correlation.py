@@ -8,7 +8,7 @@ import math
 import taichi as ti
 
 from typecv_tk.kernels.launch import kernel
-from typecv_tk.kernels.schedule import heavy_tasks
+from typecv_tk.kernels.schedule import few_tasks
 from typecv_tk.kernels.types import Array, Array3, Template, i32, u8, vec2, vec3
 
 # Frequencies weaker than this, in grey levels, are rounding noise and lose their vote.
@@ -40,10 +40,10 @@ def _fft(values: Template, start, stride, side):
 @ti.func
 def _fft2(values: Template, first, count, side):
     """Transform `count` square images that start at `first`; each axis ends up bit-reversed."""
-    heavy_tasks()
+    few_tasks()
     for row in range(count * side):
         _fft(values, first + row * side, 1, side)
-    heavy_tasks()
+    few_tasks()
     for image, x in ti.ndrange(count, side):
         _fft(values, first + image * side * side + x, side, side)
 
@@ -80,7 +80,7 @@ def correlate(images: Array3[u8], work: Array[vec2], found: Array[vec3]):
     area = side * side
     surfaces = count * area
 
-    heavy_tasks()
+    few_tasks()
     for pair, y in ti.ndrange(count, side):
         total = vec2(0)
         for x in range(side):
@@ -88,7 +88,7 @@ def correlate(images: Array3[u8], work: Array[vec2], found: Array[vec3]):
         work[surfaces + pair * area + y] = total
         work[surfaces + pair * area + side + y] = vec2(_hann(y, side))
 
-    heavy_tasks()
+    few_tasks()
     for pair, y in ti.ndrange(count, side):
         sums = surfaces + pair * area
         window = sums + side
@@ -101,7 +101,7 @@ def correlate(images: Array3[u8], work: Array[vec2], found: Array[vec3]):
 
     _fft2(work, 0, count, side)
 
-    heavy_tasks()
+    few_tasks()
     for pair, y in ti.ndrange(count, side):
         for x in range(side):
             here, opposite = (
@@ -116,7 +116,7 @@ def correlate(images: Array3[u8], work: Array[vec2], found: Array[vec3]):
     # The forward transform of this conjugate spectrum is the inverse of the spectrum itself.
     _fft2(work, surfaces, count, side)
 
-    heavy_tasks()
+    few_tasks()
     for pair, y in ti.ndrange(count, side):
         best = vec2(-1e30, 0)
         for x in range(side):
@@ -125,7 +125,7 @@ def correlate(images: Array3[u8], work: Array[vec2], found: Array[vec3]):
                 best = vec2(height, x)
         work[pair * area + y] = best
 
-    heavy_tasks()
+    few_tasks()
     for pair in range(count):
         y = 0
         for row in range(side):

@@ -21,6 +21,12 @@ def light_tasks():
 
 
 @ti.func
+def few_tasks():
+    """The whole loop takes microseconds, so a CPU is done before its other threads could wake."""
+    ti.loop_config(block_dim=32, serialize=ti.static(on_cpu()))
+
+
+@ti.func
 def medium_tasks():
     """Each task takes about a microsecond."""
     ti.loop_config(block_dim=ti.static(128 if on_cpu() else 64))

@@ -27,7 +27,9 @@ def grey(name: str, value: ArrayLike) -> np.ndarray:
         values = cv2.cvtColor(values, cv2.COLOR_RGBA2GRAY)
     if image.dtype.kind in "iu":
         limits = np.iinfo(image.dtype)
-        return (values - np.float32(limits.min)) / np.float32(limits.max - limits.min)
+        if limits.min:
+            values -= np.float32(limits.min)
+        values /= np.float32(limits.max - limits.min)
     return values
 
 

@@ -37,7 +37,7 @@ def factor_band(
                 total -= upper[above, row] * upper[above, column]
         band[column, row - first] = total
 
-    # Each block eliminates in the band's diagonal square, with as many columns of its own beside it.
+    # Each block eliminates in the band's diagonal square, and in as many columns of its own.
     ti.loop_config(block_dim=2 * BAND)
     for task in range((size - first + BAND) // BAND * 2 * BAND):
         tile = ti.simt.block.SharedArray((BAND * 2 * BAND,), f64)
@@ -61,7 +61,7 @@ def factor_band(
 
 @kernel
 def substitute_back(upper: Array2[f64], solution: Array[vec6d]):
-    """One team solves U x = its last column, which is used up. Each thread keeps to its own rows."""
+    """One team solves U x = its last column, which is used up. A thread keeps to its own rows."""
     ti.loop_config(block_dim=_TEAM)
     for lane in range(_TEAM):
         latest = ti.simt.block.SharedArray((2,), f64)

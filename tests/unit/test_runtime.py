@@ -9,7 +9,7 @@ import pytest
 
 import typecv_tk as tk
 from typecv_tk.kernels.types import f64, i32, mat34d, u8, vec3
-from typecv_tk.runtime import download, upload, zeros
+from typecv_tk.runtime import Resident, download, upload, upload_joined, zeros
 
 
 def python(code, **environment):
@@ -25,6 +25,18 @@ def test_arrays_go_and_come_back(backend, element, shape):
     values = np.arange(np.prod(shape)).reshape(shape)
     assert np.array_equal(download(upload(values, element)), values)
     assert not download(zeros(9, element)).any()
+
+
+def test_parts_are_joined(backend):
+    parts = [np.arange(6).reshape(2, 3).T, np.zeros((0, 3), int), np.array([7])]
+    assert download(upload_joined(parts, i32)).tolist() == [0, 3, 1, 4, 2, 5, 7]
+
+
+def test_resident_arrays_are_uploaded_once_and_outlive_a_change_of_backend(backend):
+    resident = Resident((np.arange(3), i32))
+    assert resident.on_device[0] is resident.on_device[0]
+    tk.init("cpu")
+    assert download(resident.on_device[0]).tolist() == [0, 1, 2]
 
 
 def test_init_is_safe_to_repeat(backend):

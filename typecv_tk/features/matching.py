@@ -13,7 +13,7 @@ from typecv_tk.kernels.descriptors import LENGTH
 from typecv_tk.kernels.neighbours import TILE
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, f64, i32, u32, vec3i
-from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, zeros
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, upload_joined, zeros
 
 # Images are dealt into blocks of this many descriptors; the device holds two blocks at a time.
 _BLOCK_ROWS = (512 << 20) // LENGTH
@@ -73,12 +73,12 @@ class _Table:
     def __init__(self, descriptors: list[np.ndarray]):
         self.sizes = np.array([len(rows) for rows in descriptors])
         self.firsts = self.sizes.cumsum() - self.sizes
-        rows = np.concatenate(descriptors)
-        self.words = upload(rows.ravel().view(np.uint32), u32)
-        self.norms = empty(len(rows), i32)
+        self.words = upload_joined([rows.ravel().view(np.uint32) for rows in descriptors], u32)
+        self.norms = empty(self.sizes.sum(), i32)
         neighbours.square_norms(self.words, self.norms)
         if on_cpu():
-            self.values = rows.ravel()
+            self.values = self.words.view(np.uint8)
+            rows = self.values.reshape(-1, LENGTH)
             self.sketches = zeros(-(-len(rows) // sketches.GROUP) * sketches.GROUP_FLOATS, f32)
             sketches.sketch(self.values, upload(_principal_axes(rows).ravel(), f32), self.sketches)
 

@@ -13,7 +13,7 @@ from typecv_tk.kernels import retrieval
 from typecv_tk.kernels.descriptors import LENGTH
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, i32, u8
-from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, zeros
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, upload_joined, zeros
 
 METHODS = ("words", "vlad", "thumbnail")
 WORD_COUNT = 512
@@ -71,7 +71,7 @@ def vlad_similarity(descriptors: Sequence[np.ndarray]) -> np.ndarray:
         rows, found = (part[first : first + _IMAGES_PER_LAUNCH] for part in (descriptors, words))
         offsets = segments.offsets_of(list(map(len, rows)))
         if offsets[-1]:
-            batch = upload(np.concatenate(rows, axis=None), u8), upload(np.concatenate(found), i32)
+            batch = upload_joined(rows, u8), upload(np.concatenate(found), i32)
             retrieval.sum_by_word(*batch, upload(offsets, i32), first, sums)
     retrieval.aggregate_residuals(sums, _word_counts(words, VLAD_WORD_COUNT), vlads)
     return _cosines(vlads)

@@ -7,7 +7,7 @@ import numpy as np
 from typecv_tk.kernels import descriptors, keypoints, scale_space
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, i32, u8, u32, vec2, vec3i
-from typecv_tk.runtime import download, empty, upload, zeros
+from typecv_tk.runtime import download, empty, upload, upload_joined, zeros
 
 # The fields of `kernels.keypoints.Keypoint`.
 KEYPOINT = np.dtype(
@@ -57,7 +57,7 @@ class ScaleSpace:
     def build(self, images: list[np.ndarray]) -> None:
         """Blur a batch of grey images, all uint8 or all float32."""
         element, unit = (u8, 1 / 255) if images[0].dtype == np.uint8 else (f32, 1.0)
-        pixels = upload(np.concatenate(images, axis=None), element)
+        pixels = upload_joined(images, element)
         batch = (len(images), self.stride)
         scale_space.start_first_octave(
             pixels, unit, self.space, self._scratch, *batch, self.octaves[0]

@@ -125,8 +125,9 @@ def retriangulate(
         return Triangulation(points, status, errors_px)
     outputs = upload(status, i32), upload(points, vec3d), upload(errors_px, f32)
     kernel.triangulate(
-        *map(upload, cameras, (mat34d, vec6d, i32)), *observed.arrays.on_device, upload(chosen, i32),
-        max_error_px, min_angle_deg, np.nan, empty(observed.count, i32), *outputs,
+        *map(upload, cameras, (mat34d, vec6d, i32)), *observed.arrays.on_device,
+        upload(chosen, i32), max_error_px, min_angle_deg, np.nan, empty(observed.count, i32),
+        *outputs,
     )  # fmt: skip
     status, points, errors_px = map(download, outputs)
     return Triangulation(points, status, errors_px)

@@ -1,6 +1,6 @@
 """The one owner of Taichi: the backend, its lock, and arrays on the device."""
 
-from typecv_tk.runtime.arrays import DeviceArray, Resident, download, empty, upload, zeros
+from typecv_tk.runtime.arrays import DeviceArray, Resident, download, empty, upload, upload_joined, zeros
 from typecv_tk.runtime.backends import backend, chosen_backend, init, on_device
 
 __all__ = [
@@ -13,5 +13,6 @@ __all__ = [
     "init",
     "on_device",
     "upload",
+    "upload_joined",
     "zeros",
 ]

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -105,6 +106,19 @@ def upload(values: ArrayLike, element: Any) -> DeviceArray:
         cuda.copy_to_device(array, host)
     else:
         array.from_numpy(host)
+    _free_dropped()
+    return array
+
+
+def upload_joined(parts: Sequence[np.ndarray], element: Any) -> DeviceArray:
+    """Arrays of this scalar type, flattened and one after another. CUDA spares the host that copy."""
+    if not _on_cuda():
+        return upload(np.concatenate(parts, axis=None), element)
+    array, start = empty(sum(part.size for part in parts), element), 0
+    for part in parts:
+        host = np.ascontiguousarray(part, _layout(element)[0])
+        cuda.copy_to_device(array, host, start)
+        start += host.nbytes
     _free_dropped()
     return array
 

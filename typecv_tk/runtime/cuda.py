@@ -33,8 +33,8 @@ def enter_context() -> None:
     _driver().cuCtxSetCurrent(_context())
 
 
-def copy_to_device(array: Any, host: np.ndarray) -> None:
-    _copy("cuMemcpyHtoD_v2", _address(array), host.ctypes.data, host.nbytes)
+def copy_to_device(array: Any, host: np.ndarray, start_bytes: int = 0) -> None:
+    _copy("cuMemcpyHtoD_v2", _address(array) + start_bytes, host.ctypes.data, host.nbytes)
 
 
 def copy_to_host(host: np.ndarray, array: Any) -> None:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 import cv2
@@ -20,28 +19,28 @@ _SLACK_S = 0.002
 _SHARPER = 1.25
 
 
-@dataclass(eq=False)
 class Candidate:
-    """A decoded frame, which is converted only as far as the gate asks."""
+    """A decoded frame, which is converted only as far as the gate asks.
 
-    picture: Picture
-    analysis_size: tuple[int, int]
+    Not by `cached_property`, which in Python 3.11 has all the readers' threads take turns.
+    """
+
+    def __init__(self, picture: Picture, analysis_size: tuple[int, int]):
+        self.picture, self.time, self.analysis_size = picture, picture.time, analysis_size
+        self._greys: dict[tuple[int, int], np.ndarray] = {}
 
     @property
-    def time(self) -> float:
-        return self.picture.time
-
-    @cached_property
     def small(self) -> np.ndarray:
-        return self.picture.grey((SIDE, SIDE))
+        return self._grey((SIDE, SIDE))
 
-    @cached_property
+    @property
     def grey(self) -> np.ndarray:
-        return self.picture.grey(self.analysis_size)
+        return self._grey(self.analysis_size)
 
-    @cached_property
-    def sharpness(self) -> float:
-        return sharpness_of(self.grey)
+    def _grey(self, size: tuple[int, int]) -> np.ndarray:
+        if size not in self._greys:
+            self._greys[size] = self.picture.grey(size)
+        return self._greys[size]
 
 
 def sharpness_of(grey: np.ndarray) -> float:
@@ -114,8 +113,9 @@ class Gate:
         is_due = sample.time - last.time > self.max_gap_s - 0.5 / self.sample_fps + _SLACK_S
         if motion.distance < self.min_shift and not is_due:
             return None
-        sharpest = max(eligible, key=lambda frame: frame.sharpness)
-        if sharpest.sharpness > _SHARPER * sample.sharpness:
+        sharpness = {frame: sharpness_of(frame.grey) for frame in eligible}
+        sharpest = max(eligible, key=sharpness.__getitem__)
+        if sharpness[sharpest] > _SHARPER * sharpness[sample]:
             return sharpest, self._motion(last, sharpest)
         return sample, motion
 

@@ -49,6 +49,9 @@ class Matches:
 
     def of_pairs(self, chosen: np.ndarray, at_most: int | None = None) -> "Matches":
         """The matches of some pairs, each thinned evenly to `at_most`."""
+        if at_most is None:  # a pair's matches are many, so slices beat an index for each
+            spans = map(slice, self.offsets[chosen].tolist(), self.offsets[chosen + 1].tolist())
+            return Matches.of(self.pairs[chosen], [self.features[span] for span in spans])
         offsets, rows = segments.select(self.offsets, chosen, at_most)
         return Matches(self.pairs[chosen], offsets, self.features.take(rows, axis=0))
 

@@ -10,7 +10,7 @@ from typecv_tk import segments
 from typecv_tk.kernels import patches as kernel
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, i32, mat34d, u8, vec2, vec2i, vec3d, vec3i, vec6d
-from typecv_tk.runtime import download, empty, on_device, upload
+from typecv_tk.runtime import download, empty, on_device, upload, upload_joined
 from typecv_tk.sfm.keypoints import as_complex
 from typecv_tk.sfm.model import Model
 
@@ -88,10 +88,10 @@ def _align(
             moving[order[bounds[batch] : bounds[batch + 1]]],
         )
         layouts = np.column_stack([sizes, segments.offsets_of(areas * own)[:-1]])
-        packed = np.concatenate([pictures[view] for view in own.nonzero()[0].tolist()], axis=None)
+        packed = upload_joined([pictures[view] for view in own.nonzero()[0].tolist()], u8)
         found, fits = upload(pixels.take(rows, axis=0), vec2), empty(len(rows), vec2)
         kernel.align_patches(
-            *cameras, upload(packed, u8), upload(layouts, vec3i), device_places, *templates,
+            *cameras, packed, upload(layouts, vec3i), device_places, *templates,
             upload(np.column_stack([points[rows], views[rows]]), vec2i), found, fits,
         )  # fmt: skip
         ends, (correlations, errors_px) = as_complex(download(found)), download(fits).T
