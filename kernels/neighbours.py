@@ -14,7 +14,7 @@ import taichi as ti
 from typecv_tk.kernels.descriptors import LENGTH, WORDS
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
-from typecv_tk.kernels.types import Array, Template, f32, i32, u32, vec3i
+from typecv_tk.kernels.types import Array, Template, f32, i32, u32, u64, vec3i
 
 TILE = 128
 FAR = 1 << 30  # the distance to a neighbour that does not exist
@@ -24,11 +24,24 @@ FAR = 1 << 30  # the distance to a neighbour that does not exist
 _SIDE = 16
 _OWN = TILE // _SIDE
 _DEPTH = 16
+_CELLS = _DEPTH // 2
 
 
 @ti.func
 def _byte(word, index):
     return i32(word >> u32(8 * index) & u32(255))
+
+
+@ti.func
+def _as_floats(word, index):
+    """Two bytes of a word, from `index` on, as two f32 in one cell: a load then serves twice."""
+    bits = [u64(ti.bit_cast(f32(_byte(word, index + k)), u32)) for k in ti.static(range(2))]
+    return bits[0] | bits[1] << 32
+
+
+@ti.func
+def _float(cell, half: Template):
+    return ti.bit_cast(u32(cell >> 32 * half), f32)
 
 
 @kernel
@@ -65,7 +78,7 @@ def search_all(
     """The search for a GPU: every distance, as a tiled matrix product."""
     ti.loop_config(block_dim=_SIDE * _SIDE)
     for task in range(tile_searches.shape[0] * _SIDE * _SIDE):
-        shared = ti.simt.block.SharedArray((2 * _DEPTH * TILE,), f32)
+        shared = ti.simt.block.SharedArray((2 * _CELLS * TILE,), u64)
         merged = ti.simt.block.SharedArray((3 * _SIDE * _SIDE,), i32)
         tile, thread = task // _SIDE**2, task % _SIDE**2
         down, across = thread // _SIDE, thread % _SIDE
@@ -79,19 +92,22 @@ def search_all(
             for step in range((end - start + TILE - 1) // TILE):
                 first = start + step * TILE
                 row = ti.select(thread < TILE, query, ti.min(first + lane, end - 1))
-                column = ti.select(thread < TILE, lane, _DEPTH * TILE + lane)
+                column = ti.select(thread < TILE, lane, _CELLS * TILE + lane)
                 sums = [ti.Vector.zero(f32, _OWN) for _ in ti.static(range(_OWN))]
                 for part in range(LENGTH // _DEPTH):
                     for word in ti.static(range(_DEPTH // 4)):
                         packed = words[row * WORDS + part * (_DEPTH // 4) + word]
-                        for index in ti.static(range(4)):
-                            shared[column + (4 * word + index) * TILE] = f32(_byte(packed, index))
+                        for pair in ti.static(range(2)):
+                            shared[column + (2 * word + pair) * TILE] = _as_floats(packed, 2 * pair)
                     ti.simt.block.sync()
-                    for k in range(_DEPTH):
-                        at = (_DEPTH + k) * TILE + across
-                        targets = ti.Vector([shared[at + j * _SIDE] for j in range(_OWN)])
+                    for k in range(_CELLS):
+                        at = (_CELLS + k) * TILE + across
+                        cells = ti.Vector([shared[at + j * _SIDE] for j in range(_OWN)])
+                        low = ti.Vector([_float(cells[j], 0) for j in range(_OWN)])
+                        high = ti.Vector([_float(cells[j], 1) for j in range(_OWN)])
                         for i in ti.static(range(_OWN)):
-                            sums[i] += shared[k * TILE + down + i * _SIDE] * targets
+                            cell = shared[k * TILE + down + i * _SIDE]
+                            sums[i] = sums[i] + _float(cell, 0) * low + _float(cell, 1) * high
                     ti.simt.block.sync()
                 for j in ti.static(range(_OWN)):
                     target = first + across + j * _SIDE
@@ -100,9 +116,10 @@ def search_all(
                         for i in ti.static(range(_OWN)):
                             distance = norm - 2 * i32(sums[i][j])
                             nearest[i, :] = offer(nearest[i, :], target - start, distance)
-            for i in ti.static(range(_OWN)):
+            own = nearest  # a copy, since an index that varies takes a matrix out of the registers
+            for i in range(_OWN):
                 for field in ti.static(range(3)):
-                    merged[3 * thread + field] = nearest[i, field]
+                    merged[3 * thread + field] = own[i, field]
                 ti.simt.block.sync()
                 if across == 0 and down + i * _SIDE < remaining:
                     found[tile * TILE + down + i * _SIDE] = _merge(merged, thread)

@@ -26,6 +26,7 @@ Template: Any = ti.template()
 u8: Any = ti.u8
 i32: Any = ti.i32
 u32: Any = ti.u32
+u64: Any = ti.u64
 f32: Any = ti.f32
 f64: Any = ti.f64
 

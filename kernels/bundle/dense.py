@@ -8,7 +8,7 @@ import taichi as ti
 
 from typecv_tk.kernels.bundle.reduction import DIAGONAL, WITH_LENS
 from typecv_tk.kernels.launch import kernel
-from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, medium_tasks
+from typecv_tk.kernels.schedule import heavy_tasks, light_tasks
 from typecv_tk.kernels.types import Array, Array2, f64, i32, mat6d, mat63d, u32, vec2i, vec4i
 
 
@@ -57,15 +57,12 @@ def assemble(
                 total += links[link_a] @ links[link_b].transpose()
                 shared &= shared - u32(1)
         shares[task] = total
-    medium_tasks()
-    for pair in range(pair_tasks.shape[0] - 1):
+    light_tasks()
+    for pair, i, j in ti.ndrange(pair_tasks.shape[0] - 1, 6, 6):
         a, b = tasks[pair_tasks[pair]][:2]
-        total = mat6d(0)
-        if a == b:
-            total = blocks[a, DIAGONAL]
-        elif block_owners[a][1] == b:
-            total = blocks[a, WITH_LENS]
+        total = f64(0.0)
+        if a == b or block_owners[a][1] == b:
+            total = blocks[a, DIAGONAL if a == b else WITH_LENS][i, j]
         for task in range(pair_tasks[pair], pair_tasks[pair + 1]):
-            total -= shares[task]
-        for k in range(36):
-            system[6 * a + k // 6, 6 * b + k % 6] = total[k // 6, k % 6]
+            total -= shares[task][i, j]
+        system[6 * a + i, 6 * b + j] = total

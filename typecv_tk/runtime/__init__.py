@@ -1,6 +1,14 @@
 """The one owner of Taichi: the backend, its lock, and arrays on the device."""
 
-from typecv_tk.runtime.arrays import DeviceArray, Resident, download, empty, upload, upload_joined, zeros
+from typecv_tk.runtime.arrays import (
+    DeviceArray,
+    Resident,
+    download,
+    empty,
+    upload,
+    upload_joined,
+    zeros,
+)
 from typecv_tk.runtime.backends import backend, chosen_backend, init, on_device
 
 __all__ = [
