@@ -4,7 +4,7 @@ import taichi as ti
 
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
-from typecv_tk.kernels.types import Array, f64, i32, vec2d, vec6d
+from typecv_tk.kernels.types import Array, Array2, f32, f64, i32, vec2d, vec3, vec6d
 
 
 @ti.func
@@ -56,8 +56,10 @@ def project(lens, in_camera):
 
 @kernel
 def undistort_pixels(
-    lenses: Array[vec6d], lens_of: Array[i32], pixels: Array[vec2d], normalised: Array[vec2d]
+    lenses: Array[vec6d], lens_of: Array[i32], pixels: Array2[None], rays: Array[vec3]
 ):
+    """`pixels` is (N, 2), of either precision. A ray is (x, y, 1)."""
     light_tasks()
-    for i in pixels:
-        normalised[i] = undistort(lenses[lens_of[i]], pixels[i])
+    for i in rays:
+        normalised = undistort(lenses[lens_of[i]], vec2d(pixels[i, 0], pixels[i, 1]))
+        rays[i] = vec3(normalised.cast(f32), 1)

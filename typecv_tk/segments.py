@@ -51,6 +51,12 @@ def select(
     return new_offsets, np.repeat(starts, kept) + within
 
 
+def filtered(offsets: np.ndarray, flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """New offsets and element indices for the elements that are flagged."""
+    rows = np.flatnonzero(flags)
+    return rows.searchsorted(offsets), rows
+
+
 def count_true(offsets: np.ndarray, flags: np.ndarray) -> np.ndarray:
     """How many flags are set in each segment."""
     return np.diff(offsets_of(flags)[offsets])

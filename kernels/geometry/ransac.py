@@ -68,6 +68,7 @@ def keep_winners(
     contexts: Array[Row],
     active: Array[i32],
     max_error: f32,
+    max_refined_rows: i32,
     trial_models: Array2[mat34d],
     trial_costs: Array2[f32],
     scores: Array[Score],
@@ -84,8 +85,10 @@ def keep_winners(
             if trial_costs[slot, trial] < score[0]:
                 score[0], winner = trial_costs[slot, trial], trial
         if winner >= 0:
-            start = trial_models[slot, winner]
-            refined = refine(model, start, (rows, context), begin, end, max_error, REFINEMENTS)
+            start, stride = trial_models[slot, winner], (end - begin - 1) // max_refined_rows + 1
+            refined = refine(
+                model, start, (rows, context), begin, end, stride, max_error, REFINEMENTS
+            )
             # The first pass scores; only a model that wins takes the second, which marks.
             for marking in range(2):
                 cost, count = f32(0.0), 0

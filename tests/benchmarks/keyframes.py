@@ -1,6 +1,5 @@
 """Choosing keyframes, beside plain decoding: python -m tests.benchmarks.keyframes FOLDER..."""
 
-import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ import av
 
 from typecv_tk.sfm.inputs import find_inputs
 from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
+from typecv_tk.threads import core_count
 
 
 def decode(source):
@@ -18,7 +18,7 @@ def decode(source):
 
 
 def decode_all(videos):
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(core_count()) as pool:
         return list(pool.map(decode, videos))
 
 

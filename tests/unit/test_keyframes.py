@@ -1,4 +1,3 @@
-import os
 import shutil
 import threading
 import weakref
@@ -158,9 +157,9 @@ def test_the_container_changes_no_keyframe(tmp_path):
 def test_names_order_and_threads_change_nothing(tmp_path, monkeypatch, backend):
     paths = [write_clip(tmp_path / f"{i}.mp4", pan(range(0, 99, 3), seed=i)) for i in range(4)]
     renamed = [shutil.copy(path, tmp_path / f"{9 - i}.txt") for i, path in enumerate(paths)]
-    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    monkeypatch.setattr("typecv_tk.sfm.workers.core_count", lambda: 1)
     alone = read(paths)
-    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr("typecv_tk.sfm.workers.core_count", lambda: 8)
     assert list(map(content, read(renamed[::-1])[::-1])) == list(map(content, alone))
 
 
@@ -202,7 +201,7 @@ def test_bad_videos_are_reported_and_the_rest_read(tmp_path):
 
 
 def test_an_interrupt_ends_working_asking_and_waiting_jobs(monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr("typecv_tk.sfm.workers.core_count", lambda: 8)
     workers = Workers(lambda questions: questions)
 
     def endless(step):

@@ -1,12 +1,12 @@
 """Matches descriptors by exact nearest neighbours, for one pair of images or thousands."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks
+from typecv_tk import checks, segments
 from typecv_tk.features.sift import Features
 from typecv_tk.kernels import matching, neighbours, sketches
 from typecv_tk.kernels.descriptors import LENGTH
@@ -59,11 +59,9 @@ def match_pairs(
         group = live[(blocks == block_pair).all(axis=1)]
         images, local_pairs = np.unique(pairs[group], return_inverse=True)
         table = _Table([descriptors[image] for image in images])
-        for launch in _launches(*sizes[pairs[group]].T):
-            found = _match_launch(table, local_pairs.reshape(-1, 2)[launch], ratio, mutual)
-            for index, rows in zip(group[launch], found, strict=True):
-                matches[index] = rows
-            advance(len(found))
+        found = _match_all(table, local_pairs.reshape(-1, 2), ratio, mutual, advance)
+        for index, rows in zip(group, found, strict=True):
+            matches[index] = rows
     return matches
 
 
@@ -109,35 +107,54 @@ def _launches(query_counts: np.ndarray, target_counts: np.ndarray) -> Iterator[s
     return itertools.starmap(slice, itertools.pairwise([*starts, len(costs)]))
 
 
-def _match_launch(table: _Table, pairs: np.ndarray, ratio: float, mutual: bool) -> list[np.ndarray]:
+def _match_all(
+    table: _Table, pairs: np.ndarray, ratio: float, mutual: bool, advance: Callable[[int], None]
+) -> Iterator[np.ndarray]:
+    """The host lists the matches of one launch while a GPU works on the next."""
+    finished: Iterable[np.ndarray] = ()
+    for launch in _launches(*table.sizes[pairs].T):
+        partners, first_slots = _find_partners(table, pairs[launch], ratio, mutual)
+        yield from finished
+        finished = _listed(download(partners), first_slots)
+        advance(len(first_slots))
+    yield from finished
+
+
+def _find_partners(
+    table: _Table, pairs: np.ndarray, ratio: float, mutual: bool
+) -> tuple[DeviceArray, np.ndarray]:
+    """A slot for each query, with its partner or -1, and the first slot of each pair."""
     a, b = pairs.T
     tiles = -(-table.sizes[a] // TILE)
     first_slots, slots = (tiles.cumsum() - tiles) * TILE, tiles.sum() * TILE
+    # An upload waits for the kernels before it, so all come first.
     tile_searches = upload(np.repeat(np.arange(len(pairs)), tiles), i32)
-    forward, counts = table.searches(first_slots, b), upload(table.sizes[a], i32)
-    firsts, found = upload(table.firsts[a], i32), empty(slots, vec3i)
-    queries, bounds, partners = (empty(slots, i32) for _ in range(3))
+    forward, back = table.searches(first_slots, b), table.searches(first_slots, a)
+    counts, firsts = upload(table.sizes[a], i32), upload(table.firsts[a], i32)
+    squared_ratio, found = upload([ratio**2], f64), empty(slots, vec3i)
+    queries, bounds, partners, askers = (empty(slots, i32) for _ in range(4))
 
     matching.list_queries(tile_searches, forward, firsts, queries, bounds)
     search = (tile_searches, forward, counts, queries, found)
     table.search(search, bounds, ratio)
-    matching.keep_distinct(table.norms, *search, upload([ratio**2], f64), partners)
+    matching.keep_distinct(table.norms, *search, squared_ratio, partners)
     if mutual:
         # Few descriptors pass the ratio test, and only their partners need a search back.
-        back, askers = table.searches(first_slots, a), empty(slots, i32)
         listed = (counts, queries, bounds, askers)
         matching.list_partners(
             table.norms, tile_searches, forward, firsts, found, partners, *listed
         )
         table.search((tile_searches, back, counts, queries, found), bounds, 1)
         matching.keep_mutual(tile_searches, back, counts, askers, found, partners)
+    return partners, first_slots
 
-    partners = download(partners)
-    matched = np.flatnonzero(partners >= 0)
-    bounds = np.searchsorted(matched, [*first_slots, slots])
+
+def _listed(partners: np.ndarray, first_slots: np.ndarray) -> Iterator[np.ndarray]:
+    """The matches of each pair."""
+    bounds, matched = segments.filtered(np.append(first_slots, len(partners)), partners >= 0)
     rows = np.empty((len(matched), 2), np.int32)
     rows[:, 0], rows[:, 1] = matched - np.repeat(first_slots, np.diff(bounds)), partners[matched]
-    return [rows[start:end] for start, end in itertools.pairwise(bounds.tolist())]
+    yield from np.split(rows, bounds[1:-1])
 
 
 def _descriptors(name: str, value: Features | ArrayLike) -> np.ndarray:

@@ -1,13 +1,12 @@
 """The scale spaces of same-sized images on the device, and the kernels that read them."""
 
-import os
-
 import numpy as np
 
 from typecv_tk.kernels import descriptors, keypoints, scale_space
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, i32, u8, u32, vec2, vec3i
 from typecv_tk.runtime import download, empty, upload, upload_joined, zeros
+from typecv_tk.threads import core_count
 
 # The fields of `kernels.keypoints.Keypoint`.
 KEYPOINT = np.dtype(
@@ -26,7 +25,7 @@ _MIN_OCTAVE_SIDE = 2 * keypoints.BORDER + 2
 MIN_IMAGE_SIDE = _MIN_OCTAVE_SIDE // 2
 
 # What a batch's scale spaces may take: enough to busy a CPU's cores, or a small share of a GPU.
-_CPU_BATCH_BYTES = min(os.cpu_count() or 1, 32) * (16 << 20)
+_CPU_BATCH_BYTES = min(core_count(), 32) * (16 << 20)
 _GPU_BATCH_BYTES = 768 << 20
 # Room for keypoints at first, which is more than a richly textured photo needs.
 _PIXELS_PER_KEYPOINT = 32

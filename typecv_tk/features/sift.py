@@ -127,7 +127,8 @@ def _extract_batch(
 
 def _min_response(image: np.ndarray) -> float:
     step = 1 + math.isqrt(image.size) // 64
-    contrast = float(image[::step, ::step].std()) / (255 if image.dtype == np.uint8 else 1)
+    contrast = cv2.meanStdDev(image[::step, ::step])[1].item()
+    contrast /= 255 if image.dtype == np.uint8 else 1
     return _MIN_RESPONSE * min(max(contrast, _LEAST_CONTRAST) / _FULL_CONTRAST, 1)
 
 

@@ -1,6 +1,5 @@
 """Follows points from one pyramid to another: the core of `track`, `KLTTracker` and `tk.cv`."""
 
-import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,10 +11,11 @@ from typecv_tk.kernels.flow.images import LINEAR
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, vec2, vec3
 from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
+from typecv_tk.threads import core_count
 
 # A launch on the CPU blocks Python, so it takes only so many window pixels.
 _CPU_BATCH_PIXELS = 20_000_000
-_CPU_TEAMS = 16 * (os.cpu_count() or 1)
+_CPU_TEAMS = 16 * core_count()
 # More teams than this would push each other's windows out of a GPU's nearest cache.
 _GPU_THREADS, _GPU_SCRATCH_CELLS = 65_536, 48_000_000
 

@@ -4,21 +4,18 @@ import numpy as np
 
 from typecv_tk.camera import Camera
 from typecv_tk.kernels.lens import undistort_pixels
-from typecv_tk.kernels.types import i32, vec2d, vec6d
+from typecv_tk.kernels.types import f32, f64, i32, vec3, vec6d
 from typecv_tk.runtime import download, empty, on_device, upload
 
 
 @on_device
 def rays(lenses: np.ndarray, lens_of: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """The ray (x, y, 1) of each pixel through its own lens, in float32."""
-    result = np.ones((len(pixels), 3), np.float32)
-    if len(pixels):
-        normalised = empty(len(pixels), vec2d)
-        undistort_pixels(
-            upload(lenses, vec6d), upload(lens_of, i32), upload(pixels, vec2d), normalised
-        )
-        result[:, :2] = download(normalised)
-    return result
+    if not len(pixels):
+        return np.empty((0, 3), np.float32)
+    found, precision = empty(len(pixels), vec3), f32 if pixels.dtype == np.float32 else f64
+    undistort_pixels(upload(lenses, vec6d), upload(lens_of, i32), upload(pixels, precision), found)
+    return download(found)
 
 
 def camera_rays(name: str, camera: Camera, pixels: np.ndarray) -> np.ndarray:

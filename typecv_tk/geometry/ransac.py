@@ -19,6 +19,7 @@ FAILURE_CHANCE = 1e-4
 FIRST_ROUND_TRIALS = 32
 MAX_ROUND_TRIALS = 4096
 MAX_LAUNCH_TRIALS = 1 << 16
+ALL_ROWS = 2**31 - 1
 
 
 @result
@@ -49,11 +50,17 @@ class Consensus:
 
 @on_device
 def find_consensus(
-    model: ModuleType, problems: Problems, max_error: float, max_trials: int, min_inliers: ArrayLike
+    model: ModuleType,
+    problems: Problems,
+    max_error: float,
+    max_trials: int,
+    min_inliers: ArrayLike,
+    max_refined_rows: int = ALL_ROWS,
 ) -> Consensus:
     """Stop each problem once a better model with `min_inliers` would very likely have been drawn.
 
     A problem's result depends on its own rows and seed alone. One with no model counts 0 inliers.
+    A winner is refined on an even sample of up to `max_refined_rows`, and scored on all.
     """
     sizes = np.diff(problems.offsets)
     trials = np.zeros(len(sizes), int)
@@ -71,14 +78,14 @@ def find_consensus(
     seeds = upload(problems.seeds, u32)
     models, inliers = zeros(len(sizes), mat34d), zeros(len(problems.rows), u8)
     scores = upload(np.tile([NO_COST, NO_COST, 0], (len(sizes), 1)), Score)
-    done = 0
+    best, done = (scores, models, inliers), 0
     while len(active):
         count = min(max(3 * done, FIRST_ROUND_TRIALS), MAX_ROUND_TRIALS, max_trials - done)
         for batch in np.array_split(active, math.ceil(len(active) * count / MAX_LAUNCH_TRIALS)):
             scratch = empty((len(batch), count), mat34d), empty((len(batch), count), f32)
             slots = upload(batch, i32)
             run_trials(model, *inputs, seeds, slots, done, max_error, *scratch, scores)
-            keep_winners(model, *inputs, slots, max_error, *scratch, scores, models, inliers)
+            keep_winners(model, *inputs, slots, max_error, max_refined_rows, *scratch, *best)
         done += count
         trials[active] = done
         _, costs, counts = download(scores).T

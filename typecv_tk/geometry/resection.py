@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks, segments
+from typecv_tk import checks
 from typecv_tk.camera import Camera, Pose
 from typecv_tk.geometry.coordinates import camera_rays, center_and_radius
 from typecv_tk.geometry.ransac import (
@@ -63,9 +63,8 @@ def estimate_poses(
     # A spread of a few points of each problem is enough to centre it.
     samples = starts[:, None] + np.diff(problems.offsets)[:, None] * np.arange(31) // 31
     center, radius = center_and_radius(problems.rows[samples, :3])
-    owner = segments.owners(problems.offsets)
-    rows = problems.rows.copy()
-    rows[:, :3] = (rows[:, :3] - center[owner]) / radius[owner, None]
+    sizes, rows = np.diff(problems.offsets), problems.rows.astype(np.float32)
+    rows[:, :3] = (problems.rows[:, :3] - center.repeat(sizes, 0)) / radius.repeat(sizes)[:, None]
     found = find_consensus(
         model, replace(problems, rows=rows), max_error_px, max_trials, min_inliers
     )

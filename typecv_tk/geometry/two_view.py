@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks, segments
+from typecv_tk import checks, segments, threads
 from typecv_tk.camera import Camera, Pose
 from typecv_tk.geometry.coordinates import camera_rays
 from typecv_tk.geometry.ransac import (
+    ALL_ROWS,
     Consensus,
     Problems,
     RansacOptions,
@@ -115,14 +116,20 @@ def _without_strays(
 
 @on_device
 def estimate_two_views(
-    problems: Problems, max_error_px: float, max_trials: int, min_inliers: int
+    problems: Problems,
+    max_error_px: float,
+    max_trials: int,
+    min_inliers: int,
+    max_refined_rows: int = ALL_ROWS,
 ) -> TwoViews:
     """Each context ends with the range by which the focal length of a pure rotation may be off."""
-    found = find_consensus(essential, problems, max_error_px, max_trials, min_inliers)
+    found = find_consensus(
+        essential, problems, max_error_px, max_trials, min_inliers, max_refined_rows
+    )
     offsets, chosen = segments.select(
         segments.offsets_of(found.counts), np.arange(len(found.counts)), SIMPLER_MODEL_ROWS
     )
-    rows = problems.rows[np.flatnonzero(found.inliers)[chosen]]
+    rows = threads.take(problems.rows, np.flatnonzero(found.inliers)[chosen])
     inliers = Problems(rows, offsets, problems.contexts, problems.seeds)
     enough = np.maximum(EXPLAINED_SHARE * np.diff(offsets), 1)
     plane, turn = (

@@ -16,6 +16,7 @@ import numpy as np
 from typecv_tk.errors import InputError
 from typecv_tk.io.drafts import replacing
 from typecv_tk.io.files import check_file, unreadable
+from typecv_tk.threads import core_count
 
 DOCUMENT = "typecv.json"
 SUFFIX = ".typecv"
@@ -95,7 +96,7 @@ def reading(path: Path) -> Iterator[Archive]:
 
 @contextmanager
 def _threads() -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(core_count())
     try:
         yield pool
     finally:

@@ -26,23 +26,23 @@ class Converter:
     def rgb(self, frame: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
         """RGB bytes (height, width, 3), area-averaged to `size`."""
         if frame.color_trc in (hdr.PQ, hdr.HLG):
-            return hdr.to_standard_range(self._upright(frame, "rgb48le", size), frame.color_trc)
-        return self._upright(frame, "rgb24", size)
+            deep = self._orientation.upright(self._stored(frame, "rgb48le", size))
+            return hdr.to_standard_range(deep, frame.color_trc)
+        return self._orientation.upright(self._stored(frame, "rgb24", size))
 
     def grey(self, frame: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
-        """Grey bytes (height, width), area-averaged to `size`."""
+        """Grey bytes (height, width), area-averaged to `size`. They may be FFmpeg's memory."""
         if frame.color_trc in (hdr.PQ, hdr.HLG):
             return cv2.cvtColor(self.rgb(frame, size), cv2.COLOR_RGB2GRAY)
-        return self._upright(frame, "gray", size)
+        stored = self._stored(frame, "gray", size)
+        return self._orientation.upright(stored) if any(self._orientation) else stored
 
-    def _upright(self, frame: av.VideoFrame, layout: str, size: tuple[int, int]) -> np.ndarray:
+    def _stored(self, frame: av.VideoFrame, layout: str, size: tuple[int, int]) -> np.ndarray:
         stored_size = self._orientation.size(size)
         if frame.interlaced_frame:
             whole = _top_field(self._scaled(frame, layout, (frame.width, frame.height)))
-            stored = cv2.resize(whole, stored_size, interpolation=cv2.INTER_AREA)
-        else:
-            stored = self._scaled(frame, layout, stored_size)
-        return self._orientation.upright(stored)
+            return cv2.resize(whole, stored_size, interpolation=cv2.INTER_AREA)
+        return self._scaled(frame, layout, stored_size)
 
     def _scaled(self, frame: av.VideoFrame, layout: str, size: tuple[int, int]) -> np.ndarray:
         # Setting a scaler up costs more than using it, so each kind of output keeps its own.

@@ -111,7 +111,7 @@ def upload(values: ArrayLike, element: Any) -> DeviceArray:
 
 
 def upload_joined(parts: Sequence[np.ndarray], element: Any) -> DeviceArray:
-    """Arrays of this scalar type, flattened and one after another. CUDA spares the host that copy."""
+    """Arrays of a scalar type, flattened and one after another. On CUDA the host copies none."""
     if not _on_cuda():
         return upload(np.concatenate(parts, axis=None), element)
     array, start = empty(sum(part.size for part in parts), element), 0

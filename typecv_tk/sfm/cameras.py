@@ -67,7 +67,7 @@ class Cameras:
 
     def rays(self, keypoints: Keypoints) -> np.ndarray:
         """The ray of every feature."""
-        lens_of = np.repeat(self.of_view, np.diff(keypoints.offsets))
+        lens_of = self.of_view.astype(np.int32).repeat(keypoints.counts)
         return rays(self.lenses, lens_of, keypoints.pixels)
 
 

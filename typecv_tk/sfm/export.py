@@ -1,7 +1,6 @@
 """Writes maps as the folder that splat and NeRF trainers load."""
 
 import json
-import os
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -24,6 +23,7 @@ from typecv_tk.sfm.keyframes import Frame
 from typecv_tk.sfm.locating import locate
 from typecv_tk.sfm.maps import Map, View
 from typecv_tk.sfm.undistortion import Undistorter, pinhole, undistorted_scene
+from typecv_tk.threads import core_count
 
 JPEG_QUALITY = 95
 MAX_WRITERS = 8
@@ -134,7 +134,7 @@ def _write_images(
             image.save(folder / names[view.id], quality=JPEG_QUALITY)
         return len(own)
 
-    with ThreadPoolExecutor(min(MAX_WRITERS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(MAX_WRITERS, core_count())) as pool:
         try:
             for count in pool.map(write, by_file):
                 advance(count)

@@ -150,10 +150,12 @@ def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Wor
     )
 
     def candidates(video: Video) -> Iterator[Candidate]:
+        size = None
         for picture in video.pictures():
             workers.check()
+            size = size or _fitted(picture.size, options.analysis_edge or VIDEO_EDGE)
             if not picture.frame.is_corrupt:
-                yield Candidate(picture, _fitted(picture.size, options.analysis_edge or VIDEO_EDGE))
+                yield Candidate(picture, size)
 
     try:
         with Video(file) as video, workers.reserved(_VIDEO_BYTES_PER_PIXEL * video.pixels):
@@ -166,12 +168,13 @@ def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Wor
 
 
 def _keyframe(chosen: Candidate, video: Video, content: str) -> Frame:
+    grey = chosen.grey.copy()
     return Frame(
         file=video.path,
         index=chosen.picture.index,
         time=chosen.time,
-        key=_key(chosen.grey),
-        grey=chosen.grey,
+        key=_key(grey),
+        grey=grey,
         thumbnail=chosen.picture.rgb(_halved(chosen.analysis_size)),
         source_size=chosen.picture.size,
         focal_ratio=video.focal_ratio,

@@ -6,7 +6,7 @@ from dataclasses import field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks, segments
+from typecv_tk import checks, segments, threads
 from typecv_tk.camera import Camera, Pose, are_rotations
 from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.results import result
@@ -134,4 +134,4 @@ def _sample_colors(frames: list[Frame], solution: Solution) -> np.ndarray:
     x, y = np.clip(places, 0, (sizes - 1).take(seen_by, axis=0)).T
     starts = segments.offsets_of(sizes.prod(axis=1))
     everything = np.concatenate([frame.thumbnail for frame in frames], axis=None).reshape(-1, 3)
-    return everything.take(starts[seen_by] + y * sizes[seen_by, 0] + x, axis=0)
+    return threads.take(everything, starts.take(seen_by) + y * sizes[:, 0].take(seen_by) + x)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from typecv_tk import segments
+from typecv_tk import segments, threads
 from typecv_tk.features.matching import match_pairs
 from typecv_tk.geometry.ransac import Problems
 from typecv_tk.progress import Advance
@@ -15,7 +15,7 @@ from typecv_tk.sfm.spreading import HERE, Spread
 
 # A match that moves less is a logo, a timestamp or a speck on the lens.
 MIN_TRAVEL_PX = 0.7
-PAIRS_PER_JOB = 500
+PAIRS_PER_JOB, PAIRS_PER_THREAD_TASK = 500, 200
 
 
 @result
@@ -40,8 +40,9 @@ class Matches:
 
     def throughout(self, keypoints: Keypoints) -> np.ndarray:
         """`features`, as `keypoints` numbers them."""
-        firsts = keypoints.offsets[self.pairs].astype(np.int32)
-        return np.repeat(firsts, self.counts, axis=0) + self.features
+        numbers = np.repeat(keypoints.offsets[self.pairs].astype(np.int32), self.counts, axis=0)
+        numbers += self.features
+        return numbers
 
     def ends(self, keypoints: Keypoints) -> np.ndarray:
         """Where each match (M, 2) lies in its two views, as x + iy."""
@@ -57,8 +58,8 @@ class Matches:
 
     def where(self, kept: np.ndarray) -> "Matches":
         """The same pairs with some of the matches."""
-        offsets = segments.offsets_of(kept)[self.offsets]
-        return Matches(self.pairs, offsets, self.features.compress(kept, axis=0))
+        offsets, rows = segments.filtered(self.offsets, kept)
+        return Matches(self.pairs, offsets, threads.take(self.features, rows))
 
     def renumbered(self, numbers: np.ndarray) -> "Matches":
         """With view v called `numbers[v]`. They must keep their order."""
@@ -81,7 +82,7 @@ class Matches:
     ) -> Problems:
         """For two-view estimation, given each feature's ray. A pair's seed is from its views."""
         first, second = view_seeds[self.pairs].T
-        rows = rays.take(self.throughout(keypoints), axis=0).reshape(-1, 6)
+        rows = threads.take(rays, self.throughout(keypoints)).reshape(-1, 6)
         return Problems(rows, self.offsets, contexts, first * np.uint32(0x9E3779B1) + second)
 
 
@@ -111,8 +112,13 @@ def match_candidates(
 
 
 def moving(matches: Matches, keypoints: Keypoints) -> Matches:
-    ends = matches.ends(keypoints)
-    return matches.where(np.abs(ends[:, 0] - ends[:, 1]) >= MIN_TRAVEL_PX)
+    def moves(pairs: np.ndarray) -> np.ndarray:
+        ends = matches.of_pairs(pairs).ends(keypoints)
+        return np.abs(ends[:, 0] - ends[:, 1]) >= MIN_TRAVEL_PX
+
+    count = len(matches.pairs)
+    parts = np.array_split(np.arange(count), 1 + count // PAIRS_PER_THREAD_TASK)
+    return matches.where(np.concatenate(threads.each(moves, parts)))
 
 
 def _match(

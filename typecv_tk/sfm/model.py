@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from typecv_tk import segments
+from typecv_tk import segments, threads
 from typecv_tk.camera import centers
 from typecv_tk.geometry.bundle.optimizer import SolverOptions, optimize
 from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS, Geometry, Problem
@@ -85,10 +85,10 @@ class Model:
     def solution(self) -> Solution:
         """The registered views and the points, in arrays of their own."""
         tracks, inliers, views = self.tracks, self.inliers, np.flatnonzero(self.registered)
-        observations = np.flatnonzero(inliers)
-        counts = segments.count_true(tracks.offsets, inliers)
+        offsets, observations = segments.filtered(tracks.offsets, inliers)
+        counts = np.diff(offsets)
         cameras, view_lenses = np.unique(self.cameras.of_view[views], return_inverse=True)
-        seen_by = tracks.views[observations]
+        seen_by = threads.take(tracks.views, observations)
         return Solution(
             views=views,
             poses=self.poses[views],
@@ -99,7 +99,7 @@ class Model:
             offsets=segments.offsets_of(counts[counts > 0]),
             observed_views=(np.cumsum(self.registered, dtype=np.int32) - 1)[seen_by],
             features=(tracks.features[observations] - tracks.feature_offsets[seen_by]).astype("u2"),
-            pixels=tracks.pixels.take(observations, axis=0),
+            pixels=threads.take(tracks.pixels, observations),
             errors_px=self.errors_px[observations],
         )
 
@@ -190,10 +190,9 @@ class Model:
             free_views &= np.isin(np.arange(len(free_views)), window)
         floats = window is None and not self.held.any()
         chosen = self._sample(free_views, inliers, points_per_view)
-        offsets, observations = segments.select(tracks.offsets, chosen)
-        kept = inliers[observations]
-        observations = observations[kept]
-        support = self.view_counts(observations)
+        offsets, observations = tracks.flagged_in(chosen, inliers)
+        views = threads.take(tracks.views, observations)
+        support = np.bincount(views, minlength=len(self.poses))
         if floats and support[list(self.seed_pair)].min() == 0:
             first, second = np.argsort(-support, kind="stable")[:2].tolist()
             self.seed_pair = first, second
@@ -206,9 +205,9 @@ class Model:
         free_lenses[cameras.calibrated] = free_lenses[cameras.of_view[self.held]] = False
         problem = Problem(
             view_lens=cameras.of_view,
-            offsets=segments.offsets_of(kept)[offsets],
-            views=tracks.views[observations],
-            pixels=tracks.pixels.take(observations, axis=0),
+            offsets=offsets,
+            views=views,
+            pixels=threads.take(tracks.pixels, observations),
             free_views=free_views,
             free_lenses=free_lenses,
             prior_lenses=cameras.lenses,
@@ -223,17 +222,11 @@ class Model:
     def _sample(self, views: np.ndarray, inliers: np.ndarray, per_view: float) -> np.ndarray:
         """Tracks enough to leave each of the views flagged about `per_view` inliers, if it can."""
         tracks = self.tracks
-        observations = np.flatnonzero(inliers & views.take(tracks.views))
-        owners = tracks.owners.take(observations)
-        if per_view < np.inf:
-            seen_by = tracks.views.take(observations)
-            shares = np.float32(per_view) / np.maximum(np.bincount(seen_by), 1, dtype=np.float32)
-            # Multiples of the golden ratio spread evenly over [0, 1), and need no generator.
-            lots = (np.arange(len(tracks), dtype=np.uint32) * np.uint32(0x9E3779B1) / 2**32).astype(
-                "f4"
-            )
-            lots[self.vital] = 0
-            owners = owners[lots.take(owners) < shares.take(seen_by)]
-        chosen = np.zeros(len(tracks), bool)
-        chosen[owners] = True
-        return np.flatnonzero(chosen)
+        counts = np.maximum(self.view_counts(inliers), 1, dtype=np.float32)
+        shares = np.where(views, np.float32(per_view) / counts, np.float32(0))
+        wanted = threads.take(np.minimum(shares, 2), tracks.views)
+        wanted *= inliers
+        # Multiples of the golden ratio spread evenly over [0, 1), and need no generator.
+        lots = np.arange(len(tracks), dtype=np.uint32) * np.uint32(0x9E3779B1) / 2**32
+        lots[self.vital] = 0
+        return np.flatnonzero(lots.astype("f4") < np.maximum.reduceat(wanted, tracks.offsets[:-1]))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from typecv_tk.kernels import phase_correlation
@@ -13,6 +14,7 @@ from typecv_tk.runtime import download, empty, on_device, upload
 SIDE = 64  # of the thumbnails; the two figures below hold for this size
 WEAK_PEAK = 0.15  # unrelated pictures peak at about 0.09
 _DISTORTION_PER_PEAK = 0.02  # measured on zooms of 2% to 20%
+_COVARIANCE = cv2.COVAR_NORMAL | cv2.COVAR_COLS | cv2.COVAR_SCALE
 
 # Frames further apart than this share of the frame may leave too little in common with a third.
 MAX_STEP = 0.25
@@ -42,9 +44,8 @@ class Motion(NamedTuple):
 
 def has_changed(before: np.ndarray, after: np.ndarray) -> bool:
     """Whether two thumbnails differ by more than noise and exposure."""
-    values = np.array([before.ravel(), after.ravel()], np.float64)
-    values -= values.mean(axis=1, keepdims=True)
-    (first, shared), (_, second) = (np.einsum("in,jn->ij", values, values) / before.size).tolist()
+    covariance = cv2.calcCovarMatrix(_stacked([before, after]), np.empty(0), _COVARIANCE)[0]
+    (first, shared), (_, second) = covariance.tolist()
     flat, busy = sorted((first, second))
     gain = math.sqrt(busy / flat) if flat > 1 else 1.0
     return busy - 2 * gain * shared + gain**2 * flat > max(1.0, 0.05**2 * busy)
@@ -54,7 +55,13 @@ def has_changed(before: np.ndarray, after: np.ndarray) -> bool:
 def measure_motion(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Motion]:
     """The motion within each pair of square grey thumbnails, whose side is a power of two."""
     side = len(pairs[0][0])
-    images = np.reshape(pairs, (-1, side, side))
+    images = _stacked([image for pair in pairs for image in pair]).reshape(-1, side, side)
     found = empty(len(pairs), vec3)
     phase_correlation.correlate(upload(images, u8), empty(images.size, vec2), found)
     return [Motion(x / side, y / side, peak) for x, y, peak in download(found).tolist()]
+
+
+def _stacked(images: Sequence[np.ndarray]) -> np.ndarray:
+    """A row for each. NumPy would let go of the interpreter, and queue behind every reader."""
+    joined = bytearray().join(image.tobytes() for image in images)
+    return np.frombuffer(joined, np.uint8).reshape(len(images), -1)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from typecv_tk import segments
+from typecv_tk import segments, threads
 from typecv_tk.kernels import patches as kernel
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, i32, mat34d, u8, vec2, vec2i, vec3d, vec3i, vec6d
@@ -32,11 +32,9 @@ def refine_observations(model: Model, pictures: Sequence[np.ndarray]) -> np.ndar
     rough = np.zeros(len(inliers), bool)
     if not len(chosen):
         return rough
-    offsets, observations = segments.select(tracks.offsets, chosen)
-    offsets = segments.offsets_of(inliers[observations])[offsets]
-    observations = observations[inliers[observations]]
-    views, points = tracks.views[observations], segments.owners(offsets)
-    pixels = tracks.pixels.take(observations, axis=0)
+    offsets, observations = tracks.flagged_in(chosen, inliers)
+    views, points = threads.take(tracks.views, observations), segments.owners(offsets)
+    pixels = threads.take(tracks.pixels, observations)
     sharp = _align(model, pictures, model.points[chosen], offsets, views, pixels)
     refined = tracks.pixels.copy()
     as_complex(refined)[observations] = as_complex(pixels)
@@ -89,7 +87,7 @@ def _align(
         )
         layouts = np.column_stack([sizes, segments.offsets_of(areas * own)[:-1]])
         packed = upload_joined([pictures[view] for view in own.nonzero()[0].tolist()], u8)
-        found, fits = upload(pixels.take(rows, axis=0), vec2), empty(len(rows), vec2)
+        found, fits = upload(threads.take(pixels, rows), vec2), empty(len(rows), vec2)
         kernel.align_patches(
             *cameras, packed, upload(layouts, vec3i), device_places, *templates,
             upload(np.column_stack([points[rows], views[rows]]), vec2i), found, fits,
@@ -109,10 +107,14 @@ def _cut_patches(
     nearest = np.rint(pixels).astype(int)
     patches = np.empty((len(views), kernel.SIDE, kernel.SIDE), np.uint8)
     offsets, order = segments.group_by(views, len(pictures))
-    for picture, own in zip(pictures, np.split(order, offsets[1:-1]), strict=True):
+
+    def cut(view: int) -> None:
+        picture, own = pictures[view], order[offsets[view] : offsets[view + 1]]
         if len(own) and min(picture.shape) >= kernel.SIDE:
             windows = sliding_window_view(picture, patches.shape[1:])
             last = np.subtract(windows.shape[1::-1], 1)
             x, y = np.clip(nearest[own] - kernel.SIDE // 2, 0, last).T
             patches[own] = windows[y, x]
+
+    threads.each(cut, range(len(pictures)))
     return patches, pixels - nearest

@@ -78,15 +78,14 @@ def _resect(
 ) -> tuple[Consensus, np.ndarray]:
     """A pose for each view under its row of `lenses`, and how many points it was fitted to."""
     tracks = model.tracks
-    offsets, rows = segments.select(tracks.view_offsets, views)
-    observations = tracks.by_view[rows]
-    known = model.has_point[tracks.owners[observations]]
-    offsets, rows = segments.select(
-        segments.offsets_of(known)[offsets], np.arange(len(views)), MAX_CORRESPONDENCES
-    )
-    observations, sizes = observations[known][rows], np.diff(offsets)
-    points = model.points[tracks.owners[observations]]
-    directions = rays(lenses, segments.owners(offsets), tracks.pixels[observations])
+    distinct, numbers = np.unique(views, return_inverse=True)
+    offsets, rows = segments.select(tracks.view_offsets, distinct)
+    seen = tracks.by_view.take(rows)
+    offsets, known = segments.filtered(offsets, model.has_point.take(tracks.owners.take(seen)))
+    offsets, rows = segments.select(offsets, numbers, MAX_CORRESPONDENCES)
+    observations, sizes = seen.take(known).take(rows), np.diff(offsets)
+    points = model.points.take(tracks.owners.take(observations), axis=0)
+    directions = rays(lenses, segments.owners(offsets), tracks.pixels.take(observations, axis=0))
     problems = Problems(
         np.hstack([points, directions]), offsets, np.tile(lenses[:, :2], 3), seeds[views]
     )

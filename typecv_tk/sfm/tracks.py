@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from typecv_tk import segments
+from typecv_tk import segments, threads
 from typecv_tk.geometry.triangulation import Observed
 from typecv_tk.kernels import tracks as kernel
 from typecv_tk.kernels.types import i32, vec2i
@@ -41,18 +41,19 @@ class Tracks:
     def from_labels(cls, keypoints: Keypoints, labels: np.ndarray) -> "Tracks":
         """A track for each label that two or more features have, in order of label."""
         sizes = np.bincount(labels, minlength=1)
-        features = np.flatnonzero(sizes[labels] >= 2).astype(np.int32)
         numbers = np.cumsum(sizes >= 2, dtype=np.int32) - 1
-        offsets, order = segments.group_by(numbers[labels[features]], numbers[-1] + 1)
-        features = features[order]
-        views = segments.owners(keypoints.offsets)[features]
+        count = numbers[-1] + 1
+        numbers[sizes < 2] = count  # one more group, which is dropped
+        offsets, features = segments.group_by(threads.take(numbers, labels), count + 1)
+        offsets, features = offsets[:-1], features[: offsets[-2]].astype(np.int32, copy=False)
+        views = threads.take(segments.owners(keypoints.offsets), features)
         return cls(
             offsets,
             segments.owners(offsets),
             views,
             features,
             keypoints.offsets,
-            keypoints.pixels.take(features, axis=0),
+            threads.take(keypoints.pixels, features),
             *segments.group_by(views, len(keypoints.offsets) - 1),
         )
 
@@ -71,7 +72,7 @@ class Tracks:
     @cached_property
     def track_table(self) -> csr_array:
         """A 1 for each view and track that it sees."""
-        return self._by_view(self.owners.take(self.by_view), len(self))
+        return self._by_view(threads.take(self.owners, self.by_view), len(self))
 
     def _by_view(self, columns: np.ndarray, width: int) -> csr_array:
         ones, height = np.ones(len(columns), np.int32), len(self.view_offsets) - 1
@@ -85,6 +86,13 @@ class Tracks:
         """The tracks that some views see, in ascending order."""
         rows = self.track_table[views]
         return np.flatnonzero(rows.T @ np.ones(len(views), np.int32))
+
+    def flagged_in(self, chosen: np.ndarray, flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets and numbers of the flagged observations of some tracks, given in order."""
+        is_chosen = np.zeros(len(self), bool)
+        is_chosen[chosen] = True
+        observations = np.flatnonzero(flags & is_chosen.repeat(np.diff(self.offsets)))
+        return observations.searchsorted(self.offsets[np.append(chosen, -1)]), observations
 
     def observations_of(self, part: Solution) -> np.ndarray:
         """Where each observation lies, of a solution that these tracks were built around."""

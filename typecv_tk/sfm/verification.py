@@ -20,6 +20,8 @@ from typecv_tk.sfm.views import Views
 # Neighbours in time need only this many matches and inliers.
 NEIGHBOUR_MINIMUM = 15
 MAX_TRIALS = 512
+# A pose from so many matches sorts the rest as well as one from all, and a GPU thread is slow.
+REFINED_MATCHES = 512
 # A pair costs its matches and this much more. A GPU wants large batches; elsewhere, small ones
 # keep a cancel quick and a cluster busy.
 PAIR_COST, GPU_BATCH_COST, BATCH_COST = 500, 2_500_000, 100_000
@@ -103,7 +105,9 @@ def verify(
 
 
 def _verify(problems: Problems, max_error_px: float, advance: Advance) -> TwoViews:
-    found = estimate_two_views(problems, max_error_px, MAX_TRIALS, NEIGHBOUR_MINIMUM)
+    found = estimate_two_views(
+        problems, max_error_px, MAX_TRIALS, NEIGHBOUR_MINIMUM, REFINED_MATCHES
+    )
     advance(len(problems.seeds))
     return found
 

@@ -1,16 +1,19 @@
 """Threads that read files side by side, while the thread that started them runs their kernels."""
 
 import contextlib
-import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from typecv_tk.threads import core_count
+
 T = TypeVar("T")
+_Reply = queue.SimpleQueue[Any]
 
 _MEMORY_BYTES = 2**31
+_MAX_THREADS = 32
 _POLL_S = 0.05
 
 
@@ -19,15 +22,15 @@ class Workers:
 
     def __init__(self, answer: Callable[[list[Any]], list[Any]]):
         self._answer = answer
-        # Holds (question, future) from `ask`, and the number of each job that ends.
-        self._inbox: queue.SimpleQueue[tuple[Any, Future[Any]] | int] = queue.SimpleQueue()
+        # Holds (question, reply) from `ask`, and the number of each job that ends.
+        self._inbox: queue.SimpleQueue[tuple[Any, _Reply] | int] = queue.SimpleQueue()
         self._stopped = threading.Event()
         self._memory = threading.Condition()
         self._reserved_bytes = 0
 
     def run(self, jobs: Sequence[Callable[[], T]], finished: Callable[[int], None]) -> list[T]:
         """The jobs' results; `finished` learns each job's number. Any exception stops them all."""
-        pool = ThreadPoolExecutor(_thread_count(), "typecv-reader")
+        pool = ThreadPoolExecutor(min(core_count(), _MAX_THREADS), "typecv-reader")
         try:
             futures = [pool.submit(self._work, job, number) for number, job in enumerate(jobs)]
             remaining = len(jobs)
@@ -48,11 +51,12 @@ class Workers:
 
     def ask(self, question: Any) -> Any:
         """Waits for the answer."""
-        reply: Future[Any] = Future()
+        reply: _Reply = queue.SimpleQueue()
         self._inbox.put((question, reply))
-        while not wait([reply], _POLL_S).done:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return reply.get(timeout=_POLL_S)
             self.check()
-        return reply.result()
 
     @contextlib.contextmanager
     def reserved(self, size_bytes: int) -> Iterator[None]:
@@ -86,9 +90,5 @@ class Workers:
         if asked := [message for message in messages if isinstance(message, tuple)]:
             answers = self._answer([question for question, _ in asked])
             for (_, reply), answer in zip(asked, answers, strict=True):
-                reply.set_result(answer)
+                reply.put(answer)
         return [message for message in messages if isinstance(message, int)]
-
-
-def _thread_count() -> int:
-    return min(os.cpu_count() or 1, 32)

@@ -153,7 +153,7 @@ def _restore_gauge(found: Geometry, start: np.ndarray, anchor: int, scale_view: 
     turn = start[anchor, :, :3].T @ found.poses[anchor, :, :3]
 
     def move(points: np.ndarray) -> np.ndarray:
-        return scale * (points - after[anchor]) @ turn.T + before[anchor]
+        return np.einsum("ij,nj->ni", scale * turn, points - after[anchor]) + before[anchor]
 
     poses = np.concatenate([found.poses[:, :, :3] @ turn.T, move(after)[:, :, None]], axis=2)
     return Geometry(poses, found.lenses, move(found.points))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from typecv_tk import segments
+from typecv_tk import segments, threads
 from typecv_tk.results import result
 
 LENS_UNKNOWNS = ("focal", "aspect", "cx", "cy", "k1", "k2")
@@ -60,25 +60,25 @@ class Layout:
         partners[partners == self.block_count] = -1
         self.block_owners = np.column_stack([np.concatenate([views, lenses]), partners])
 
-        term_blocks = [view_block[problem.views]]
+        term_blocks = [threads.take(view_block, problem.views)]
         if len(lenses):
-            term_blocks.append(view_lens_block[problem.views])
+            term_blocks.append(threads.take(view_lens_block, problem.views))
         self._find_links(np.concatenate(term_blocks), segments.owners(problem.offsets))
         self._cut_chunks()
         self.point_links, order = segments.group_by(self.link_points, len(problem.offsets) - 1)
-        self.links_by_point = np.column_stack([order, self.link_blocks[order]])
+        self.links_by_point = np.column_stack([order, threads.take(self.link_blocks, order)])
 
     def _find_links(self, term_blocks: np.ndarray, observed_points: np.ndarray) -> None:
         block_terms, order = segments.group_by(term_blocks, self.block_count + 1)
         block_terms = block_terms[:-1]
         self.terms = order[: block_terms[-1]]
         self.terms[block_terms[self.pose_block_count] :] -= len(observed_points)
-        points = observed_points[self.terms]
+        points = threads.take(observed_points, self.terms)
         starts = np.ones(len(points) + 1, bool)
         starts[1:-1] = points[1:] != points[:-1]
         starts[block_terms] = True
         self.link_terms = np.flatnonzero(starts)
-        self.link_points = points[self.link_terms[:-1]]
+        self.link_points = threads.take(points, self.link_terms[:-1])
         self.block_links = np.searchsorted(self.link_terms, block_terms)
         self.link_blocks = segments.owners(self.block_links)
 

@@ -61,9 +61,12 @@ def _assembly_tasks(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     links = np.diff(layout.block_links)
     cuts = np.where(a == b, 1, 1 + np.minimum(links[a], links[b]) // LINKS_PER_TASK)
     pair_tasks = segments.offsets_of(cuts)
-    pair, cut = segments.owners(pair_tasks), segments.ranks(pair_tasks)
-    starts, stops = (begin[pair] + words[pair] * k // cuts[pair] for k in (cut, cut + 1))
-    return np.column_stack([a[pair], b[pair], starts, stops]), pair_tasks
+    tasks = np.column_stack([a, b, begin, begin]).astype(np.int32).repeat(cuts, axis=0)
+    tasks[:, 2] += words.repeat(cuts) * segments.ranks(pair_tasks) // cuts.repeat(cuts)
+    # A task ends where the next one begins, unless it is the last of its pair.
+    tasks[:-1, 3] = tasks[1:, 2]
+    tasks[pair_tasks[1:] - 1, 3] = begin + words
+    return tasks, pair_tasks
 
 
 class ConjugateGradients:
