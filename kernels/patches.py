@@ -29,9 +29,6 @@ from typecv_tk.kernels.types import (
     vec6d,
 )
 
-RADIUS = 5
-# A patch has a rim of one pixel, for its gradients.
-SIDE = 2 * RADIUS + 3
 FAILED = 1e9
 
 _SCALE_WEIGHT = 0.5
@@ -75,10 +72,11 @@ def _viewpoint(pose, lens, point):
 def align_patches(
     poses: Array[mat34d],
     lenses: Array[vec6d],
+    points: Array[vec3d],
     pictures: Array[u8],
     layouts: Array[vec3i],
-    points: Array[vec3d],
-    references: Array[i32],
+    zooms: Array[vec2],
+    references: Array[vec2i],
     patches: Array3[u8],
     origins: Array[vec2],
     observations: Array[vec2i],
@@ -88,21 +86,23 @@ def align_patches(
     """Move `pixels` by inverse compositional alignment, under an affine warp, gain and bias.
 
     An observation is (point, view), and a view's layout is (width, height, start) in `pictures`.
-    A point's patch is from the view `references[point]`, where it lies `origins[point]` from the
-    patch's middle. A fit is (correlation, the expected error in pixels or FAILED).
+    A point's reference is (view, radius), and it lies `origins[point]` from the middle of its
+    patch, which has a rim for the gradients. A fit is (correlation, the expected error or FAILED).
+    `pixels` and errors are a view's `zooms` times coarser than its picture and its lens.
     """
     heavy_tasks()
     for i in observations:
         point, view = observations[i]
-        linear = _expected_warp(poses, lenses, points[point], references[point], view)
-        patch = ti.static((patches, origins))
+        reference, radius = references[point]
+        linear = _expected_warp(poses, lenses, points[point], reference, view)
+        patch = ti.static((patches, origins, radius))
         hessian = _hessian(patch, point)
         affine_fit.hold_back(hessian, _DAMPING)
         factor, solvable = cholesky(hessian)
 
-        pixel, fit = pixels[i], vec2(0, FAILED)
+        pixel, fit = (pixels[i] + 0.5) * zooms[view] - 0.5, vec2(0, FAILED)
         for _ in range(_ITERATIONS if solvable else 0):
-            reach = ti.abs(linear) @ vec2(RADIUS + 0.5)
+            reach = ti.abs(linear) @ vec2(radius + 0.5)
             if not ((pixel > reach) & (pixel + reach < layouts[view].xy - 1.01)).all():
                 break
             slope, squares = _projections(pictures, layouts[view], patch, point, linear, pixel)
@@ -120,9 +120,9 @@ def align_patches(
                 unexplained = ti.max(1 - correlation**2, 1e-4)
                 noise = unexplained * affine_fit.variance(hessian) / hessian[7, 7]
                 spread = _shift_variance(factor) * ti.abs(linear.determinant())
-                fit = vec2(correlation, ti.sqrt(noise * spread))
+                fit = vec2(correlation, ti.sqrt(noise * spread) / zooms[view].x)
                 break
-        pixels[i], fits[i] = pixel, fit
+        pixels[i], fits[i] = (pixel + 0.5) / zooms[view] - 0.5, fit
 
 
 @ti.func
@@ -140,29 +140,30 @@ def _by_point(poses: Template, lenses: Template, point, view):
 
 
 @ti.func
-def _cell(patch: Template, point, row, column):
+def _cell(patch: Template, point, dx, dy):
     """A cell's offset from the point, its weight, and how the warp, gain and bias change it."""
-    patches, origins = ti.static(patch)
+    patches, origins, radius = ti.static(patch)
+    middle = patches.shape[1] // 2
+    row, column = middle + dy, middle + dx
     around = vec4(
         patches[point, row, column - 1],
         patches[point, row, column + 1],
         patches[point, row - 1, column],
         patches[point, row + 1, column],
     )
-    value = f32(patches[point, row, column]) - f32(patches[point, SIDE // 2, SIDE // 2])
+    value = f32(patches[point, row, column]) - f32(patches[point, middle, middle])
     t = vec3((around[1] - around[0]) / 2, (around[3] - around[2]) / 2, value)
-    middle = vec2(column, row) - SIDE // 2
-    x = middle - origins[point]
-    weight = ti.max(1 - middle.norm_sqr() / (RADIUS + 1.5) ** 2, 0)
+    x = vec2(dx, dy) - origins[point]
+    weight = ti.max(1 - vec2(dx, dy).norm_sqr() / (radius + 1.5) ** 2, 0)
     return x, weight, affine_fit.steepest_descent(t, x)
 
 
 @ti.func
 def _hessian(patch: Template, point):
-    hessian = ti.Matrix.zero(f32, 8, 8)
-    for row in range(1, SIDE - 1):
-        for column in range(1, SIDE - 1):
-            _x, weight, s = _cell(patch, point, row, column)
+    hessian, radius = ti.Matrix.zero(f32, 8, 8), patch[2]
+    for dy in range(-radius, radius + 1):
+        for dx in range(-radius, radius + 1):
+            _x, weight, s = _cell(patch, point, dx, dy)
             hessian += (weight * s).outer_product(s)
     return hessian
 
@@ -170,11 +171,11 @@ def _hessian(patch: Template, point):
 @ti.func
 def _projections(pictures: Template, layout, patch: Template, point, linear, pixel):
     """The warped window's weighted products with each way to change the patch, and with itself."""
-    slope, squares = ti.Vector.zero(f32, 8), 0.0
+    slope, squares, radius = ti.Vector.zero(f32, 8), 0.0, patch[2]
     grey = _sample(pictures, layout, pixel)
-    for row in range(1, SIDE - 1):
-        for column in range(1, SIDE - 1):
-            x, weight, s = _cell(patch, point, row, column)
+    for dy in range(-radius, radius + 1):
+        for dx in range(-radius, radius + 1):
+            x, weight, s = _cell(patch, point, dx, dy)
             value = _sample(pictures, layout, pixel + linear @ x) - grey
             slope += weight * value * s
             squares += weight * value * value

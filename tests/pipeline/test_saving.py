@@ -7,13 +7,14 @@ import zipfile
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import typecv_tk as tk
-from tests.reference.footage import CAMERA, assert_same_maps, tags
+from tests.reference.footage import CAMERA, arc, assert_same_maps, center_errors, film, tags
 
 RELEASED = Path(__file__).parents[1] / "reference" / "saved"
 
@@ -50,6 +51,23 @@ def test_a_result_loads_bit_for_bit_and_reruns_alike(two_sides, saved):
     assert loaded.save(saved.with_name("again.typecv")).read_bytes() == saved.read_bytes()
     assert_same_maps(*(r.rerun(seed=3, progress=False) for r in (two_sides, loaded)))
     assert str(saved.parents[1]).encode() not in saved.read_bytes()
+
+
+def test_the_larger_pictures_sharpen_a_map_and_are_saved(tmp_path, monkeypatch):
+    take = film(tmp_path / "large.mp4", arc(-130, -60, 14), camera=CAMERA.resized(768, 432))
+    built = tk.reconstruct(take, analysis_edge=384, progress=False)
+    loaded = tk.load(built.save(tmp_path / "site.typecv"))
+    assert_same_maps(built, loaded.rerun(min_component_views=4, progress=False))
+    monkeypatch.setattr("typecv_tk.sfm.keyframes.DETAIL_EDGE", 0)
+    plain = tk.reconstruct(take, analysis_edge=384, progress=False)
+    assert center_errors(built, [take]).mean() < 0.8 * center_errors(plain, [take]).mean()
+
+
+def test_a_picture_of_the_wrong_size_is_damage(tmp_path):
+    tiny = cv2.imencode(".png", np.zeros((3, 3), np.uint8))[1].tobytes()
+    path = RELEASED / "version-2.typecv"
+    with pytest.raises(tk.InputError, match="damaged"):
+        tk.load(rewritten(path, tmp_path / "bad.typecv", "detail/1.png", lambda _: tiny))
 
 
 def test_odd_names_settings_and_no_map_survive(takes, tmp_path):
@@ -104,16 +122,17 @@ def test_every_released_version_opens(path):
     assert tags(loaded) == ["alone"]
     assert (len(found.views), len(found.points)) == (facts["views"], facts["points"])
     residuals = np.linalg.norm(found.scene.residuals(), axis=1)
-    assert residuals.mean() == pytest.approx(facts["mean_error_px"], rel=1e-3)
+    zoom = found.views[0].camera.width / (loaded.record["options"]["analysis_edge"] or np.inf)
+    assert residuals.mean() == pytest.approx(max(zoom, 1) * facts["mean_error_px"], rel=1e-3)
     assert len(loaded.rerun(seed=1, progress=False).maps[0].views) == facts["views"]
 
 
 def test_a_newer_missing_or_foreign_file_is_named(saved, takes, tmp_path):
     def newer(text):
-        return json.dumps(json.loads(text) | {"version": 2})
+        return json.dumps(json.loads(text) | {"version": 99})
 
     for path, message in [
-        (rewritten(saved, tmp_path / "new.typecv", "typecv.json", newer), "version 2.*upgrade"),
+        (rewritten(saved, tmp_path / "new.typecv", "typecv.json", newer), "version 99.*upgrade"),
         (tmp_path / "gone.typecv", "no such file"),
         (takes["west"], "not a saved result"),
     ]:

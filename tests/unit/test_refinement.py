@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pytest
 
 import typecv_tk as tk
 from tests.reference.footage import CAMERA, arc
@@ -12,24 +13,25 @@ from typecv_tk.sfm.model import Model
 from typecv_tk.sfm.tracks import Tracks
 
 
-def ground_views(rng):
+def ground_views(rng, zooms):
     """Three views of a textured plane, drawn by OpenCV, and 100 of its points in each."""
-
     poses, texture = arc(-100, -80, 3, radius=4, height=7), tk.samples.texture(size=(600, 600))
     world_from_texel = np.array([[1 / 25, 0, -12], [0, 1 / 25, -12], [0, 0, 1]])
     pictures = []
-    for pose, gain in zip(poses, (255, 200, 230), strict=True):
-        warp = CAMERA.K @ pose.matrix[:, [0, 1, 3]] @ world_from_texel
-        picture = cv2.warpPerspective(texture, warp, (384, 216), flags=cv2.INTER_CUBIC)
+    for pose, gain, zoom in zip(poses, (255, 200, 230), zooms, strict=True):
+        size = int(384 * zoom), int(216 * zoom)
+        warp = CAMERA.resized(*size).K @ pose.matrix[:, [0, 1, 3]] @ world_from_texel
+        picture = cv2.warpPerspective(texture, warp, size, flags=cv2.INTER_CUBIC)
         pictures.append(np.rint(gain * picture).astype(np.uint8))
     points = np.column_stack([rng.uniform(-3, 3, 100), rng.uniform(-0.5, 2.5, 100), np.zeros(100)])
     return poses, pictures, points, np.array([CAMERA.project(p.apply(points)) for p in poses])
 
 
-def test_observations_come_to_the_spot_that_the_held_view_sees(backend, monkeypatch):
+@pytest.mark.parametrize("zooms", [(1, 1, 1), (2, 2, 2), (1.5, 1, 2)])
+def test_observations_come_to_the_spot_that_the_held_view_sees(backend, monkeypatch, zooms):
     monkeypatch.setattr(refinement, "CPU_BATCH_PIXELS", 100_000)
     rng = np.random.default_rng(0)
-    poses, pictures, points, true = ground_views(rng)
+    poses, pictures, points, true = ground_views(rng, zooms)
     noisy = true + rng.uniform(-1, 1, true.shape) * [[[0]], [[1]], [[1]]]
     noisy[2, :10] += 9
     keypoints = Keypoints.of([ViewFeatures(own.astype("f4"), ()) for own in noisy])

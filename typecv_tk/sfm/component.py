@@ -42,7 +42,7 @@ class Component:
             views.sources[members],
             views.in_video[members],
             views.seeds(seed)[members],
-            [views.frames[view].grey for view in members],
+            [views.frames[view].finest for view in members],
             keypoints.places_in(members),
             replace(cameras, of_view=cameras.of_view[members]),
             verified.of_pairs(own).renumbered(np.cumsum(inside) - 1),

@@ -27,6 +27,8 @@ from typecv_tk.sfm.workers import Workers
 
 VIDEO_EDGE = 640
 PHOTO_EDGE = 1600
+# Tracks are refined in a larger picture, whose memory and time these bound.
+DETAIL_EDGE, MIN_DETAIL_ZOOM, MAX_DETAIL_ZOOM = 1280, 1.2, 2
 
 # Memory while a file is read: a video's decoder and gate hold some thirty frames between them.
 _VIDEO_BYTES_PER_PIXEL = 80
@@ -70,7 +72,7 @@ class Frame:
     `grey` is the whole upright picture, area-averaged from `source_size` (width, height), and
     `thumbnail` is the same in RGB at half of that. `key` is the hash of `grey`. `focal_ratio` is
     the focal length over the long side, from metadata. `lens` names a photo's camera and zoom.
-    `content` is the hash of the file.
+    `content` is the hash of the file. `detail` is a larger `grey`, if the video has one to give.
     """
 
     file: Path
@@ -83,6 +85,11 @@ class Frame:
     focal_ratio: float | None
     lens: str
     content: str = ""
+    detail: np.ndarray | None = None
+
+    @property
+    def finest(self) -> np.ndarray:
+        return self.grey if self.detail is None else self.detail
 
 
 @result
@@ -180,7 +187,14 @@ def _keyframe(chosen: Candidate, video: Video, content: str) -> Frame:
         focal_ratio=video.focal_ratio,
         lens="",
         content=content,
+        detail=_detail(chosen),
     )
+
+
+def _detail(chosen: Candidate) -> np.ndarray | None:
+    edge = max(chosen.analysis_size)
+    size = _fitted(chosen.picture.size, min(MAX_DETAIL_ZOOM * edge, DETAIL_EDGE))
+    return chosen.picture.grey(size).copy() if max(size) >= MIN_DETAIL_ZOOM * edge else None
 
 
 def _read_photo(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:

@@ -10,10 +10,12 @@ from typecv_tk import segments, threads
 from typecv_tk.kernels import patches as kernel
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, i32, mat34d, u8, vec2, vec2i, vec3d, vec3i, vec6d
-from typecv_tk.runtime import download, empty, on_device, upload, upload_joined
+from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, upload_joined
 from typecv_tk.sfm.keypoints import as_complex
 from typecv_tk.sfm.model import Model
 
+# In analysis pixels: in a larger picture, a patch of fewer would do harm on soft or noisy footage.
+RADIUS_PX = 5
 MIN_CORRELATION = 0.8
 MAX_MOVE_PX = 2.0
 MAX_EXPECTED_ERROR_PX = 0.3
@@ -25,7 +27,10 @@ CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 1 << 21, 1 << 28
 
 @on_device
 def refine_observations(model: Model, pictures: Sequence[np.ndarray]) -> np.ndarray:
-    """Move the inliers of the free views; gives flags for those not worth adjusting on."""
+    """Move the inliers of the free views; gives flags for those not worth adjusting on.
+
+    A picture may be larger than its view's camera.
+    """
     tracks, inliers = model.tracks, model.inliers
     chosen = tracks.seen_by(np.flatnonzero(model.free))
     chosen = chosen[model.has_point[chosen]]
@@ -58,38 +63,36 @@ def _align(
     pixels: np.ndarray,
 ) -> np.ndarray:
     """Moves those of the `pixels`, grouped by point, that align; flags them and the references."""
-    sizes, points = (
-        np.array([picture.shape[::-1] for picture in pictures]),
-        segments.owners(offsets),
-    )
-    cameras = upload(model.poses, mat34d), upload(model.view_lenses, vec6d)
-    device_places, margin = upload(places, vec3d), kernel.SIDE // 2
-    beyond = (pixels < margin) | (pixels > (sizes - 1 - margin).astype("f4").take(views, axis=0))
-    at_border, sharp = beyond[:, 0] | beyond[:, 1], model.held[views]
-    # A held view's observations cannot move, so the others must come to them.
-    penalties = np.float32(1000) * at_border + np.float32(100) * ~sharp
-    grouped = upload(offsets, i32), upload(views, i32), upload(penalties, f32)
-    references = empty(len(places), i32)
-    kernel.choose_references(*cameras, device_places, *grouped, references)
-    references = download(references)
-    sharp[references] = True
-    patches, origins = _cut_patches(pictures, views[references], pixels[references])
-    templates = upload(views[references], i32), upload(patches, u8), upload(origins, vec2)
+    sizes = np.array([picture.shape[::-1] for picture in pictures], np.int32)
+    zooms = (sizes / model.cameras.sizes[model.cameras.of_view]).astype(np.float32)
+    radii, lenses = np.rint(RADIUS_PX * zooms[:, 0]).astype(int), model.view_lenses
+    lenses[:, :2], lenses[:, 2:4] = zooms * lenses[:, :2], _zoomed(lenses[:, 2:4], zooms)
+    scene = upload(model.poses, mat34d), upload(lenses, vec6d), upload(places, vec3d)
 
+    margin = int(radii.max()) + 1
+    low, high = (_zoomed(bound, 1 / zooms) for bound in (margin, sizes.astype("f4") - 1 - margin))
+    beyond = (pixels < threads.take(low, views)) | (pixels > threads.take(high, views))
+    at_border, sharp = beyond[:, 0] | beyond[:, 1], model.held[views]
+    references = _references(scene, offsets, views, at_border, sharp)
+    sharp[references], seen_by = True, views[references]
+    middles = _zoomed(pixels[references], zooms[seen_by])
+    patches, origins = _cut_patches(pictures, seen_by, middles, margin)
+    sources = np.column_stack([seen_by, radii[seen_by]])
+    templates = upload(sources, vec2i), upload(patches, u8), upload(origins, vec2)
+
+    points = segments.owners(offsets)
     moving = np.flatnonzero(~sharp & ~at_border[references][points])
     areas = sizes.prod(axis=1) * model.free
     batches = areas.cumsum() // (CPU_BATCH_PIXELS if on_cpu() else GPU_BATCH_PIXELS)
     bounds, order = segments.group_by(batches[views[moving]], batches[-1] + 1)
     for batch in np.flatnonzero(np.diff(bounds)):
-        own, rows = (
-            model.free & (batches == batch),
-            moving[order[bounds[batch] : bounds[batch + 1]]],
-        )
+        own = model.free & (batches == batch)
+        rows = moving[order[bounds[batch] : bounds[batch + 1]]]
         layouts = np.column_stack([sizes, segments.offsets_of(areas * own)[:-1]])
         packed = upload_joined([pictures[view] for view in own.nonzero()[0].tolist()], u8)
         found, fits = upload(threads.take(pixels, rows), vec2), empty(len(rows), vec2)
         kernel.align_patches(
-            *cameras, packed, upload(layouts, vec3i), device_places, *templates,
+            *scene, packed, upload(layouts, vec3i), upload(zooms, vec2), *templates,
             upload(np.column_stack([points[rows], views[rows]]), vec2i), found, fits,
         )  # fmt: skip
         ends, (correlations, errors_px) = as_complex(download(found)), download(fits).T
@@ -100,20 +103,40 @@ def _align(
     return sharp
 
 
+def _references(
+    scene: tuple[DeviceArray, ...],
+    offsets: np.ndarray,
+    views: np.ndarray,
+    at_border: np.ndarray,
+    is_held: np.ndarray,
+) -> np.ndarray:
+    """The observation that gives each point its patch."""
+    # A held view's observations cannot move, so the others must come to them.
+    penalties = np.float32(1000) * at_border + np.float32(100) * ~is_held
+    grouped = upload(offsets, i32), upload(views, i32), upload(penalties, f32)
+    references = empty(len(offsets) - 1, i32)
+    kernel.choose_references(*scene, *grouped, references)
+    return download(references)
+
+
+def _zoomed(pixels: np.ndarray | int, zooms: np.ndarray) -> np.ndarray:
+    return (pixels + 0.5) * zooms - 0.5
+
+
 def _cut_patches(
-    pictures: Sequence[np.ndarray], views: np.ndarray, pixels: np.ndarray
+    pictures: Sequence[np.ndarray], views: np.ndarray, pixels: np.ndarray, margin: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The window round the whole pixel nearest to each point, and the point's offset from it."""
-    nearest = np.rint(pixels).astype(int)
-    patches = np.empty((len(views), kernel.SIDE, kernel.SIDE), np.uint8)
+    nearest, side = np.rint(pixels).astype(int), 2 * margin + 1
+    patches = np.empty((len(views), side, side), np.uint8)
     offsets, order = segments.group_by(views, len(pictures))
 
     def cut(view: int) -> None:
         picture, own = pictures[view], order[offsets[view] : offsets[view + 1]]
-        if len(own) and min(picture.shape) >= kernel.SIDE:
+        if len(own) and min(picture.shape) >= side:
             windows = sliding_window_view(picture, patches.shape[1:])
             last = np.subtract(windows.shape[1::-1], 1)
-            x, y = np.clip(nearest[own] - kernel.SIDE // 2, 0, last).T
+            x, y = np.clip(nearest[own] - margin, 0, last).T
             patches[own] = windows[y, x]
 
     threads.each(cut, range(len(pictures)))

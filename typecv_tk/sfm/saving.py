@@ -19,7 +19,7 @@ from typecv_tk.sfm import saved_arrays
 from typecv_tk.sfm.cameras import Cameras
 from typecv_tk.sfm.edges import Edges
 from typecv_tk.sfm.inputs import Input
-from typecv_tk.sfm.keyframes import Footage, Frame
+from typecv_tk.sfm.keyframes import MAX_DETAIL_ZOOM, Footage, Frame
 from typecv_tk.sfm.keypoints import Keypoints
 from typecv_tk.sfm.matches import Matches
 from typecv_tk.sfm.options import Options
@@ -28,9 +28,9 @@ from typecv_tk.sfm.stages import Stages
 from typecv_tk.sfm.verification import Verified
 from typecv_tk.sfm.views import Views
 
-VERSION = 1
+VERSION = 2
 _FRAME_FACTS = ("index", "time", "key", "source_size", "focal_ratio", "lens", "content")
-_PICTURES = ("grey", "thumbnail")
+_PICTURES = ("grey", "thumbnail", "detail")
 
 
 def write_saved(
@@ -46,7 +46,8 @@ def write_saved(
         ).as_posix()
 
     def facts(frame: Frame) -> dict[str, Any]:
-        return {"file": relative(frame.file)} | {n: getattr(frame, n) for n in _FRAME_FACTS}
+        own = {"file": relative(frame.file), "has_detail": frame.detail is not None}
+        return own | {n: getattr(frame, n) for n in _FRAME_FACTS}
 
     document = {
         "version": VERSION,
@@ -75,9 +76,10 @@ def write_saved(
         "pairs": vars(stages.verified) | vars(stages.verified.inliers) | vars(stages.edges),
     } | {f"maps/{number}": vars(found) for number, found in enumerate(stages.solutions)}
     pictures = {
-        f"{kind}/{view}": getattr(frame, kind)
+        f"{kind}/{view}": picture
         for kind in _PICTURES
         for view, frame in enumerate(views.frames)
+        if (picture := getattr(frame, kind)) is not None
     }
     archive.write_archive(path, document, saved_arrays.flattened(tables), pictures)
 
@@ -132,17 +134,25 @@ def _input(entry: Mapping[str, Any], folder: Path) -> Input:
 
 def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
     entries = file.document["footage"]
-    count = sum(len(entry["frames"]) for entry in entries)
-    names = ([f"{kind}/{view}" for view in range(count)] for kind in _PICTURES)
-    pictures = zip(*map(file.pictures, names), strict=True)
+    listed = [facts for entry in entries for facts in entry["frames"]]
+    names = [
+        f"{kind}/{view}"
+        for view, facts in enumerate(listed)
+        for kind in _PICTURES
+        if kind != "detail" or facts.get("has_detail")  # version 1 has none
+    ]
+    pictures = iter(file.pictures(names))
 
     def frame(facts: Mapping[str, Any]) -> Frame:
-        grey, thumbnail = next(pictures)
+        grey, thumbnail = next(pictures), next(pictures)
+        detail = next(pictures) if facts.get("has_detail") else None
         if (grey.ndim, thumbnail.ndim) != (2, 3):
             raise ValueError("a picture has the wrong channels")
+        if detail is not None and not _is_detail_of(grey, detail):
+            raise ValueError("a picture has the wrong size")
         width, height = facts["source_size"]
         own: dict[str, Any] = {name: facts[name] for name in _FRAME_FACTS}
-        own["source_size"] = width, height
+        own["source_size"], own["detail"] = (width, height), detail
         return Frame(_absolute(facts["file"], folder), grey=grey, thumbnail=thumbnail, **own)
 
     footage = {
@@ -150,3 +160,8 @@ def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
         for e in entries
     }
     return Views.of(footage, options.canonical)
+
+
+def _is_detail_of(grey: np.ndarray, detail: np.ndarray) -> bool:
+    sides = zip(grey.shape, detail.shape, strict=True)
+    return all(own <= larger <= MAX_DETAIL_ZOOM * (own + 1) for own, larger in sides)
