@@ -45,8 +45,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
                 setter(context, args[i])
             runtime.prog.launch_kernel(code, context)
             return
-        name = " ".join(map(str, (function.__module__, function.__name__, *key)))
-        with compiling(), quick_translation(name):
+        with compiling(), quick_translation(function, key):
             checked(*args)
         program = runtime.prog
         source = taichi_kernel.compiled_kernels[taichi_kernel.ensure_compiled(*args)]

@@ -9,7 +9,7 @@ import ast
 import functools
 import hashlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,11 +31,12 @@ _source_lines = functools.cache(kernel_impl.getsourcelines)
 
 
 @contextmanager
-def quick_translation(name: str) -> Iterator[None]:
-    """Put this round a kernel's first call. `name` tells it, and its variant, from all others."""
+def quick_translation(function: Callable[..., None], variant: Iterable[object]) -> Iterator[None]:
+    """Put this round a kernel's first call. The text of `variant` tells it from its other ones."""
+    name = " ".join(map(str, (function.__module__, function.__name__, *variant)))
 
     def translate(tree: Any, context: Any) -> Any:
-        if context.is_kernel and _is_compiled(name, context.ast_builder):
+        if context.func.func is function and _is_compiled(name, context.ast_builder):
             tree.body[0].body = [ast.copy_location(ast.Pass(), tree.body[0])]
         return transform_tree(tree, context)
 

@@ -15,6 +15,8 @@ SETS = (
 FOLDERS = [str(Path(os.environ["TYPECV_DATA"], name)) for name in SETS]
 ARGUMENTS = {
     "reconstruct": [*FOLDERS, "--colmap", "global", "incremental"],
+    "startup": [FOLDERS[SETS.index("video-tsukuba")]],
+    "cores": [FOLDERS[SETS.index("video-redkitchen")]],
     "retrieval": FOLDERS[:3],
     **{name: [] for name in ("growth", "geometry", "features", "flow", "flow_accuracy", "views")},
 }

@@ -10,17 +10,11 @@ from tests.reference.footage import assert_same_maps, tags
 from typecv_tk import cli
 
 distributed = pytest.importorskip("distributed")
-THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 @pytest.fixture(scope="module")
 def client():
-    import dask
-
-    # Dask would give its workers one LAPACK thread, and the bits follow that count.
-    same = {name: os.environ.get(name) for name in THREAD_COUNTS}
     with (
-        dask.config.set({"distributed.nanny.pre-spawn-environ": same}),
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         ) as cluster,

@@ -13,7 +13,16 @@ from typecv_tk.kernels.descriptors import LENGTH
 from typecv_tk.kernels.neighbours import TILE
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, f64, i32, u32, vec3i
-from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, upload_joined, zeros
+from typecv_tk.runtime import (
+    DeviceArray,
+    download,
+    empty,
+    lapack,
+    on_device,
+    upload,
+    upload_joined,
+    zeros,
+)
 
 # Images are dealt into blocks of this many descriptors; the device holds two blocks at a time.
 _BLOCK_ROWS = (512 << 20) // LENGTH
@@ -97,7 +106,8 @@ def _principal_axes(descriptors: np.ndarray) -> np.ndarray:
     """Where descriptors differ most. The choice of axes changes the speed, never the result."""
     sample = descriptors[:: 1 + len(descriptors) // 2048].astype(np.float64)
     sample -= sample.mean(axis=0)
-    return np.linalg.eigh(sample.T @ sample).eigenvectors.T[-sketches.AXES :]
+    with lapack.one_thread():
+        return np.linalg.eigh(sample.T @ sample).eigenvectors.T[-sketches.AXES :]
 
 
 def _launches(query_counts: np.ndarray, target_counts: np.ndarray) -> Iterator[slice]:

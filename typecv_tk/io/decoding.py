@@ -96,7 +96,7 @@ class Video:
 
     def problems(self) -> tuple[str, ...]:
         """What was wrong with the file, once `pictures` has run out."""
-        promised_end = self._promised_end()
+        promised_end = self.promised_end_s
         if promised_end - self._packets_end > max(0.25, 2 / self.frame_rate):
             return (
                 f"truncated: it ends after {self.frame_count} frames, "
@@ -163,7 +163,9 @@ class Video:
                 return time
         return self._time + 1 / self.frame_rate
 
-    def _promised_end(self) -> float:
+    @property
+    def promised_end_s(self) -> float:
+        """When the file says that it ends; 0 if it does not say."""
         stream = self._stream
         if stream.duration is None or stream.time_base is None:
             return (self._container.duration or 0) / av.time_base

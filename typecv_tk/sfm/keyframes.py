@@ -22,7 +22,7 @@ from typecv_tk.results import result
 from typecv_tk.sfm.gate import Candidate, Gate
 from typecv_tk.sfm.inputs import NO_ACCESS, NO_FILE, Input
 from typecv_tk.sfm.motion import measure_motion
-from typecv_tk.sfm.thinning import thinned
+from typecv_tk.sfm.thinning import HELD_PER_KEPT, thinned
 from typecv_tk.sfm.workers import Workers
 
 VIDEO_EDGE = 640
@@ -165,13 +165,21 @@ def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Wor
                 yield Candidate(picture, size)
 
     try:
-        with Video(file) as video, workers.reserved(_VIDEO_BYTES_PER_PIXEL * video.pixels):
+        with Video(file) as video, workers.reserved(_reading_bytes(video, options)):
             steps = gate.keyframes(candidates(video))
             keyframes = ((_keyframe(chosen, video, content), motion) for chosen, motion in steps)
             frames = thinned(keyframes, options.max_keyframes_per_video)
             return Footage(tuple(frames), video.problems(), video.frame_count)
     except InputError as error:
         return Footage((), (reason_of(error, file),), 0)
+
+
+def _reading_bytes(video: Video, options: KeyframeOptions) -> int:
+    """For the decoder and the gate, and for the keyframes that thinning will drop again."""
+    cap, samples = options.max_keyframes_per_video, video.promised_end_s * options.sample_fps
+    surplus = np.clip(samples or np.inf, cap, HELD_PER_KEPT * cap) - cap
+    edge = max(options.analysis_edge or VIDEO_EDGE, DETAIL_EDGE)
+    return _VIDEO_BYTES_PER_PIXEL * video.pixels + int(surplus * min(video.pixels, edge**2))
 
 
 def _keyframe(chosen: Candidate, video: Video, content: str) -> Frame:

@@ -11,6 +11,8 @@ from typecv_tk.sfm.motion import MAX_STEP, Motion
 
 T = TypeVar("T")
 
+HELD_PER_KEPT = 4
+
 
 class _Place(NamedTuple):
     """A keyframe's number, and the sums of the motions that lead to it."""
@@ -32,7 +34,7 @@ def thinned(steps: Iterable[tuple[T, Motion]], cap: int) -> list[T]:
     Each comes with the motion from the one before. Only a few times the result is ever held.
     """
     held: dict[_Place, T] = {}
-    place, limit = _Place(-1, 0, 0, 0), 4 * cap
+    place, limit = _Place(-1, 0, 0, 0), HELD_PER_KEPT * cap
     for keyframe, motion in steps:
         place = place.after(motion)
         held[place] = keyframe

@@ -1,12 +1,16 @@
 """The exact solve of a dense reduced system: by LAPACK on the CPU, and by our kernels on a GPU."""
 
+import contextlib
+
 import numpy as np
 import scipy.linalg
 
 from typecv_tk.kernels.bundle import cholesky
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f64, i32, vec6d
-from typecv_tk.runtime import DeviceArray, download, empty, zeros
+from typecv_tk.runtime import DeviceArray, download, empty, lapack, zeros
+
+MAX_ONE_THREAD_SIZE = 2000
 
 
 def solve_dense(matrix: DeviceArray, rhs: DeviceArray) -> DeviceArray | None:
@@ -16,8 +20,9 @@ def solve_dense(matrix: DeviceArray, rhs: DeviceArray) -> DeviceArray | None:
 
 
 def _by_lapack(matrix: np.ndarray, rhs: np.ndarray) -> tuple[np.ndarray, int]:
-    # The transpose is in LAPACK's order, with the filled triangle below.
-    _, solution, failed = scipy.linalg.lapack.dposv(matrix.T, rhs.ravel(), lower=True)
+    with lapack.one_thread() if len(matrix) <= MAX_ONE_THREAD_SIZE else contextlib.nullcontext():
+        # The transpose is in LAPACK's order, with the filled triangle below.
+        _, solution, failed = scipy.linalg.lapack.dposv(matrix.T, rhs.ravel(), lower=True)
     return solution.reshape(-1, 6), failed
 
 

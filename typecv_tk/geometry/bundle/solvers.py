@@ -22,7 +22,7 @@ CG_ITERATIONS_PER_LOOK = 8
 def better_solver(layout: Layout) -> str:
     """Factoring S costs the cube of the blocks, and forming it the square of a track's length."""
     lengths = np.diff(layout.point_links).astype(float)
-    affordable = lengths @ lengths <= MAX_AUTO_TRACK_LENGTH * lengths.sum()
+    affordable = (lengths**2).sum() <= MAX_AUTO_TRACK_LENGTH * lengths.sum()
     return "cholesky" if affordable and layout.block_count <= MAX_AUTO_BLOCKS else "pcg"
 
 
