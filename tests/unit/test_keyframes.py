@@ -1,6 +1,8 @@
 import shutil
 import threading
+import time
 import weakref
+from functools import partial
 
 import cv2
 import numpy as np
@@ -216,6 +218,18 @@ def test_an_interrupt_ends_working_asking_and_waiting_jobs(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         workers.run([*jobs, lambda: None], interrupt)
     assert not [thread for thread in threading.enumerate() if "typecv-reader" in thread.name]
+
+
+def test_a_patient_batch_waits_for_every_running_job_and_no_longer(monkeypatch):
+    monkeypatch.setattr("typecv_tk.sfm.workers.core_count", lambda: 4)
+    workers = Workers(lambda questions: [len(questions)] * len(questions), patience_s=60)
+
+    def job(delay_s):
+        time.sleep(delay_s)
+        return workers.ask(None)
+
+    jobs = [partial(job, delay_s) for delay_s in (0, 0.02, 0.1)]
+    assert workers.run(jobs, lambda job: None) == [3, 3, 3]
 
 
 def test_a_fault_in_a_job_is_raised():

@@ -19,6 +19,7 @@ from typecv_tk.io.decoding import Video
 from typecv_tk.io.files import reason_of
 from typecv_tk.io.photos import read_photo
 from typecv_tk.results import result
+from typecv_tk.runtime import backend
 from typecv_tk.sfm.gate import Candidate, Gate
 from typecv_tk.sfm.inputs import NO_ACCESS, NO_FILE, Input
 from typecv_tk.sfm.motion import measure_motion
@@ -33,6 +34,8 @@ DETAIL_EDGE, MIN_DETAIL_ZOOM, MAX_DETAIL_ZOOM = 1280, 1.2, 2
 # Memory while a file is read: a video's decoder and gate hold some thirty frames between them.
 _VIDEO_BYTES_PER_PIXEL = 80
 _PHOTO_BYTES_PER_PIXEL = 16
+# On Vulkan a measurement of any size stops every reader for some milliseconds.
+_VULKAN_PATIENCE_S = 0.01
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ def read_footage(
         advance(0)  # a chance to cancel within a long video
         return measure_motion(questions)
 
-    workers = Workers(measure)
+    workers = Workers(measure, _VULKAN_PATIENCE_S if backend() == "vulkan" else 0)
     readers = {"video": _read_video, "photos": _read_photo}
     owners = [source for source in inputs for _ in source.files]
     jobs = [

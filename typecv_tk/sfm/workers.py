@@ -3,6 +3,7 @@
 import contextlib
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -18,10 +19,13 @@ _POLL_S = 0.05
 
 
 class Workers:
-    """Runs jobs once. The questions that they `ask` are answered in batches by `answer`."""
+    """Runs jobs once. The questions that they `ask` are answered in batches by `answer`.
 
-    def __init__(self, answer: Callable[[list[Any]], list[Any]]):
-        self._answer = answer
+    A batch waits up to `patience_s` for the jobs that are still at work.
+    """
+
+    def __init__(self, answer: Callable[[list[Any]], list[Any]], patience_s: float = 0):
+        self._answer, self._patience_s = answer, patience_s
         # Holds (question, reply) from `ask`, and the number of each job that ends.
         self._inbox: queue.SimpleQueue[tuple[Any, _Reply] | int] = queue.SimpleQueue()
         self._stopped = threading.Event()
@@ -30,12 +34,13 @@ class Workers:
 
     def run(self, jobs: Sequence[Callable[[], T]], finished: Callable[[int], None]) -> list[T]:
         """The jobs' results; `finished` learns each job's number. Any exception stops them all."""
-        pool = ThreadPoolExecutor(min(core_count(), _MAX_THREADS), "typecv-reader")
+        thread_count = min(core_count(), _MAX_THREADS)
+        pool = ThreadPoolExecutor(thread_count, "typecv-reader")
         try:
             futures = [pool.submit(self._work, job, number) for number, job in enumerate(jobs)]
             remaining = len(jobs)
             while remaining:
-                for number in self._serve():
+                for number in self._serve(min(remaining, thread_count)):
                     futures[number].result()
                     finished(number)
                     remaining -= 1
@@ -80,13 +85,14 @@ class Workers:
         finally:
             self._inbox.put(number)
 
-    def _serve(self) -> list[int]:
+    def _serve(self, running: int) -> list[int]:
         """Answers every waiting question at once, and gives the jobs that have ended."""
         messages = []
         with contextlib.suppress(queue.Empty):
             messages.append(self._inbox.get(timeout=_POLL_S))
-            while True:
-                messages.append(self._inbox.get_nowait())
+            deadline = time.monotonic() + self._patience_s
+            while len(messages) < running:
+                messages.append(self._inbox.get(timeout=max(deadline - time.monotonic(), 0)))
         if asked := [message for message in messages if isinstance(message, tuple)]:
             answers = self._answer([question for question, _ in asked])
             for (_, reply), answer in zip(asked, answers, strict=True):
