@@ -8,7 +8,7 @@ from typing import overload
 import cv2
 import numpy as np
 
-from typecv_tk import checks
+from typecv_tk import checks, threads
 from typecv_tk.features.scale_space import MIN_IMAGE_SIDE, ScaleSpace
 from typecv_tk.images import grey
 from typecv_tk.kernels.descriptors import LENGTH
@@ -95,9 +95,10 @@ def _extract_alike(
         yield {index: _no_features() for index in indices}
         return
     space = ScaleSpace(height, width, len(indices))
+    each = threads.each if np.ndim(images[indices[0]]) == 3 else map  # colour is slow to convert
     for start in range(0, len(indices), space.batch_size):
         batch = indices[start : start + space.batch_size]
-        greys = [grey(f"images[{index}]", images[index]) for index in batch]
+        greys = list(each(lambda index: grey(f"images[{index}]", images[index]), batch))
         if shrink > 1:
             greys = [cv2.resize(g, (width, height), interpolation=cv2.INTER_AREA) for g in greys]
         zoom = np.array([shape[1] / width, shape[0] / height], np.float32)
