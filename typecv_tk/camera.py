@@ -1,6 +1,7 @@
 """Cameras and poses, the two values that every geometric call shares."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,7 +59,7 @@ class Camera:
         if (width, height) == (self.width, self.height):
             return self
         sx, sy = width / self.width, height / self.height
-        cx, cy = (self.cx + 0.5) * sx - 0.5, (self.cy + 0.5) * sy - 0.5
+        cx, cy = zoomed(self.cx, sx), zoomed(self.cy, sy)
         return replace(
             self, width=width, height=height, fx=self.fx * sx, fy=self.fy * sy, cx=cx, cy=cy
         )
@@ -103,6 +104,11 @@ class Pose:
     def apply(self, points: ArrayLike) -> np.ndarray:
         """World points (N, 3) in the camera's frame."""
         return checks.points("points", points, 3) @ self.R.T + self.t
+
+
+def zoomed(pixels: Any, zoom: Any) -> Any:
+    """Pixel coordinates, as numbers or arrays, in the same image at `zoom` times its size."""
+    return (pixels + 0.5) * zoom - 0.5
 
 
 def are_rotations(matrices: np.ndarray) -> bool:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from typecv_tk import checks, threads
+from typecv_tk.camera import zoomed
 from typecv_tk.features.scale_space import MIN_IMAGE_SIDE, ScaleSpace
 from typecv_tk.images import grey
 from typecv_tk.kernels.descriptors import LENGTH
@@ -120,7 +121,7 @@ def _extract_batch(
     pixel = (1 << found["octave"]).astype(np.float32) / 2
     points = found["point"] * pixel[:, None]
     if (zoom != 1).any():
-        points = (points + 0.5) * zoom - 0.5
+        points = zoomed(points, zoom)
     fields = (points, found["sigma"] * pixel * zoom.mean(), angles, found["response"], descriptors)
     bounds = itertools.pairwise(itertools.accumulate(map(len, kept), initial=0))
     return [Features(*(field[start:end] for field in fields)) for start, end in bounds]

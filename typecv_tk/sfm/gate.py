@@ -107,11 +107,11 @@ class Gate:
         if not eligible:
             return None
         sample = min(eligible, key=lambda frame: abs(frame.time - tick - _SLACK_S))
+        if not has_changed(last.small, sample.small):
+            return None
         motion = self._motion(last, sample)
         is_due = sample.time - last.time > self.max_gap_s - 0.5 / self.sample_fps + _SLACK_S
         if motion.distance < self.min_shift and not is_due:
-            return None
-        if not has_changed(last.small, sample.small):
             return None
         sharpness = {frame: sharpness_of(frame.grey) for frame in eligible}
         sharpest = max(eligible, key=sharpness.__getitem__)

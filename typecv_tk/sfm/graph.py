@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from typecv_tk import segments
+from typecv_tk.camera import zoomed
 from typecv_tk.results import result
 from typecv_tk.sfm.inputs import Input
 from typecv_tk.sfm.stages import Stages
@@ -55,9 +56,7 @@ class Pair:
         sides = []
         for keyframe, features in zip((self.first, self.second), self._features.T, strict=True):
             zoom = np.divide(keyframe.size, self._stages.views.frames[keyframe.id].grey.shape[::-1])
-            sides.append(
-                (self._stages.keypoints.pixels_of(keyframe.id)[features] + 0.5) * zoom - 0.5
-            )
+            sides.append(zoomed(self._stages.keypoints.pixels_of(keyframe.id)[features], zoom))
         return np.array(sides)
 
 

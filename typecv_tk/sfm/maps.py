@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks, segments, threads
-from typecv_tk.camera import Camera, Pose, are_rotations
+from typecv_tk.camera import Camera, Pose, are_rotations, zoomed
 from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.results import result
 from typecv_tk.scene import Scene
@@ -105,7 +105,7 @@ def publish_map(solution: Solution, all_frames: Sequence[Frame], sources: Sequen
     zooms = np.array([frame.source_size for frame in frames]) / analysis_sizes
     scene = Scene(
         cameras, solution.view_lenses, solution.poses, solution.points, seen_by, observed_points,
-        (solution.pixels + 0.5) * zooms.take(seen_by, axis=0) - 0.5,
+        zoomed(solution.pixels, zooms.take(seen_by, axis=0)),
     )  # fmt: skip
     views = (
         View(int(view), sources[view], f.index, f.time, cameras[lens], Pose.from_matrix(pose))

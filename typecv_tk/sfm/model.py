@@ -112,7 +112,7 @@ class Model:
 
     def split_cameras(self, views: np.ndarray) -> None:
         """Give each of these views a copy of its lens, as a zoom needs."""
-        self.lenses = np.concatenate([self.lenses, self.lenses[self.cameras.of_view[views]]])
+        self.lenses = np.concatenate([self.lenses, self.view_lenses[views]])
         self.cameras = self.cameras.split(views)
 
     @property

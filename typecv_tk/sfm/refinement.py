@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from typecv_tk import segments, threads
+from typecv_tk.camera import zoomed
 from typecv_tk.kernels import patches as kernel
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, i32, mat34d, u8, vec2, vec2i, vec3d, vec3i, vec6d
@@ -66,16 +67,16 @@ def _align(
     sizes = np.array([picture.shape[::-1] for picture in pictures], np.int32)
     zooms = (sizes / model.cameras.sizes[model.cameras.of_view]).astype(np.float32)
     radii, lenses = np.rint(RADIUS_PX * zooms[:, 0]).astype(int), model.view_lenses
-    lenses[:, :2], lenses[:, 2:4] = zooms * lenses[:, :2], _zoomed(lenses[:, 2:4], zooms)
+    lenses[:, :2], lenses[:, 2:4] = zooms * lenses[:, :2], zoomed(lenses[:, 2:4], zooms)
     scene = upload(model.poses, mat34d), upload(lenses, vec6d), upload(places, vec3d)
 
     margin = int(radii.max()) + 1
-    low, high = (_zoomed(bound, 1 / zooms) for bound in (margin, sizes.astype("f4") - 1 - margin))
+    low, high = (zoomed(bound, 1 / zooms) for bound in (margin, sizes.astype("f4") - 1 - margin))
     beyond = (pixels < threads.take(low, views)) | (pixels > threads.take(high, views))
     at_border, sharp = beyond[:, 0] | beyond[:, 1], model.held[views]
     references = _references(scene, offsets, views, at_border, sharp)
     sharp[references], seen_by = True, views[references]
-    middles = _zoomed(pixels[references], zooms[seen_by])
+    middles = zoomed(pixels[references], zooms[seen_by])
     patches, origins = _cut_patches(pictures, seen_by, middles, margin)
     sources = np.column_stack([seen_by, radii[seen_by]])
     templates = upload(sources, vec2i), upload(patches, u8), upload(origins, vec2)
@@ -117,10 +118,6 @@ def _references(
     references = empty(len(offsets) - 1, i32)
     kernel.choose_references(*scene, *grouped, references)
     return download(references)
-
-
-def _zoomed(pixels: np.ndarray | int, zooms: np.ndarray) -> np.ndarray:
-    return (pixels + 0.5) * zooms - 0.5
 
 
 def _cut_patches(

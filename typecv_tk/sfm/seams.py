@@ -35,10 +35,9 @@ def spread_gap(model: Model, view: int, max_error_px: float, min_angle_deg: floa
     disputed = tracks.owners[own[~inliers[own] & model.has_point[tracks.owners[own]]]]
     offsets, observations = segments.select(tracks.offsets, disputed)
     outside = ~inliers[observations] & model.registered[tracks.views[observations]]
-    others = observations[outside]
-    observed = Observed(
-        segments.offsets_of(outside)[offsets], tracks.views[others], tracks.pixels[others]
-    )
+    other_offsets, rows = segments.filtered(offsets, outside)
+    others = observations[rows]
+    observed = Observed(other_offsets, tracks.views[others], tracks.pixels[others])
     twins = triangulate_tracks(
         model.poses, model.view_lenses, observed, max_error_px, min_angle_deg
     )
