@@ -17,10 +17,10 @@ from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.archive import check_target
 from typecv_tk.runtime import init
 from typecv_tk.runtime.backends import BACKENDS
-from typecv_tk.sfm.export import check_destination
-from typecv_tk.sfm.inputs import find_inputs
+from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.options import GROWTHS, Options
 from typecv_tk.sfm.reconstruction import Reconstruction, load, reconstruct_inputs
+from typecv_tk.sfm.results.export import check_destination
 from typecv_tk.sfm.spreading import connect
 from typecv_tk.tutorials import open_lab
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from typecv_tk import checks
 from typecv_tk.io.files import PathLike, as_path
-from typecv_tk.sfm.maps import Map
-from typecv_tk.sfm.maps import View as MapView
 from typecv_tk.sfm.reconstruction import Reconstruction, checked
+from typecv_tk.sfm.results.maps import Map
+from typecv_tk.sfm.results.maps import View as MapView
 from typecv_tk.widgets import keyframe_pictures, map_drawing, map_page, palette, snapshots
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.files import unused_path

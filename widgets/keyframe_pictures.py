@@ -7,7 +7,7 @@ import ipywidgets
 import numpy as np
 from PIL import Image, ImageOps
 
-from typecv_tk.sfm.graph import Keyframe, Pair
+from typecv_tk.sfm.results.pairs import Keyframe, Pair
 from typecv_tk.widgets import palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.marks import Dots, Labels, Lines, rectangle

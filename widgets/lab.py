@@ -15,8 +15,8 @@ from typecv_tk.errors import DeviceError
 from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.files import PathLike
 from typecv_tk.runtime import init
-from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.reconstruction import Reconstruction
+from typecv_tk.sfm.results.maps import Map
 from typecv_tk.widgets import lifetime, palette, pipeline
 from typecv_tk.widgets.component_viewer import ComponentViewer
 from typecv_tk.widgets.files import PathField, Upload

@@ -10,7 +10,7 @@ import ipywidgets
 from typecv_tk.errors import InputError
 from typecv_tk.io.photos import read_image
 from typecv_tk.io.video import read_frames
-from typecv_tk.sfm.sources import Source
+from typecv_tk.sfm.results.sources import Source
 from typecv_tk.widgets import palette, pipeline
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.keyframe_pictures import tiled

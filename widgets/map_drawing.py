@@ -7,7 +7,7 @@ import numpy as np
 
 from typecv_tk.camera import centers
 from typecv_tk.results import result
-from typecv_tk.sfm.maps import Map
+from typecv_tk.sfm.results.maps import Map
 from typecv_tk.widgets import palette
 
 WIDTH, HEIGHT = 1280, 680

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.reconstruction import Reconstruction
+from typecv_tk.sfm.results.maps import Map
 from typecv_tk.widgets import map_drawing
 from typecv_tk.widgets.keyframe_pictures import caption
 from typecv_tk.widgets.parts import Tag

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from typecv_tk.sfm.inputs import PHOTO_SUFFIXES, VIDEO_SUFFIXES, Input, find_inputs
+from typecv_tk.sfm.ingest.inputs import PHOTO_SUFFIXES, VIDEO_SUFFIXES, Input, find_inputs
 from typecv_tk.sfm.options import Options, for_input
 from typecv_tk.sfm.reconstruction import Reconstruction, reconstruct_inputs
 

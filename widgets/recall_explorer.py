@@ -7,8 +7,8 @@ import numpy as np
 
 from typecv_tk import gates
 from typecv_tk.features.retrieval import METHODS
-from typecv_tk.sfm.graph import Keyframe, Pair
 from typecv_tk.sfm.reconstruction import Reconstruction, checked
+from typecv_tk.sfm.results.pairs import Keyframe, Pair
 from typecv_tk.widgets import keyframe_pictures, palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart

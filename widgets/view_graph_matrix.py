@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from typecv_tk import checks
-from typecv_tk.sfm.graph import Keyframe, Pair
 from typecv_tk.sfm.reconstruction import Reconstruction, checked
+from typecv_tk.sfm.results.pairs import Keyframe, Pair
 from typecv_tk.widgets import keyframe_pictures, palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import av
 
-from typecv_tk.sfm.inputs import find_inputs
-from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
+from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage
 from typecv_tk.threads import core_count
 
 

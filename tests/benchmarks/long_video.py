@@ -12,8 +12,8 @@ import av
 import cv2
 
 from tests.reference.clips import pan, write_clip
-from typecv_tk.sfm.inputs import find_inputs
-from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
+from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage
 
 SIZE, FPS = (3840, 2160), 30
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from typecv_tk import cli
 from typecv_tk.progress import Reporter
-from typecv_tk.sfm import export
+from typecv_tk.sfm.results import export
 
 
 def test_the_demo_runs_from_a_shell(tmp_path):

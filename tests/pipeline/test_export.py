@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import typecv_tk as tk
-from typecv_tk.sfm import export
+from typecv_tk.sfm.results import export
 
 
 def listing(folder):

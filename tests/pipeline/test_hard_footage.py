@@ -11,8 +11,8 @@ import typecv_tk as tk
 from tests.reference.footage import CAMERA, Take, arc, center_errors, film, pan, tags
 from typecv_tk.io.video_writer import write_video
 from typecv_tk.progress import silent
-from typecv_tk.sfm.inputs import find_inputs
-from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
+from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage
 
 
 def reconstruct(*takes, **settings):

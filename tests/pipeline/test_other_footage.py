@@ -7,7 +7,7 @@ from PIL import Image
 import typecv_tk as tk
 from tests.reference.scenes import center_error
 from typecv_tk.io.video_writer import write_video
-from typecv_tk.sfm import views
+from typecv_tk.sfm.ingest import views
 
 CAMERA = tk.Camera.centered(480, 270, 0.7)
 

@@ -58,7 +58,7 @@ def test_the_larger_pictures_sharpen_a_map_and_are_saved(tmp_path, monkeypatch):
     built = tk.reconstruct(take, analysis_edge=384, progress=False)
     loaded = tk.load(built.save(tmp_path / "site.typecv"))
     assert_same_maps(built, loaded.rerun(min_component_views=4, progress=False))
-    monkeypatch.setattr("typecv_tk.sfm.keyframes.DETAIL_EDGE", 0)
+    monkeypatch.setattr("typecv_tk.sfm.ingest.keyframes.DETAIL_EDGE", 0)
     plain = tk.reconstruct(take, analysis_edge=384, progress=False)
     assert center_errors(built, [take]).mean() < 0.8 * center_errors(plain, [take]).mean()
 

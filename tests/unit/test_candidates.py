@@ -2,9 +2,9 @@ from pathlib import Path
 
 import numpy as np
 
-from typecv_tk.sfm.candidates import choose_pairs, expanded_pairs
-from typecv_tk.sfm.keyframes import Footage, Frame
-from typecv_tk.sfm.views import Views
+from typecv_tk.sfm.ingest.keyframes import Footage, Frame
+from typecv_tk.sfm.ingest.views import Views
+from typecv_tk.sfm.matching.candidates import choose_pairs, expanded_pairs
 
 
 def views(*counts, photos=False, key=lambda source, i: f"{source}-{i}"):

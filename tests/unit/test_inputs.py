@@ -4,7 +4,7 @@ import pytest
 
 import typecv_tk as tk
 from typecv_tk.io.output_folder import OutputFolder
-from typecv_tk.sfm.inputs import find_inputs
+from typecv_tk.sfm.ingest.inputs import find_inputs
 
 
 def make(root, *names):

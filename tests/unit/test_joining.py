@@ -9,14 +9,14 @@ import typecv_tk as tk
 from tests.reference.scenes import center_error, project
 from typecv_tk.camera import centers
 from typecv_tk.progress import silent
-from typecv_tk.sfm import finishing
-from typecv_tk.sfm.cameras import Cameras
-from typecv_tk.sfm.component import Component
-from typecv_tk.sfm.keypoints import Keypoints, ViewFeatures
-from typecv_tk.sfm.mapping import map_component
-from typecv_tk.sfm.matches import Matches
+from typecv_tk.sfm.graph.verification import Verified
+from typecv_tk.sfm.lenses.cameras import Cameras
+from typecv_tk.sfm.mapping import finishing
+from typecv_tk.sfm.mapping.assembly import map_component
+from typecv_tk.sfm.mapping.component import Component
+from typecv_tk.sfm.matching.keypoints import Keypoints, ViewFeatures
+from typecv_tk.sfm.matching.matches import Matches
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.verification import Verified
 
 CAMERA = tk.Camera.centered(640, 360, 0.8)
 POSES = [

@@ -11,11 +11,11 @@ from PIL import Image
 
 import typecv_tk as tk
 from tests.reference.clips import difference, pan, texture, truncate, write_clip, zoomed
-from typecv_tk.sfm.inputs import find_inputs
-from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
-from typecv_tk.sfm.motion import Motion
-from typecv_tk.sfm.thinning import thinned
-from typecv_tk.sfm.workers import Workers
+from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage
+from typecv_tk.sfm.ingest.motion import Motion
+from typecv_tk.sfm.ingest.thinning import thinned
+from typecv_tk.sfm.ingest.workers import Workers
 
 
 def read(paths, **options):
@@ -159,9 +159,9 @@ def test_the_container_changes_no_keyframe(tmp_path):
 def test_names_order_and_threads_change_nothing(tmp_path, monkeypatch, backend):
     paths = [write_clip(tmp_path / f"{i}.mp4", pan(range(0, 99, 3), seed=i)) for i in range(4)]
     renamed = [shutil.copy(path, tmp_path / f"{9 - i}.txt") for i, path in enumerate(paths)]
-    monkeypatch.setattr("typecv_tk.sfm.workers.core_count", lambda: 1)
+    monkeypatch.setattr("typecv_tk.sfm.ingest.workers.core_count", lambda: 1)
     alone = read(paths)
-    monkeypatch.setattr("typecv_tk.sfm.workers.core_count", lambda: 8)
+    monkeypatch.setattr("typecv_tk.sfm.ingest.workers.core_count", lambda: 8)
     assert list(map(content, read(renamed[::-1])[::-1])) == list(map(content, alone))
 
 
@@ -203,7 +203,7 @@ def test_bad_videos_are_reported_and_the_rest_read(tmp_path):
 
 
 def test_an_interrupt_ends_working_asking_and_waiting_jobs(monkeypatch):
-    monkeypatch.setattr("typecv_tk.sfm.workers.core_count", lambda: 8)
+    monkeypatch.setattr("typecv_tk.sfm.ingest.workers.core_count", lambda: 8)
     workers = Workers(lambda questions: questions)
 
     def endless(step):
@@ -221,7 +221,7 @@ def test_an_interrupt_ends_working_asking_and_waiting_jobs(monkeypatch):
 
 
 def test_a_patient_batch_waits_for_every_running_job_and_no_longer(monkeypatch):
-    monkeypatch.setattr("typecv_tk.sfm.workers.core_count", lambda: 4)
+    monkeypatch.setattr("typecv_tk.sfm.ingest.workers.core_count", lambda: 4)
     workers = Workers(lambda questions: [len(questions)] * len(questions), patience_s=60)
 
     def job(delay_s):

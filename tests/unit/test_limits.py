@@ -11,8 +11,8 @@ from PIL import Image
 import typecv_tk as tk
 from tests.reference.clips import write_clip
 from tests.reference.scenes import CAMERA, ring_scene
-from typecv_tk.sfm.inputs import find_inputs
-from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
+from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage
 
 WALL = tk.samples.texture(size=(200, 200))
 

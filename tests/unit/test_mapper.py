@@ -10,16 +10,16 @@ import typecv_tk as tk
 from tests.reference.scenes import center_error, project
 from typecv_tk import segments
 from typecv_tk.camera import centers
-from typecv_tk.sfm import tracks as track_building
-from typecv_tk.sfm.cameras import Cameras
-from typecv_tk.sfm.edges import agree_with_strongest
-from typecv_tk.sfm.finishing import close_loops, polish, settle
-from typecv_tk.sfm.keypoints import Keypoints
-from typecv_tk.sfm.mapper import Mapper
-from typecv_tk.sfm.matches import Matches
-from typecv_tk.sfm.model import Model
+from typecv_tk.sfm.graph.edges import agree_with_strongest
+from typecv_tk.sfm.graph.verification import Verified
+from typecv_tk.sfm.lenses.cameras import Cameras
+from typecv_tk.sfm.mapping import tracks as track_building
+from typecv_tk.sfm.mapping.finishing import close_loops, polish, settle
+from typecv_tk.sfm.mapping.incremental import Mapper
+from typecv_tk.sfm.mapping.model import Model
+from typecv_tk.sfm.matching.keypoints import Keypoints
+from typecv_tk.sfm.matching.matches import Matches
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.verification import Verified
 
 
 def join_one_by_one(feature_views, matches):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.reference.clips import texture, zoomed
 from tests.reference.phase_correlation import correlate
-from typecv_tk.sfm.motion import SIDE, WEAK_PEAK, has_changed, measure_motion
+from typecv_tk.sfm.ingest.motion import SIDE, WEAK_PEAK, has_changed, measure_motion
 
 
 def view(x=0, y=0, zoom=1, seed=0, side=SIDE):

@@ -8,7 +8,7 @@ from typecv_tk import checks
 from typecv_tk.gates.verdict import Verdict
 from typecv_tk.progress import Progress
 from typecv_tk.results import result
-from typecv_tk.sfm.inputs import find_inputs
+from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Paths, Reconstruction, checked, reconstruct_inputs
 

@@ -13,7 +13,7 @@ from typecv_tk.geometry.coordinates import center_and_radius
 from typecv_tk.geometry.similarity import align_similarity
 from typecv_tk.progress import Progress
 from typecv_tk.results import result
-from typecv_tk.sfm.inputs import find_inputs
+from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Paths, Reconstruction, reconstruct_inputs
 

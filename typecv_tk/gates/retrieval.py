@@ -10,9 +10,9 @@ from typecv_tk.features.retrieval import METHODS
 from typecv_tk.gates.verdict import Verdict
 from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
-from typecv_tk.sfm.candidates import retrievable, similarity_by
-from typecv_tk.sfm.graph import Keyframe, Pair, list_pairs
+from typecv_tk.sfm.matching.candidates import retrievable, similarity_by
 from typecv_tk.sfm.reconstruction import Reconstruction, checked
+from typecv_tk.sfm.results.pairs import Keyframe, Pair, list_pairs
 from typecv_tk.sfm.stages import Run
 
 

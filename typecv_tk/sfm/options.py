@@ -10,8 +10,8 @@ from typecv_tk import checks
 from typecv_tk.camera import Camera
 from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.files import as_path
-from typecv_tk.sfm.inputs import Input
-from typecv_tk.sfm.keyframes import KeyframeOptions
+from typecv_tk.sfm.ingest.inputs import Input
+from typecv_tk.sfm.ingest.keyframes import KeyframeOptions
 
 # One value for every input, or a dict from inputs to values.
 ByInput: TypeAlias = Any

@@ -12,16 +12,16 @@ from typecv_tk.io.files import PathLike, as_path
 from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.runtime import init
-from typecv_tk.sfm.export import export_maps
-from typecv_tk.sfm.graph import Keyframe, Pair, list_keyframes, list_pairs, source_numbers
-from typecv_tk.sfm.inputs import Input, find_inputs, without_known_photos
-from typecv_tk.sfm.locating import locate
-from typecv_tk.sfm.maps import Map, publish_map
+from typecv_tk.sfm.ingest.inputs import Input, find_inputs, without_known_photos
+from typecv_tk.sfm.ingest.locating import locate
+from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.record import make_record
-from typecv_tk.sfm.saving import read_saved, write_saved
-from typecv_tk.sfm.solution import Solution
-from typecv_tk.sfm.sources import Source, describe_sources
+from typecv_tk.sfm.results.export import export_maps
+from typecv_tk.sfm.results.maps import Map, publish_map
+from typecv_tk.sfm.results.pairs import Keyframe, Pair, list_keyframes, list_pairs, source_numbers
+from typecv_tk.sfm.results.record import make_record
+from typecv_tk.sfm.results.saving import read_saved, write_saved
+from typecv_tk.sfm.results.sources import Source, describe_sources
 from typecv_tk.sfm.spreading import spread_over
 from typecv_tk.sfm.stages import Run, Stages, first_stage_affected
 

@@ -11,22 +11,22 @@ import numpy as np
 from typecv_tk import segments
 from typecv_tk.errors import InputError
 from typecv_tk.progress import Advance, Reporter
-from typecv_tk.sfm.calibration import self_calibrate
-from typecv_tk.sfm.cameras import Cameras, group_cameras
-from typecv_tk.sfm.candidates import choose_pairs, expanded_pairs, similarity_by
-from typecv_tk.sfm.component import Component
-from typecv_tk.sfm.edges import Edges, choose_edges
-from typecv_tk.sfm.inputs import Input
-from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage, read_footage_on_worker
-from typecv_tk.sfm.keypoints import Keypoints, find_features
-from typecv_tk.sfm.lens_changes import with_lens_changes
-from typecv_tk.sfm.mapping import map_component
-from typecv_tk.sfm.matches import Matches, in_order, match_candidates, not_among
+from typecv_tk.sfm.graph.edges import Edges, choose_edges
+from typecv_tk.sfm.graph.verification import Verified, verify
+from typecv_tk.sfm.ingest.inputs import Input
+from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage, read_footage_on_worker
+from typecv_tk.sfm.ingest.views import Views, check_count
+from typecv_tk.sfm.lenses.calibration import self_calibrate
+from typecv_tk.sfm.lenses.cameras import Cameras, group_cameras
+from typecv_tk.sfm.lenses.lens_changes import with_lens_changes
+from typecv_tk.sfm.mapping.assembly import map_component
+from typecv_tk.sfm.mapping.component import Component
+from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.matching.candidates import choose_pairs, expanded_pairs, similarity_by
+from typecv_tk.sfm.matching.keypoints import Keypoints, find_features
+from typecv_tk.sfm.matching.matches import Matches, in_order, match_candidates, not_among
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.solution import Solution
 from typecv_tk.sfm.spreading import HERE, Spread
-from typecv_tk.sfm.verification import Verified, verify
-from typecv_tk.sfm.views import Views, check_count
 
 
 class Stages:

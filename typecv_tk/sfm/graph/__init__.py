@@ -1,0 +1,1 @@
+"""Stage 4: verifies the matched pairs, and chooses the edges of the view graph."""

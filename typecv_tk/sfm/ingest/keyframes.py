@@ -1,0 +1,267 @@
+"""Reads every input into the frames that the reconstruction works on."""
+
+import contextlib
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from typecv_tk import checks
+from typecv_tk.errors import InputError
+from typecv_tk.io.decoding import Video
+from typecv_tk.io.files import reason_of
+from typecv_tk.io.photos import read_photo
+from typecv_tk.results import result
+from typecv_tk.runtime import backend
+from typecv_tk.sfm.ingest.inputs import NO_ACCESS, NO_FILE, Input
+from typecv_tk.sfm.ingest.motion import measure_motion
+from typecv_tk.sfm.ingest.selection import Candidate, KeyframeSelector
+from typecv_tk.sfm.ingest.thinning import HELD_PER_KEPT, thinned
+from typecv_tk.sfm.ingest.workers import Workers
+
+VIDEO_EDGE = 640
+PHOTO_EDGE = 1600
+# Tracks are refined in a larger picture, whose memory and time these bound.
+DETAIL_EDGE, MIN_DETAIL_ZOOM, MAX_DETAIL_ZOOM = 1280, 1.2, 2
+
+# Memory while a file is read: a video's decoder and selector hold some thirty frames between them.
+_VIDEO_BYTES_PER_PIXEL = 80
+_PHOTO_BYTES_PER_PIXEL = 16
+# On Vulkan a measurement of any size stops every reader for some milliseconds.
+_VULKAN_PATIENCE_S = 0.01
+
+
+@dataclass(frozen=True)
+class KeyframeOptions:
+    """How frames are chosen and sized; docs/inputs.md explains each setting."""
+
+    sample_fps: float = 4
+    analysis_edge: int | None = None
+    min_shift: float = 0.04
+    min_gap_s: float = 0.2
+    max_gap_s: float = 0.5
+    max_keyframes_per_video: int = 60
+
+    def __post_init__(self) -> None:
+        edge, cap = self.analysis_edge, self.max_keyframes_per_video
+        clean = {
+            "sample_fps": checks.positive("sample_fps", self.sample_fps),
+            "analysis_edge": None if edge is None else checks.integer("analysis_edge", edge, 32),
+            "min_shift": checks.number("min_shift", self.min_shift, 0, 1),
+            "min_gap_s": checks.number("min_gap_s", self.min_gap_s, 0),
+            "max_gap_s": checks.positive("max_gap_s", self.max_gap_s),
+            "max_keyframes_per_video": checks.integer("max_keyframes_per_video", cap, 2),
+        }
+        if self.min_gap_s > self.max_gap_s:
+            raise ValueError(
+                f"min_gap_s={self.min_gap_s!r} is above max_gap_s={self.max_gap_s!r}: "
+                "lower the first or raise the second"
+            )
+        for name, value in clean.items():
+            object.__setattr__(self, name, value)
+
+
+@result
+class Frame:
+    """A keyframe or a photo; `index` and `time` are None for a photo.
+
+    `grey` is the whole upright picture, area-averaged from `source_size` (width, height), and
+    `thumbnail` is the same in RGB at half of that. `key` is the hash of `grey`. `focal_ratio` is
+    the focal length over the long side, from metadata. `lens` names a photo's camera and zoom.
+    `content` is the hash of the file. `detail` is a larger `grey`, if the video has one to give.
+    """
+
+    file: Path
+    index: int | None
+    time: float | None
+    key: str
+    grey: np.ndarray
+    thumbnail: np.ndarray
+    source_size: tuple[int, int]
+    focal_ratio: float | None
+    lens: str
+    content: str = ""
+    detail: np.ndarray | None = None
+
+    @property
+    def finest(self) -> np.ndarray:
+        return self.grey if self.detail is None else self.detail
+
+
+@result
+class Footage:
+    """What one input gave: `frames` out of the `frame_count` read, and what went wrong.
+
+    A problem with a photo names its file. No other problem holds a name.
+    """
+
+    frames: tuple[Frame, ...]
+    problems: tuple[str, ...]
+    frame_count: int
+
+
+def read_footage(
+    inputs: Sequence[Input], options: KeyframeOptions, advance: Callable[[int], None]
+) -> list[Footage]:
+    """The footage of each input. `advance(1)` is called on this thread as each one is finished."""
+
+    def measure(questions: list[Any]) -> list[Any]:
+        advance(0)  # a chance to cancel within a long video
+        return measure_motion(questions)
+
+    workers = Workers(measure, _VULKAN_PATIENCE_S if backend() == "vulkan" else 0)
+    readers = {"video": _read_video, "photos": _read_photo}
+    owners = [source for source in inputs for _ in source.files]
+    jobs = [
+        partial(readers[source.kind], file, content, options, workers)
+        for source in inputs
+        for file, content in zip(source.files, source.hashes, strict=True)
+    ]
+    unread = Counter(owners)
+
+    def finished(job: int) -> None:
+        unread[owners[job]] -= 1
+        advance(0 if unread[owners[job]] else 1)
+
+    parts = iter(workers.run(jobs, finished))
+    return [
+        next(parts) if source.kind == "video" else _album([next(parts) for _ in source.files])
+        for source in inputs
+    ]
+
+
+def read_footage_on_worker(
+    inputs: Sequence[Input], options: KeyframeOptions, advance: Callable[[int], None]
+) -> list[Footage]:
+    """A file that another machine lacks is a fault of the cluster, not an unreadable input."""
+    for source in inputs:
+        for file, content in zip(source.files, source.hashes, strict=True):
+            if content not in (NO_FILE, NO_ACCESS) and not os.access(file, os.R_OK):
+                raise InputError(
+                    f"{file} is not on the worker: every worker must read it at that path"
+                )
+    return read_footage(inputs, options, advance)
+
+
+def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:
+    selector = KeyframeSelector(
+        measure=workers.ask,
+        sample_fps=options.sample_fps,
+        min_shift=options.min_shift,
+        min_gap_s=options.min_gap_s,
+        max_gap_s=options.max_gap_s,
+    )
+
+    def candidates(video: Video) -> Iterator[Candidate]:
+        size = None
+        for picture in video.pictures():
+            workers.check()
+            size = size or _fitted(picture.size, options.analysis_edge or VIDEO_EDGE)
+            if not picture.frame.is_corrupt:
+                yield Candidate(picture, size)
+
+    try:
+        with Video(file) as video, workers.reserved(_reading_bytes(video, options)):
+            steps = selector.keyframes(candidates(video))
+            keyframes = ((_keyframe(chosen, video, content), motion) for chosen, motion in steps)
+            frames = thinned(keyframes, options.max_keyframes_per_video)
+            return Footage(tuple(frames), video.problems(), video.frame_count)
+    except InputError as error:
+        return Footage((), (reason_of(error, file),), 0)
+
+
+def _reading_bytes(video: Video, options: KeyframeOptions) -> int:
+    """For the decoder and the selector, and for the keyframes that thinning will drop again."""
+    cap, samples = options.max_keyframes_per_video, video.promised_end_s * options.sample_fps
+    surplus = np.clip(samples or np.inf, cap, HELD_PER_KEPT * cap) - cap
+    edge = max(options.analysis_edge or VIDEO_EDGE, DETAIL_EDGE)
+    return _VIDEO_BYTES_PER_PIXEL * video.pixels + int(surplus * min(video.pixels, edge**2))
+
+
+def _keyframe(chosen: Candidate, video: Video, content: str) -> Frame:
+    grey = chosen.grey.copy()
+    return Frame(
+        file=video.path,
+        index=chosen.picture.index,
+        time=chosen.time,
+        key=_key(grey),
+        grey=grey,
+        thumbnail=chosen.picture.rgb(_halved(chosen.analysis_size)),
+        source_size=chosen.picture.size,
+        focal_ratio=video.focal_ratio,
+        lens="",
+        content=content,
+        detail=_detail(chosen),
+    )
+
+
+def _detail(chosen: Candidate) -> np.ndarray | None:
+    edge = max(chosen.analysis_size)
+    size = _fitted(chosen.picture.size, min(MAX_DETAIL_ZOOM * edge, DETAIL_EDGE))
+    return chosen.picture.grey(size).copy() if max(size) >= MIN_DETAIL_ZOOM * edge else None
+
+
+def _read_photo(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:
+    with contextlib.ExitStack() as held:
+
+        def reserve(pixels: int) -> None:
+            held.enter_context(workers.reserved(_PHOTO_BYTES_PER_PIXEL * pixels))
+
+        try:
+            photo = read_photo(file, reserve)
+        except InputError as error:
+            return Footage((), (f"{file.name}: {reason_of(error, file)}",), 0)
+        facts = {"focal_ratio": photo.focal_ratio, "lens": photo.lens, "content": content}
+        frame = frame_of(photo.rgb, options.analysis_edge or PHOTO_EDGE, file=file, **facts)
+        return Footage((frame,), (), 1)
+
+
+def frame_of(rgb: np.ndarray, edge: int, **facts: Any) -> Frame:
+    """An upright picture, shrunk to `edge`, with the other fields of a `Frame` that are known."""
+    source_size = rgb.shape[1], rgb.shape[0]
+    size = _fitted(source_size, edge)
+    shrunk = partial(cv2.resize, interpolation=cv2.INTER_AREA)
+    grey = shrunk(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size)
+    unknown: dict[str, Any] = {"index": None, "time": None, "focal_ratio": None, "lens": ""}
+    return Frame(
+        key=_key(grey),
+        grey=grey,
+        thumbnail=shrunk(rgb, _halved(size)),
+        source_size=source_size,
+        **unknown | facts,
+    )
+
+
+def _album(parts: list[Footage]) -> Footage:
+    """The photos in the order of their keys. Of equal ones, that with the most EXIF is kept."""
+
+    def rank(frame: Frame) -> tuple[object, ...]:
+        metadata = frame.focal_ratio or 0, frame.lens, frame.source_size
+        return frame.key, metadata, _key(frame.thumbnail)
+
+    photos = sorted((frame for part in parts for frame in part.frames), key=rank)
+    problems = sorted(problem for part in parts for problem in part.problems)
+    distinct = {frame.key: frame for frame in photos}
+    return Footage(tuple(distinct.values()), tuple(problems), len(photos))
+
+
+def _fitted(size: tuple[int, int], edge: int) -> tuple[int, int]:
+    scale = min(1, edge / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def _halved(size: tuple[int, int]) -> tuple[int, int]:
+    return (size[0] + 1) // 2, (size[1] + 1) // 2
+
+
+def _key(image: np.ndarray) -> str:
+    digest = hashlib.sha256(repr(image.shape).encode())
+    digest.update(image.data)
+    return digest.hexdigest()

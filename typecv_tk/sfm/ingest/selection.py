@@ -1,0 +1,140 @@
+"""Decides which frames of a video become keyframes, as they are decoded."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+
+from typecv_tk.io.decoding import Picture
+from typecv_tk.sfm.ingest.motion import MAX_STEP, SIDE, Motion, has_changed
+
+# Frames looked at in each sampling interval, however high the frame rate. This bounds memory.
+_CANDIDATES_PER_SAMPLE = 8
+# Containers round times to the millisecond, which must not change a decision.
+_SLACK_S = 0.002
+# A neighbour replaces a sample only if it has this much more fine detail.
+_SHARPER = 1.25
+
+
+class Candidate:
+    """A decoded frame, which is converted only as far as the selector asks.
+
+    Not by `cached_property`, which in Python 3.11 has all the readers' threads take turns.
+    """
+
+    def __init__(self, picture: Picture, analysis_size: tuple[int, int]):
+        self.picture, self.time, self.analysis_size = picture, picture.time, analysis_size
+        self._greys: dict[tuple[int, int], np.ndarray] = {}
+
+    @property
+    def small(self) -> np.ndarray:
+        return self._grey((SIDE, SIDE))
+
+    @property
+    def grey(self) -> np.ndarray:
+        return self._grey(self.analysis_size)
+
+    def _grey(self, size: tuple[int, int]) -> np.ndarray:
+        if size not in self._greys:
+            self._greys[size] = self.picture.grey(size)
+        return self._greys[size]
+
+
+def sharpness_of(grey: np.ndarray) -> float:
+    """The energy of fine detail over that of the whole picture, so exposure plays no part."""
+    detail, whole = (cv2.meanStdDev(i)[1].item() for i in (cv2.Laplacian(grey, cv2.CV_16S), grey))
+    return float(detail**2 / (whole**2 + 1))
+
+
+# A keyframe, and the motion that leads to it from the one before.
+Step: TypeAlias = tuple[Candidate, Motion]
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyframeSelector:
+    """The rules, with `measure` giving the motion between two thumbnails."""
+
+    measure: Callable[[tuple[np.ndarray, np.ndarray]], Motion]
+    sample_fps: float
+    min_shift: float
+    min_gap_s: float
+    max_gap_s: float
+
+    def keyframes(self, candidates: Iterable[Candidate]) -> Iterator[Step]:
+        """The keyframes in time order, from the first frame to the last."""
+        last = None
+        passed: list[Candidate] = []
+        for tick, group, is_final in self._samples(candidates):
+            if last is None:
+                last = group[0]
+                yield last, Motion(0, 0, 1)
+            passed = passed[-_CANDIDATES_PER_SAMPLE:] + group
+            step = self._ending(last, group[-1]) if is_final else self._chosen(last, tick, group)
+            if step is not None:
+                between = [frame for frame in passed if last.time < frame.time < step[0].time]
+                yield from self._bridged(last, between, step)
+                last = step[0]
+
+    def _samples(
+        self, candidates: Iterable[Candidate]
+    ) -> Iterator[tuple[float, list[Candidate], bool]]:
+        """Each sampling time, the frames nearest to it, and whether they end the video."""
+        spacing_s = 0.9 / (self.sample_fps * _CANDIDATES_PER_SAMPLE)
+        group: list[Candidate] = []
+        start, number = 0.0, 0
+        for candidate in candidates:
+            if not group:
+                start = candidate.time
+            nearest = round((candidate.time - start + _SLACK_S) * self.sample_fps)
+            if group and nearest != number:
+                yield start + number / self.sample_fps, group, False
+                group = []
+            # The newest frame is always held, as it may be the last; it goes if it was too close.
+            if len(group) > 1 and group[-1].time - group[-2].time < spacing_s:
+                group.pop()
+            group.append(candidate)
+            number = nearest
+        if group:
+            yield start + number / self.sample_fps, group, True
+
+    def _chosen(self, last: Candidate, tick: float, group: list[Candidate]) -> Step | None:
+        """The keyframe that this sample gives, if it gives one."""
+        earliest = last.time + max(self.min_gap_s - _SLACK_S, 1e-9)
+        eligible = [frame for frame in group if frame.time >= earliest]
+        if not eligible:
+            return None
+        sample = min(eligible, key=lambda frame: abs(frame.time - tick - _SLACK_S))
+        if not has_changed(last.small, sample.small):
+            return None
+        motion = self._motion(last, sample)
+        is_due = sample.time - last.time > self.max_gap_s - 0.5 / self.sample_fps + _SLACK_S
+        if motion.distance < self.min_shift and not is_due:
+            return None
+        sharpness = {frame: sharpness_of(frame.grey) for frame in eligible}
+        sharpest = max(eligible, key=sharpness.__getitem__)
+        if sharpness[sharpest] > _SHARPER * sharpness[sample]:
+            return sharpest, self._motion(last, sharpest)
+        return sample, motion
+
+    def _ending(self, last: Candidate, final: Candidate) -> Step | None:
+        return None if np.array_equal(last.grey, final.grey) else (final, self._motion(last, final))
+
+    def _bridged(self, last: Candidate, between: list[Candidate], step: Step) -> list[Step]:
+        """The step, halved again and again while it is too long and frames lie within it."""
+        end, motion = step
+        if motion.distance <= MAX_STEP or not between:
+            return [step]
+        half = len(between) // 2
+        middle = between[half]
+        steps = [
+            *self._bridged(last, between[:half], (middle, self._motion(last, middle))),
+            *self._bridged(middle, between[half + 1 :], (end, self._motion(middle, end))),
+        ]
+        # Where not even neighbouring frames correlate, more of them would not help.
+        return steps if any(math.isfinite(part.distance) for _, part in steps) else [step]
+
+    def _motion(self, before: Candidate, after: Candidate) -> Motion:
+        return self.measure((before.small, after.small))

@@ -1,0 +1,64 @@
+"""Numbers the keyframes of all inputs by content."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from typecv_tk import segments
+from typecv_tk.results import result
+from typecv_tk.sfm.ingest.keyframes import Footage, Frame
+
+# Retrieval compares every two keyframes, which for so many takes 8 GB.
+MAX_KEYFRAMES = 20_000
+
+
+@result
+class Views:
+    """Every keyframe and photo. Sources lie in order of id, and a video's frames in order of time.
+
+    View v is `frames[v]`, from the source `source_ids[sources[v]]`. Unless `canonical`, sources
+    lie in order of arrival.
+    """
+
+    footage: Mapping[str, Footage]
+    canonical: bool
+    source_ids: tuple[str, ...]
+    sources: np.ndarray
+    frames: tuple[Frame, ...]
+    in_video: np.ndarray
+
+    @classmethod
+    def of(cls, footage: Mapping[str, Footage], canonical: bool = True) -> "Views":
+        ids = tuple(sorted(footage) if canonical else footage)
+        offsets = segments.offsets_of([len(footage[source].frames) for source in ids])
+        frames = tuple(frame for source in ids for frame in footage[source].frames)
+        in_video = np.array([frame.index is not None for frame in frames], bool)
+        return cls(footage, canonical, ids, segments.owners(offsets), frames, in_video)
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def of_source(self, source_id: str) -> np.ndarray:
+        return np.flatnonzero(self.sources == self.source_ids.index(source_id))
+
+    def numbers_in(self, more: "Views") -> np.ndarray:
+        """What these views are called among `more`, which has all their sources."""
+        return np.concatenate([more.of_source(source) for source in self.source_ids])
+
+    def steps_apart(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """How many keyframes apart views are in one video; infinite unless they share one."""
+        together = (self.sources[first] == self.sources[second]) & self.in_video[first]
+        return np.where(together, np.abs(first - second), np.inf)
+
+    def seeds(self, seed: int) -> np.ndarray:
+        """A random seed for each view, from its pixels."""
+        own = [int(f.key[:8], 16) for f in self.frames] if self.canonical else range(len(self))
+        return np.array(own, np.uint32) ^ np.uint32(seed)
+
+
+def check_count(keyframes: int) -> None:
+    if keyframes > MAX_KEYFRAMES:
+        raise ValueError(
+            f"inputs has {keyframes:,} keyframes and photos or more, and the limit is"
+            f" {MAX_KEYFRAMES:,}: split them by place, or lower max_keyframes_per_video"
+        )

@@ -1,0 +1,1 @@
+"""Runs the same stages over a sliding window of one stream."""

@@ -1,0 +1,1 @@
+"""Stage 5: turns each component of the view graph into maps."""

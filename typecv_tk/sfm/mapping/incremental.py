@@ -1,0 +1,110 @@
+"""The incremental mapper: from a seed pair outwards, every well-supported view at once."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from typecv_tk import segments
+from typecv_tk.geometry.bundle.optimizer import SolverOptions
+from typecv_tk.sfm.mapping.model import FIXED_LENS, SIMPLE_LENS, Model
+from typecv_tk.sfm.mapping.registration import register
+from typecv_tk.sfm.options import Options
+
+# Told of the model after each round, and of how many views the round added.
+Grown: TypeAlias = Callable[[Model, int], None]
+
+MIN_ANGLE_DEG = 1.5
+# Errors allowed while the map grows, as a multiple of `max_error_px`.
+GROWTH_SLACK = 2.0
+# A view joins a round if it sees this share of the points that the best one sees, or plenty.
+ROUND_SHARE = 0.4
+PLENTY_OF_POINTS = 300
+# A view that failed is tried again when it sees this many times the points.
+RETRY_GAIN = 1.3
+# All views are adjusted when the map has grown by this factor.
+GLOBAL_GROWTH = 1.25
+MIN_WINDOW = 6
+# While the map grows, so many points a view hold the poses nearly as well as all of them.
+POINTS_PER_VIEW = 150
+GROWTH_SOLVER = SolverOptions(huber_px=1.0, max_iterations=12, tolerance=2e-3, cg_tolerance=0.1)
+
+
+class Mapper:
+    """Grows one model, over the `allowed` views."""
+
+    def __init__(self, model: Model, allowed: np.ndarray, seeds: np.ndarray, options: Options):
+        self.model, self._allowed, self._seeds, self._options = model, allowed, seeds, options
+        self._slack_px = GROWTH_SLACK * options.max_error_px
+        self._failed_with = np.zeros(len(allowed))
+        self._size_when_adjusted = 0
+
+    def start(self, pose: np.ndarray, parallax_deg: float) -> None:
+        """Place the seed pair, whose second view has this pose."""
+        model = self.model
+        model.registered[list(model.seed_pair)] = True
+        model.poses[model.seed_pair[1]] = pose
+        model.triangulate(self._slack_px, min(MIN_ANGLE_DEG, parallax_deg))
+
+    def grow(self, grown: Grown) -> None:
+        """Register views until none will, even after a pass that recovers lost points."""
+        size_when_stalled = 0
+        while True:
+            views = self._next_views()
+            if len(views):
+                grown(self.model, self._add(views))
+                continue
+            size = self.model.size
+            if size in (size_when_stalled, self._allowed.sum()):
+                return
+            size_when_stalled = size
+            self._adjust_globally(MIN_ANGLE_DEG / 3)
+            self._failed_with[:] = 0
+
+    def _next_views(self) -> np.ndarray:
+        """The views to try now, those that see the most points first."""
+        model = self.model
+        seen = model.points_seen(self._allowed & ~model.registered)
+        ready = seen >= RETRY_GAIN * self._failed_with
+        seen = np.where(ready & (seen >= self._options.min_pnp_inliers), seen, 0)
+        enough = max(min(ROUND_SHARE * seen.max(), PLENTY_OF_POINTS), 1)
+        # A young map's lenses and depths are rough, so it may only double.
+        limit = min((seen >= enough).sum(), model.size)
+        views = np.argsort(-seen, kind="stable")[:limit]
+        self._failed_with[views] = seen[views]
+        return views
+
+    def _add(self, views: np.ndarray) -> int:
+        """One round; gives how many of the views it registered."""
+        model, before = self.model, self.model.registered.copy()
+        added = register(model, views, self._seeds, self._slack_px, self._options.min_pnp_inliers)
+        if not len(added):
+            return 0
+        model.triangulate(self._slack_px, MIN_ANGLE_DEG, added)
+        size, of_view = model.size, model.cameras.of_view
+        if (
+            size >= GLOBAL_GROWTH * self._size_when_adjusted
+            or not np.isin(of_view[added], of_view[before]).all()
+            or 2 * len(window := self._window(added)) > size
+        ):
+            self._adjust_globally(MIN_ANGLE_DEG)
+        else:
+            model.adjust(GROWTH_SOLVER, FIXED_LENS, window, POINTS_PER_VIEW)
+            model.triangulate(self._slack_px, MIN_ANGLE_DEG, window)
+        return len(added)
+
+    def _window(self, added: np.ndarray) -> np.ndarray:
+        """The added views, and as many again that share the most points with them."""
+        model = self.model
+        _, shared = segments.select(model.tracks.offsets, model.tracks.seen_by(added))
+        counts = model.view_counts(shared[~np.isnan(model.errors_px[shared])])
+        counts[added] = 0
+        nearest = np.argsort(-counts, kind="stable")[: max(len(added), MIN_WINDOW)]
+        return np.union1d(added, nearest[counts[nearest] > 0])
+
+    def _adjust_globally(self, min_angle_deg: float) -> None:
+        model = self.model
+        self._size_when_adjusted = model.size
+        lens = SIMPLE_LENS if self._size_when_adjusted > 2 else FIXED_LENS
+        model.adjust(GROWTH_SOLVER, lens, points_per_view=POINTS_PER_VIEW)
+        model.triangulate(self._slack_px, min_angle_deg)

@@ -1,0 +1,232 @@
+"""A map under construction, and the two operations that improve it."""
+
+import copy
+
+import numpy as np
+
+from typecv_tk import segments, threads
+from typecv_tk.camera import centers
+from typecv_tk.geometry.bundle.optimizer import SolverOptions, optimize
+from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS, Geometry, Problem
+from typecv_tk.geometry.triangulation import retriangulate
+from typecv_tk.progress import Advance, silent
+from typecv_tk.sfm.lenses.cameras import Cameras
+from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mapping.tracks import Tracks
+
+# What an adjustment may change in a lens.
+FIXED_LENS = np.zeros(6, bool)
+FOCAL_ONLY = np.isin(LENS_UNKNOWNS, "focal")
+SIMPLE_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1"))
+CENTERED_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1", "k2"))
+FULL_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1", "k2", "cx", "cy"))
+# How far a lens is expected to stray from its start, in the order of LENS_UNKNOWNS; the principal
+# point as a share of the long side. The pull matters only where the footage cannot tell.
+LENS_SIGMAS = np.array([0.1, 0.01, 0.003, 0.003, 0.05, 0.01])
+GUESSED_FOCAL_SIGMA = 0.3
+
+
+class Model:
+    """Poses for the `registered` views; points (or NaN) by track; errors (or NaN) by observation.
+
+    An observation with an error is an inlier. Views that are `held` never move, nor do their
+    lenses; without any, `seed_pair` holds the gauge. An adjustment on a sample always takes the
+    `vital` tracks. `iterated` is told of each of its steps, so that a long one can be cancelled.
+    """
+
+    def __init__(
+        self,
+        tracks: Tracks,
+        cameras: Cameras,
+        seed_pair: tuple[int, int],
+        iterated: Advance = silent,
+    ):
+        self.cameras, self.seed_pair = cameras, seed_pair
+        self.lenses, self.iterated = cameras.lenses, iterated
+        self.poses = np.tile(np.eye(3, 4), (len(cameras.of_view), 1, 1))
+        self.registered, self.held = np.zeros((2, len(cameras.of_view)), bool)
+        self.tracks = tracks
+        self.points = np.full((len(tracks), 3), np.nan)
+        self.vital = np.zeros(len(tracks), bool)
+        self.errors_px = np.full(len(tracks.views), np.nan, np.float32)
+
+    @classmethod
+    def resuming(
+        cls, part: Solution, tracks: Tracks, cameras: Cameras, iterated: Advance = silent
+    ) -> "Model":
+        """A solution, among tracks that were built around it."""
+        places = centers(part.poses)
+        farthest = np.linalg.norm(places - places[0], axis=1).argmax()
+        model = cls(tracks, cameras, (int(part.views[0]), int(part.views[farthest])), iterated)
+        model.absorb(part)
+        return model
+
+    def absorb(self, part: Solution, trusted: np.ndarray | None = None) -> None:
+        """Take in other views of this world. Where both have a point or a lens, ours stays.
+
+        The part's observations of such a point are inliers only if it is `trusted`.
+        """
+        self.split_cameras(part.views[part.zoomed])
+        cameras = self.cameras.of_view
+        new = ~np.isin(cameras[part.views], cameras[self.registered])
+        self.lenses[cameras[part.views[new]]] = part.lenses[part.view_lenses[new]]
+        self.poses[part.views], self.registered[part.views] = part.poses, True
+
+        observations = self.tracks.observations_of(part)
+        own_tracks = self.tracks.owners[observations[part.offsets[:-1]]]
+        # Two of the part's points may have become one track, which takes the first.
+        taken = np.zeros(len(own_tracks), bool)
+        taken[np.unique(own_tracks, return_index=True)[1]] = True
+        taken &= ~self.has_point[own_tracks]
+        self.points[own_tracks[taken]] = part.points[taken]
+        agreeing = (taken if trusted is None else taken | trusted)[part.observed_points]
+        self.errors_px[observations[agreeing]] = part.errors_px[agreeing]
+
+    def solution(self) -> Solution:
+        """The registered views and the points, in arrays of their own."""
+        tracks, inliers, views = self.tracks, self.inliers, np.flatnonzero(self.registered)
+        offsets, observations = segments.filtered(tracks.offsets, inliers)
+        counts = np.diff(offsets)
+        cameras, view_lenses = np.unique(self.cameras.of_view[views], return_inverse=True)
+        seen_by = threads.take(tracks.views, observations)
+        return Solution(
+            views=views,
+            poses=self.poses[views],
+            view_lenses=view_lenses,
+            zoomed=self.cameras.of_zoom[cameras][view_lenses],
+            lenses=self.lenses[cameras],
+            points=self.points[counts > 0],
+            offsets=segments.offsets_of(counts[counts > 0]),
+            observed_views=(np.cumsum(self.registered, dtype=np.int32) - 1)[seen_by],
+            features=(tracks.features[observations] - tracks.feature_offsets[seen_by]).astype("u2"),
+            pixels=threads.take(tracks.pixels, observations),
+            errors_px=self.errors_px[observations],
+        )
+
+    def copy(self) -> "Model":
+        """A model that can be changed without changing this one."""
+        other = copy.copy(self)
+        for name in ("lenses", "poses", "registered", "held", "points", "vital", "errors_px"):
+            setattr(other, name, getattr(self, name).copy())
+        return other
+
+    def split_cameras(self, views: np.ndarray) -> None:
+        """Give each of these views a copy of its lens, as a zoom needs."""
+        self.lenses = np.concatenate([self.lenses, self.view_lenses[views]])
+        self.cameras = self.cameras.split(views)
+
+    @property
+    def size(self) -> int:
+        return int(self.registered.sum())
+
+    @property
+    def view_lenses(self) -> np.ndarray:
+        return self.lenses[self.cameras.of_view]
+
+    @property
+    def free(self) -> np.ndarray:
+        return self.registered & ~self.held
+
+    @property
+    def inliers(self) -> np.ndarray:
+        return ~np.isnan(self.errors_px)
+
+    @property
+    def has_point(self) -> np.ndarray:
+        return ~np.isnan(self.points[:, 0])
+
+    def view_counts(self, observations: np.ndarray) -> np.ndarray:
+        """How many of some observations, given as flags or numbers, each view has."""
+        if observations.dtype == bool:
+            return self.tracks.observation_table @ observations
+        return np.bincount(self.tracks.views.take(observations), minlength=len(self.poses))
+
+    def points_seen(self, views: np.ndarray) -> np.ndarray:
+        """How many points each view sees, agreeing or not; 0 but for the views flagged."""
+        return (self.tracks.track_table @ self.has_point) * views
+
+    def agreement(self) -> np.ndarray:
+        """For each free view, the share of the points that it sees that it agrees with."""
+        return (
+            self.view_counts(self.inliers) / np.maximum(self.points_seen(self.free), 1) * self.free
+        )
+
+    def triangulate(
+        self, max_error_px: float, min_angle_deg: float, seen_by: np.ndarray | None = None
+    ) -> None:
+        """Settle the points that some views see, or the free ones, and which observations agree.
+
+        This one step makes new points, extends and filters old ones, and replaces a wrong one
+        when more of its track disagrees than agrees.
+        """
+        tracks = self.tracks
+        if seen_by is None and not self.held.any():
+            chosen = np.arange(len(tracks))
+        else:
+            chosen = tracks.seen_by(np.flatnonzero(self.free) if seen_by is None else seen_by)
+        found = retriangulate(
+            (self.poses, self.view_lenses, self.registered), tracks.observed, chosen,
+            self.points, self.errors_px, max_error_px, min_angle_deg,
+        )  # fmt: skip
+        self.points, self.errors_px = found.points, found.errors_px
+
+    def adjust(
+        self,
+        options: SolverOptions,
+        lens_unknowns: np.ndarray,
+        window: np.ndarray | None = None,
+        points_per_view: float = np.inf,
+        ignored: np.ndarray | None = None,
+    ) -> None:
+        """Bundle-adjust the free views, or those in `window`, on a sample of their points.
+
+        `lens_unknowns` flags what the lenses may change, and `ignored` the observations to do
+        without. Triangulate afterwards: errors are stale, and so are the points outside the sample.
+        """
+        tracks, cameras = self.tracks, self.cameras
+        inliers = self.inliers if ignored is None else self.inliers & ~ignored
+        free_views = self.free
+        if window is not None:
+            free_views &= np.isin(np.arange(len(free_views)), window)
+        floats = window is None and not self.held.any()
+        chosen = self._sample(free_views, inliers, points_per_view)
+        offsets, observations = tracks.flagged_in(chosen, inliers)
+        views = threads.take(tracks.views, observations)
+        support = np.bincount(views, minlength=len(self.poses))
+        if floats and support[list(self.seed_pair)].min() == 0:
+            first, second = np.argsort(-support, kind="stable")[:2].tolist()
+            self.seed_pair = first, second
+        if not len(observations):
+            return
+        sigmas = np.tile(LENS_SIGMAS, (len(self.lenses), 1))
+        sigmas[cameras.guessed, 0] = GUESSED_FOCAL_SIGMA
+        sigmas[:, 2:4] *= cameras.long_sides[:, None]
+        free_lenses = lens_unknowns & np.where(cameras.of_zoom[:, None], SIMPLE_LENS, True)
+        free_lenses[cameras.calibrated] = free_lenses[cameras.of_view[self.held]] = False
+        problem = Problem(
+            view_lens=cameras.of_view,
+            offsets=offsets,
+            views=views,
+            pixels=threads.take(tracks.pixels, observations),
+            free_views=free_views,
+            free_lenses=free_lenses,
+            prior_lenses=cameras.lenses,
+            prior_precision=free_lenses / sigmas**2,
+        )
+        start = Geometry(self.poses, self.lenses, self.points.take(chosen, axis=0))
+        found, _ = optimize(
+            problem, start, options, self.seed_pair if floats else None, self.iterated
+        )
+        self.poses, self.lenses, self.points[chosen] = found.poses, found.lenses, found.points
+
+    def _sample(self, views: np.ndarray, inliers: np.ndarray, per_view: float) -> np.ndarray:
+        """Tracks enough to leave each of the views flagged about `per_view` inliers, if it can."""
+        tracks = self.tracks
+        counts = np.maximum(self.view_counts(inliers), 1, dtype=np.float32)
+        shares = np.where(views, np.float32(per_view) / counts, np.float32(0))
+        wanted = threads.take(np.minimum(shares, 2), tracks.views)
+        wanted *= inliers
+        # Multiples of the golden ratio spread evenly over [0, 1), and need no generator.
+        lots = np.arange(len(tracks), dtype=np.uint32) * np.uint32(0x9E3779B1) / 2**32
+        lots[self.vital] = 0
+        return np.flatnonzero(lots.astype("f4") < np.maximum.reduceat(wanted, tracks.offsets[:-1]))

@@ -1,0 +1,94 @@
+"""Places a batch of views in a map by the points that they see."""
+
+import numpy as np
+
+from typecv_tk import segments
+from typecv_tk.geometry.coordinates import rays
+from typecv_tk.geometry.ransac import Consensus, Problems
+from typecv_tk.geometry.resection import estimate_poses
+from typecv_tk.sfm.mapping.model import Model
+
+MAX_CORRESPONDENCES = 600
+MAX_TRIALS = 4096
+MIN_INLIER_SHARE = 0.25
+# A camera new to the map tries these multiples of its focal length.
+ZOOMS = 1.1 ** np.array(sorted(range(-14, 20), key=abs))
+ZOOM_TRIALS = 128
+
+
+def register(
+    model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float, min_inliers: int
+) -> np.ndarray:
+    """Register those of the views, best supported first, that have a firm pose; return them."""
+    _focus_new_cameras(model, views, seeds, max_error_px)
+    lenses = model.view_lenses[views]
+    found, sizes = _resect(model, views, lenses, seeds, max_error_px, min_inliers, MAX_TRIALS)
+    firm = found.counts >= required_inliers(min_inliers, sizes)
+    model.poses[views[firm]] = found.models[firm]
+    model.registered[views[firm]] = True
+    return views[firm]
+
+
+def register_again(model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float) -> bool:
+    """Move those of the views that most of their points would have elsewhere. Whether any moved.
+
+    A view may have been placed by a look-alike, before the points of its own place were known.
+    """
+    if not len(views):
+        return False
+    lenses = model.view_lenses[views]
+    found, sizes = _resect(model, views, lenses, seeds, max_error_px, 4, MAX_TRIALS)
+    agreed = model.agreement()[views]
+    better = found.counts > np.maximum(0.5, agreed + MIN_INLIER_SHARE) * sizes
+    model.poses[views[better]] = found.models[better]
+    return bool(better.any())
+
+
+def required_inliers(min_inliers: int, sizes: np.ndarray) -> np.ndarray:
+    return np.maximum(min_inliers, MIN_INLIER_SHARE * sizes)
+
+
+def _focus_new_cameras(
+    model: Model, views: np.ndarray, seeds: np.ndarray, max_error_px: float
+) -> None:
+    """Known points tell a focal length where pairs of views could not."""
+    of_view = model.cameras.of_view
+    cameras, first = np.unique(of_view[views], return_index=True)
+    new = model.cameras.guessed[cameras] & ~np.isin(cameras, of_view[model.registered])
+    if not new.any():
+        return
+    cameras, scouts = cameras[new], views[first[new]].repeat(len(ZOOMS))
+    lenses = np.repeat(model.cameras.lenses[cameras, None], len(ZOOMS), axis=1)
+    lenses[..., :2] *= ZOOMS[:, None]
+    found, _ = _resect(model, scouts, lenses.reshape(-1, 6), seeds, max_error_px, 4, ZOOM_TRIALS)
+    costs = found.costs.reshape(len(cameras), -1) / max_error_px**2
+    # The nearest zoom that is as good as any, give or take a correspondence.
+    best = (costs <= costs.min(axis=1, keepdims=True) + 1).argmax(axis=1)
+    model.lenses[cameras] = lenses[np.arange(len(cameras)), best]
+
+
+def _resect(
+    model: Model,
+    views: np.ndarray,
+    lenses: np.ndarray,
+    seeds: np.ndarray,
+    max_error_px: float,
+    min_inliers: int,
+    max_trials: int,
+) -> tuple[Consensus, np.ndarray]:
+    """A pose for each view under its row of `lenses`, and how many points it was fitted to."""
+    tracks = model.tracks
+    distinct, numbers = np.unique(views, return_inverse=True)
+    offsets, rows = segments.select(tracks.view_offsets, distinct)
+    seen = tracks.by_view.take(rows)
+    offsets, known = segments.filtered(offsets, model.has_point.take(tracks.owners.take(seen)))
+    offsets, rows = segments.select(offsets, numbers, MAX_CORRESPONDENCES)
+    observations, sizes = seen.take(known).take(rows), np.diff(offsets)
+    points = model.points.take(tracks.owners.take(observations), axis=0)
+    directions = rays(lenses, segments.owners(offsets), tracks.pixels.take(observations, axis=0))
+    problems = Problems(
+        np.hstack([points, directions]), offsets, np.tile(lenses[:, :2], 3), seeds[views]
+    )
+    return estimate_poses(
+        problems, max_error_px, max_trials, required_inliers(min_inliers, sizes)
+    ), sizes

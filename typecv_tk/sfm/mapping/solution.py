@@ -1,0 +1,62 @@
+"""What mapping found, apart from the graph and the tracks that it was found with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from typecv_tk import segments
+from typecv_tk.geometry.similarity import Similarity
+from typecv_tk.results import result
+from typecv_tk.sfm.mapping.upright import upright
+
+
+@result
+class Solution:
+    """Posed `views`, and points with their observations (`offsets`), in analysis pixels.
+
+    The view `views[v]` has `poses[v]` and `lenses[view_lenses[v]]`, which is its alone if it is
+    `zoomed`. An observation is feature `features[i]` of the view `views[observed_views[i]]`.
+    """
+
+    views: np.ndarray
+    poses: np.ndarray
+    view_lenses: np.ndarray
+    zoomed: np.ndarray
+    lenses: np.ndarray
+    points: np.ndarray
+    offsets: np.ndarray
+    observed_views: np.ndarray
+    features: np.ndarray
+    pixels: np.ndarray
+    errors_px: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.views)
+
+    @property
+    def observed_points(self) -> np.ndarray:
+        return segments.owners(self.offsets)
+
+    def renumbered(self, numbers: np.ndarray) -> "Solution":
+        """With view v called `numbers[v]`. They must keep their order."""
+        return replace(self, views=numbers[self.views])
+
+    def of_views(self, kept: np.ndarray) -> "Solution":
+        """Only the views flagged, and the points that two of them see."""
+        counts = segments.count_true(self.offsets, kept[self.observed_views])
+        rows = np.flatnonzero(kept[self.observed_views] & (counts >= 2)[self.observed_points])
+        lenses, view_lenses = np.unique(self.view_lenses[kept], return_inverse=True)
+        return Solution(
+            self.views[kept], self.poses[kept], view_lenses, self.zoomed[kept], self.lenses[lenses],
+            self.points[counts >= 2], segments.offsets_of(counts[counts >= 2]),
+            (np.cumsum(kept, dtype=np.int32) - 1)[self.observed_views[rows]],
+            self.features[rows], self.pixels[rows], self.errors_px[rows],
+        )  # fmt: skip
+
+    def moved(self, move: Similarity) -> "Solution":
+        poses = move.apply_to_matrices(self.poses)
+        return replace(self, poses=poses, points=move.apply(self.points))
+
+    def upright(self) -> "Solution":
+        return self.moved(upright(self.poses, self.points))

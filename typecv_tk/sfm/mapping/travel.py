@@ -1,0 +1,85 @@
+"""Tells a camera that travels from one that only turns or zooms, and so shows no depth."""
+
+import numpy as np
+
+from typecv_tk.sfm.graph.verification import Verified
+from typecv_tk.sfm.mapping.component import Component
+from typecv_tk.sfm.mapping.incremental import MIN_ANGLE_DEG
+from typecv_tk.sfm.mapping.model import Model
+from typecv_tk.sfm.matching.keypoints import Keypoints
+
+# Shares of a source's pairs. Where a plane explains nearly all, it cannot be told from a turn that
+# fits only some.
+MOST, NEARLY_ALL, SOME = 0.5, 0.9, 0.25
+STILL_PX = 3
+PAIRS_JUDGED, MATCHES_JUDGED = 16, 64
+# A zoom leaves no more than this share of the motion unexplained.
+ZOOM_REMAINDER = 0.2
+
+
+def has_travel(component: Component, model: Model, max_error_px: float) -> bool:
+    """Whether some source moves enough to show depth by itself.
+
+    Hand-held pans grow a map too, and so do tripods in two places.
+    """
+    verified, flat = component.edges, []
+    for source in np.unique(component.sources[model.registered]):
+        own = component.sources == source
+        edges = component.edges_among(own)
+        if len(edges) > 1 and verified.planar[edges].mean() >= MOST:
+            judged = verified, component.keypoints, edges
+            # Calibration gives a guessed camera a distortion only if it pans behind a barrel,
+            # whose remainder would pass for depth.
+            camera = component.cameras.of_view[own.argmax()]
+            has_barrel = component.cameras.guessed[camera] and component.cameras.cameras[camera].k1
+            pans = only_turns(*judged) if has_barrel else _may_be_pan(verified, edges)
+            if not pans and not only_zooms(*judged):
+                flat.append(own)
+        elif len(edges) > 1 or not component.in_video[own].any():
+            return True
+    return any(_shows_depth(model, own, max_error_px) for own in flat)
+
+
+def only_turns(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> bool:
+    """Whether a rotation explains these pairs. Noise moves a still picture's features a little."""
+    if len(edges) < 2:
+        return False
+    turns = verified.pure_rotation[edges].mean() >= MOST or _may_be_pan(verified, edges)
+    moves = [np.median(np.abs(b - a)) for a, b in _some_matches(verified, keypoints, edges)]
+    return bool(turns and np.mean(np.greater(moves, STILL_PX)) > SOME)
+
+
+def only_zooms(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> bool:
+    """Whether these pairs show a picture that just grows, as a wall met head-on would too."""
+    if len(edges) < 2 or verified.planar[edges].mean() < NEARLY_ALL:
+        return False
+    zooms = []
+    for before, after in _some_matches(verified, keypoints, edges):
+        a, b = before - before.mean(), after - after.mean()
+        growth = abs(np.vdot(a, b)) / max(np.vdot(a, a).real, 1)
+        motion = np.median(np.abs(b - a))
+        explained = np.median(np.abs(b - growth * a)) < ZOOM_REMAINDER * motion
+        zooms.append(explained and abs(after.mean() - before.mean()) < motion)
+    return bool(np.mean(zooms) >= MOST)
+
+
+def _may_be_pan(verified: Verified, edges: np.ndarray) -> bool:
+    planar, turns = verified.planar[edges].mean(), verified.pure_rotation[edges].mean()
+    return bool(planar >= NEARLY_ALL and turns >= SOME)
+
+
+def _some_matches(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> list[np.ndarray]:
+    """For a few of the pairs, both ends (2, M) of some inliers, each as x + iy."""
+    some = verified.inliers.of_pairs(edges[:: 1 + len(edges) // PAIRS_JUDGED], MATCHES_JUDGED)
+    ends = some.ends(keypoints).astype(complex)
+    return np.split(ends.T, some.offsets[1:-1], axis=1)
+
+
+def _shows_depth(model: Model, views: np.ndarray, max_error_px: float) -> bool:
+    """Whether most of the points of these views have parallax among them alone."""
+    alone = model.copy()
+    alone.registered &= views
+    alone.triangulate(max_error_px, min_angle_deg=0)
+    at_any_depth = alone.has_point.sum()
+    alone.triangulate(max_error_px, MIN_ANGLE_DEG)
+    return bool(alone.has_point.sum() > MOST * at_any_depth)

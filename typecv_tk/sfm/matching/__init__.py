@@ -1,0 +1,1 @@
+"""Stage 2: finds features, chooses pairs of views, and matches them."""

@@ -1,0 +1,127 @@
+"""Finds the features of the keyframes, less those of a video that would mislead."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from typecv_tk import segments
+from typecv_tk.features.sift import extract
+from typecv_tk.progress import Advance
+from typecv_tk.results import result
+from typecv_tk.sfm.ingest.selection import sharpness_of
+
+VIDEO_FEATURES = 4096
+PHOTO_FEATURES = 8192
+# A keyframe is blurred if it has under these shares of what a good one of its video has.
+BLURRED_FEATURE_SHARE, BLURRED_SHARPNESS_SHARE = 0.2, 0.04
+# A logo or a timestamp is found again, in the same place, so many keyframes away.
+BURNT_IN_STEPS = 4
+# A video is searched throughout only if one of a few probes finds so many such features.
+BURNT_IN_PROBES, MIN_BURNT_IN = 3, 10
+# The distance within which two descriptors, of length 512, are of one thing.
+SAME_DESCRIPTOR = 220
+
+
+class ViewFeatures(NamedTuple):
+    """One view's features, in analysis pixels."""
+
+    pixels: np.ndarray
+    descriptors: np.ndarray
+
+
+@result
+class Keypoints:
+    """The features of all views, numbered throughout; view v's begin at `offsets[v]`."""
+
+    offsets: np.ndarray
+    pixels: np.ndarray
+    descriptors: Sequence[np.ndarray]
+
+    @classmethod
+    def of(cls, features: Sequence[ViewFeatures]) -> "Keypoints":
+        pixels, descriptors = zip(*features, strict=True)
+        return cls(segments.offsets_of(list(map(len, pixels))), np.concatenate(pixels), descriptors)
+
+    def __getitem__(self, view: int) -> ViewFeatures:
+        return ViewFeatures(self.pixels_of(view), self.descriptors[view])
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def pixels_of(self, view: int) -> np.ndarray:
+        return self.pixels[self.offsets[view] : self.offsets[view + 1]]
+
+    def places_in(self, views: np.ndarray) -> "Keypoints":
+        """Those of some views, without their descriptors."""
+        offsets, rows = segments.select(self.offsets, views)
+        return Keypoints(offsets, self.pixels.take(rows, axis=0), ())
+
+
+def as_complex(pixels: np.ndarray) -> np.ndarray:
+    """Float32 (x, y) as x + iy, in the same memory, which NumPy indexes far faster."""
+    return pixels.view(np.complex64).ravel()
+
+
+def find_features(
+    sources: Sequence[tuple[Sequence[np.ndarray], bool]], max_features: int | None, advance: Advance
+) -> list[list[ViewFeatures]]:
+    """For each source, given as its grey pictures and whether it is a video."""
+    found = {}
+    for videos, default in ((True, VIDEO_FEATURES), (False, PHOTO_FEATURES)):
+        chosen = [number for number, (_, is_video) in enumerate(sources) if is_video == videos]
+        greys = [grey for number in chosen for grey in sources[number][0]]
+        features = iter(extract(greys, max_features or default, advance))
+        for number in chosen:
+            own = [next(features) for _ in sources[number][0]]
+            views = [ViewFeatures(item.points, item.descriptors) for item in own]
+            if videos:
+                views = _without_burnt_in(_without_blurred(views, sources[number][0]))
+            found[number] = views
+    return [found[number] for number in range(len(sources))]
+
+
+def _without_blurred(video: list[ViewFeatures], greys: Sequence[np.ndarray]) -> list[ViewFeatures]:
+    """A heavy blur moves every feature, and the pose with them, so such a keyframe keeps none."""
+    counts = np.array([len(view.pixels) for view in video])
+    good = np.argsort(counts, kind="stable")[3 * len(video) // 4]
+    kept = list(video)
+    for view in np.flatnonzero(counts < BLURRED_FEATURE_SHARE * counts[good]).tolist():
+        if sharpness_of(greys[view]) < BLURRED_SHARPNESS_SHARE * sharpness_of(greys[good]):
+            kept[view] = ViewFeatures(video[view].pixels[:0], video[view].descriptors[:0])
+    return kept
+
+
+def _without_burnt_in(video: list[ViewFeatures]) -> list[ViewFeatures]:
+    """Drops what stays put while most of the picture moves on."""
+    burnt = [np.zeros(len(view.pixels), bool) for view in video]
+    steps = min(BURNT_IN_STEPS, len(video) // 2)
+    starts = range(len(video) - steps if steps else 0)
+    probes = starts[:: 1 + len(starts) // BURNT_IN_PROBES]
+    if all(len(_in_place(video[a], video[a + steps])[0]) < MIN_BURNT_IN for a in probes):
+        return video
+    for a in starts:
+        for view, same in zip((a, a + steps), _in_place(video[a], video[a + steps]), strict=True):
+            if len(same) and 2 * len(same) < len(video[view].pixels):
+                # A point with two angles is two features.
+                places = as_complex(video[view].pixels)
+                burnt[view] |= np.isin(places, places[same])
+    return [
+        ViewFeatures(view.pixels[~gone], view.descriptors[~gone]) if gone.any() else view
+        for view, gone in zip(video, burnt, strict=True)
+    ]
+
+
+def _in_place(a: ViewFeatures, b: ViewFeatures) -> tuple[np.ndarray, np.ndarray]:
+    """The features of two views that lie within about half a pixel, and look the same."""
+    corners, nearest = a.pixels.astype(np.int32), (b.pixels + 0.5).astype(np.int32)
+    width, height = np.vstack([corners, nearest, (0, 0)]).max(axis=0) + 2
+    grid = np.full(width * height, -1, np.int16)
+    for step in (0, 1, width, width + 1):
+        grid[corners[:, 1] * width + corners[:, 0] + step] = np.arange(len(corners))
+    found = grid[nearest[:, 1] * width + nearest[:, 0]]
+    in_b = np.flatnonzero(found >= 0)
+    differences = a.descriptors[found[in_b]].astype(np.float32) - b.descriptors[in_b]
+    in_b = in_b[np.einsum("ij,ij->i", differences, differences) < SAME_DESCRIPTOR**2]
+    return found[in_b], in_b

@@ -1,0 +1,127 @@
+"""Matches the features of candidate pairs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from typecv_tk import segments, threads
+from typecv_tk.features.matching import match_pairs
+from typecv_tk.geometry.ransac import Problems
+from typecv_tk.progress import Advance
+from typecv_tk.results import result
+from typecv_tk.sfm.matching.keypoints import Keypoints, as_complex
+from typecv_tk.sfm.spreading import HERE, Spread
+
+# A match that moves less is a logo, a timestamp or a speck on the lens.
+MIN_TRAVEL_PX = 0.7
+PAIRS_PER_JOB, PAIRS_PER_THREAD_TASK = 500, 200
+
+
+@result
+class Matches:
+    """Pair p of `pairs` (P, 2) has the rows of `features` (M, 2) that begin at `offsets[p]`.
+
+    A feature is numbered within its view.
+    """
+
+    pairs: np.ndarray
+    offsets: np.ndarray
+    features: np.ndarray
+
+    @classmethod
+    def of(cls, pairs: np.ndarray, rows: Sequence[np.ndarray]) -> "Matches":
+        features = np.concatenate([np.empty((0, 2)), *rows], dtype=np.uint16, casting="unsafe")
+        return cls(pairs, segments.offsets_of([len(own) for own in rows]), features)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def throughout(self, keypoints: Keypoints) -> np.ndarray:
+        """`features`, as `keypoints` numbers them."""
+        numbers = np.repeat(keypoints.offsets[self.pairs].astype(np.int32), self.counts, axis=0)
+        numbers += self.features
+        return numbers
+
+    def ends(self, keypoints: Keypoints) -> np.ndarray:
+        """Where each match (M, 2) lies in its two views, as x + iy."""
+        return as_complex(keypoints.pixels).take(self.throughout(keypoints))
+
+    def of_pairs(self, chosen: np.ndarray, at_most: int | None = None) -> "Matches":
+        """The matches of some pairs, each thinned evenly to `at_most`."""
+        if at_most is None:  # a pair's matches are many, so slices beat an index for each
+            spans = map(slice, self.offsets[chosen].tolist(), self.offsets[chosen + 1].tolist())
+            return Matches.of(self.pairs[chosen], [self.features[span] for span in spans])
+        offsets, rows = segments.select(self.offsets, chosen, at_most)
+        return Matches(self.pairs[chosen], offsets, self.features.take(rows, axis=0))
+
+    def where(self, kept: np.ndarray) -> "Matches":
+        """The same pairs with some of the matches."""
+        offsets, rows = segments.filtered(self.offsets, kept)
+        return Matches(self.pairs, offsets, threads.take(self.features, rows))
+
+    def renumbered(self, numbers: np.ndarray) -> "Matches":
+        """With view v called `numbers[v]`. They must keep their order."""
+        return replace(self, pairs=numbers[self.pairs])
+
+    def followed_by(self, other: "Matches") -> "Matches":
+        return Matches(
+            np.concatenate([self.pairs, other.pairs]),
+            np.concatenate([self.offsets[:-1], other.offsets + self.offsets[-1]]),
+            np.concatenate([self.features, other.features]),
+        )
+
+    def merged(self, other: "Matches") -> "Matches":
+        """The pairs of both, in order."""
+        both = self.followed_by(other)
+        return both.of_pairs(in_order(both.pairs))
+
+    def problems(
+        self, keypoints: Keypoints, rays: np.ndarray, contexts: np.ndarray, view_seeds: np.ndarray
+    ) -> Problems:
+        """For two-view estimation, given each feature's ray. A pair's seed is from its views."""
+        first, second = view_seeds[self.pairs].T
+        rows = threads.take(rays, self.throughout(keypoints)).reshape(-1, 6)
+        return Problems(rows, self.offsets, contexts, first * np.uint32(0x9E3779B1) + second)
+
+
+def in_order(pairs: np.ndarray) -> np.ndarray:
+    """The indices that sort pairs (P, 2)."""
+    return np.lexsort(pairs.T[::-1])
+
+
+def not_among(pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Flags the pairs (P, 2) that the others lack."""
+    return ~np.isin(pairs @ (2**32, 1), others @ (2**32, 1))
+
+
+def match_candidates(
+    keypoints: Keypoints, pairs: np.ndarray, ratio: float, advance: Advance, spread: Spread = HERE
+) -> Matches:
+    """Mutual nearest neighbours that pass the ratio test and do not stay put in the image."""
+
+    def job(part: np.ndarray) -> tuple[int, tuple[object, ...]]:
+        views, own_pairs = np.unique(part, return_inverse=True)
+        return len(part), ([keypoints.descriptors[view] for view in views], own_pairs, ratio)
+
+    parts = spread.run(
+        _match, [job(pairs[s]) for s in spread.cut(len(pairs), PAIRS_PER_JOB)], advance
+    )
+    return moving(Matches.of(pairs, [rows for part in parts for rows in part]), keypoints)
+
+
+def moving(matches: Matches, keypoints: Keypoints) -> Matches:
+    def moves(pairs: np.ndarray) -> np.ndarray:
+        ends = matches.of_pairs(pairs).ends(keypoints)
+        return np.abs(ends[:, 0] - ends[:, 1]) >= MIN_TRAVEL_PX
+
+    count = len(matches.pairs)
+    parts = np.array_split(np.arange(count), 1 + count // PAIRS_PER_THREAD_TASK)
+    return matches.where(np.concatenate(threads.each(moves, parts)))
+
+
+def _match(
+    descriptors: Sequence[np.ndarray], pairs: np.ndarray, ratio: float, advance: Advance
+) -> list[np.ndarray]:
+    return match_pairs(descriptors, pairs, ratio=ratio, mutual=True, advance=advance)

@@ -1,0 +1,1 @@
+"""What users get from the stages: maps, sources, pairs, the record, exports and saved files."""

@@ -1,0 +1,143 @@
+"""Writes maps as the folder that splat and NeRF trainers load."""
+
+import json
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from typecv_tk.io.colmap import MODEL_FILES, write_model
+from typecv_tk.io.output_folder import OutputFolder
+from typecv_tk.io.photos import read_image
+from typecv_tk.io.ply import write_points
+from typecv_tk.io.trajectories import write_transforms, write_tum
+from typecv_tk.io.video import read_frames
+from typecv_tk.progress import Advance, Reporter
+from typecv_tk.sfm.ingest.inputs import Input
+from typecv_tk.sfm.ingest.keyframes import Frame
+from typecv_tk.sfm.ingest.locating import locate
+from typecv_tk.sfm.results.maps import Map, View
+from typecv_tk.sfm.results.undistortion import Undistorter, pinhole, undistorted_scene
+from typecv_tk.threads import core_count
+
+JPEG_QUALITY = 95
+MAX_WRITERS = 8
+
+
+def check_destination(folder: Path, inputs: Sequence[Input]) -> None:
+    """Raise now, before any work, if an export of these inputs would be refused."""
+    photos = [file for item in inputs if item.kind == "photos" for file in item.files]
+    names = [f"images/{file.stem}.jpg" for file in photos]
+    OutputFolder(folder).check([*names, "record.json", *_model_names(0)])
+
+
+def export_maps(
+    folder: Path,
+    maps: Sequence[Map],
+    all_frames: Sequence[Frame],
+    elsewhere: Sequence[Input],
+    record: Mapping[str, Any],
+    reporter: Reporter,
+) -> None:
+    """Write everything aside first, so that a failure leaves the folder as it was."""
+    registered = [view for found in maps for view in found.views]
+    frames = {view.id: all_frames[view.id] for view in registered}
+    files, stems = locate(frames.values(), elsewhere), _stems(frames)
+    images = {view: _image_name(stems[view], frame) for view, frame in frames.items()}
+    trajectories: dict[str, list[View]] = defaultdict(list)
+    for number, found in enumerate(maps):
+        for view in found.views:
+            if view.time is not None:
+                trajectories[f"maps/{number}/{stems[view.id]}.tum"].append(view)
+    names = [*(f"images/{name}" for name in images.values()), *trajectories, "record.json"]
+    names += [name for number in range(len(maps)) for name in _model_names(number)]
+
+    with OutputFolder(folder).replacing(names) as draft:
+        with reporter.stage("export", len(registered)) as advance:
+            sources = {view: files[frame.content] for view, frame in frames.items()}
+            _write_images(draft / "images", registered, images, sources, advance)
+        for number, found in enumerate(maps):
+            _write_map(draft, number, found, [images[view.id] for view in found.views])
+        for name, views in trajectories.items():
+            write_tum(draft / name, [v.time or 0.0 for v in views], [v.pose for v in views])
+        (draft / "record.json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def _model_names(number: int) -> list[str]:
+    own = [f"maps/{number}/{name}" for name in ("points.ply", "transforms.json")]
+    return own + [f"sparse/{number}/{name}" for name in MODEL_FILES]
+
+
+def _write_map(folder: Path, number: int, found: Map, images: Sequence[str]) -> None:
+    scene, own = undistorted_scene(found.scene), folder / f"maps/{number}"
+    write_model(folder / f"sparse/{number}", scene, images, found.colors)
+    write_points(own / "points.ply", found.points, found.colors)
+    write_transforms(
+        own / "transforms.json",
+        [scene.cameras[camera] for camera in scene.view_cameras],
+        [view.pose for view in found.views],
+        [f"../../images/{name}" for name in images],
+        "points.ply",
+    )
+
+
+def _image_name(stem: str, frame: Frame) -> str:
+    return f"{stem}.jpg" if frame.index is None else f"{stem}_{frame.index:06d}.jpg"
+
+
+def _stems(frames: Mapping[int, Frame]) -> dict[int, str]:
+    """By view id. A file whose names would collide, if only by case, adds its content id."""
+    videos = {f.content: f.file.stem.casefold() for f in frames.values() if f.index is not None}
+    video_stems = Counter(videos.values())
+    names = {view: _image_name(f.file.stem, f).casefold() for view, f in frames.items()}
+    uses = Counter(names.values())
+    clashing = {frames[view].content for view, name in names.items() if uses[name] > 1}
+    clashing |= {content for content, stem in videos.items() if video_stems[stem] > 1}
+    stems, copies = {}, Counter[str]()
+    for view, frame in sorted(frames.items()):
+        stems[view] = frame.file.stem + f"-{frame.content[:8]}" * (frame.content in clashing)
+        # One photo may lie in two folders.
+        if frame.index is None:
+            copies[frame.content] += 1
+            stems[view] += f"-{copies[frame.content]}" * (copies[frame.content] > 1)
+    return stems
+
+
+def _write_images(
+    folder: Path,
+    registered: Sequence[View],
+    names: Mapping[int, str],
+    files: Mapping[int, Path],
+    advance: Advance,
+) -> None:
+    by_file: dict[Path, list[View]] = defaultdict(list)
+    for view in sorted(registered, key=lambda view: view.id):
+        by_file[files[view.id]].append(view)
+    stopped = threading.Event()
+    # Kernels run on this thread only.
+    pinholes = {camera: pinhole(camera) for camera in {view.camera for view in registered}}
+    undistorter = lru_cache(MAX_WRITERS)(Undistorter)
+
+    def write(file: Path) -> int:
+        own = by_file[file]
+        indices = [view.frame for view in own if view.frame is not None]
+        pictures = read_frames(file, indices) if indices else [read_image(file)] * len(own)
+        for view, picture in zip(own, pictures, strict=True):
+            if stopped.is_set():
+                break
+            image = Image.fromarray(undistorter(view.camera, pinholes[view.camera])(picture))
+            image.save(folder / names[view.id], quality=JPEG_QUALITY)
+        return len(own)
+
+    with ThreadPoolExecutor(min(MAX_WRITERS, core_count())) as pool:
+        try:
+            for count in pool.map(write, by_file):
+                advance(count)
+        finally:
+            stopped.set()
+            pool.shutdown(cancel_futures=True)

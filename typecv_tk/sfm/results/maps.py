@@ -1,0 +1,137 @@
+"""A finished map, as users see it."""
+
+from collections.abc import Sequence
+from dataclasses import field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import checks, segments, threads
+from typecv_tk.camera import Camera, Pose, are_rotations, zoomed
+from typecv_tk.geometry.similarity import Similarity
+from typecv_tk.results import result
+from typecv_tk.scene import Scene
+from typecv_tk.sfm.ingest.keyframes import Frame
+from typecv_tk.sfm.mapping.solution import Solution
+
+
+@result
+class View:
+    """A registered keyframe of `result.sources[source]`; `camera` is in the source's pixels.
+
+    `frame` and `time` are None for a photo. `id` numbers the run's keyframes by content.
+    """
+
+    id: int
+    source: int
+    frame: int | None
+    time: float | None
+    camera: Camera
+    pose: Pose
+
+
+@result
+class Map:
+    """Points (P, 3) with RGB `colors`, and the views that see them, in an upright world.
+
+    `scene` holds the same as arrays, with the observations grouped by point, in source pixels.
+    `errors_px` is each point's mean reprojection error and `mean_error_px` that of all the
+    observations, both in analysis pixels.
+    """
+
+    views: tuple[View, ...]
+    points: np.ndarray
+    mean_error_px: float
+    colors: np.ndarray = field(repr=False)
+    errors_px: np.ndarray = field(repr=False)
+    scene: Scene = field(repr=False)
+
+    @property
+    def track_lengths(self) -> np.ndarray:
+        """How many views see each point."""
+        return np.bincount(self.scene.observed_points, minlength=len(self.points))
+
+    def transformed(self, similarity: Similarity) -> "Map":
+        """The same map, with every point x at `similarity.apply(x)`."""
+        move = _checked(similarity)
+        poses = move.apply_to_matrices(self.scene.poses)
+        scene = replace(self.scene, poses=poses, points=move.apply(self.points))
+        views = (
+            replace(v, pose=Pose.from_matrix(p)) for v, p in zip(self.views, poses, strict=True)
+        )
+        return replace(self, views=tuple(views), points=scene.points, scene=scene)
+
+    def scaled(self, point_a: int | ArrayLike, point_b: int | ArrayLike, distance: float) -> "Map":
+        """The same map, sized about its origin so that two places lie `distance` apart.
+
+        Each is an index into `points` or a position (x, y, z), such as a camera's centre.
+        """
+        distance = checks.positive("distance", distance)
+        apart = np.linalg.norm(self._place("point_a", point_a) - self._place("point_b", point_b))
+        if apart == 0:
+            raise ValueError("point_a and point_b are one place: give two that lie apart")
+        return self.transformed(Similarity(distance / float(apart), np.eye(3), np.zeros(3)))
+
+    def _place(self, name: str, point: int | ArrayLike) -> np.ndarray:
+        place = checks.real_array(name, point)
+        if place.ndim == 0:
+            return self.points[checks.integer(name, point, 0, len(self.points) - 1)]
+        if place.shape != (3,):
+            raise ValueError(f"{name} has shape {place.shape}: give a point's index, or (x, y, z)")
+        return place
+
+
+def _checked(similarity: object) -> Similarity:
+    if not isinstance(similarity, Similarity):
+        raise ValueError(f"similarity is a {type(similarity).__name__}: give a tk.Similarity")
+    R, t = (checks.real_array(f"similarity.{n}", getattr(similarity, n)) for n in "Rt")
+    if R.shape != (3, 3) or not are_rotations(R) or t.shape != (3,):
+        raise ValueError("similarity is malformed: give a 3×3 rotation R and three numbers t")
+    return Similarity(checks.positive("similarity.scale", similarity.scale), R, t)
+
+
+def source_camera(lens: np.ndarray, frame: Frame) -> Camera:
+    """A lens in a frame's analysis pixels, as a camera in the source's."""
+    return Camera(frame.grey.shape[1], frame.grey.shape[0], *lens).resized(*frame.source_size)
+
+
+def publish_map(solution: Solution, all_frames: Sequence[Frame], sources: Sequence[int]) -> Map:
+    """A solution in arrays of its own. `all_frames` and `sources` are by view."""
+    frames = [all_frames[view] for view in solution.views]
+    firsts = np.unique(solution.view_lenses, return_index=True)[1]
+    cameras = tuple(map(source_camera, solution.lenses, (frames[view] for view in firsts)))
+    seen_by, observed_points = solution.observed_views, solution.observed_points
+    analysis_sizes = np.array([frame.grey.shape[::-1] for frame in frames])
+    zooms = np.array([frame.source_size for frame in frames]) / analysis_sizes
+    scene = Scene(
+        cameras, solution.view_lenses, solution.poses, solution.points, seen_by, observed_points,
+        zoomed(solution.pixels, zooms.take(seen_by, axis=0)),
+    )  # fmt: skip
+    views = (
+        View(int(view), sources[view], f.index, f.time, cameras[lens], Pose.from_matrix(pose))
+        for view, f, lens, pose in zip(
+            solution.views, frames, solution.view_lenses, scene.poses, strict=True
+        )
+    )
+    lengths, starts = np.diff(solution.offsets), solution.offsets[:-1]
+    colors = np.add.reduceat(_sample_colors(frames, solution), starts, dtype=np.int32)
+    return Map(
+        views=tuple(views),
+        points=scene.points,
+        mean_error_px=float(solution.errors_px.mean(dtype=np.float64)),
+        colors=(colors / lengths[:, None]).round().astype(np.uint8),
+        errors_px=np.add.reduceat(solution.errors_px, starts, dtype=np.float64) / lengths,
+        scene=scene,
+    )
+
+
+def _sample_colors(frames: list[Frame], solution: Solution) -> np.ndarray:
+    """The thumbnail's colour under each observation."""
+    sizes = np.array([frame.thumbnail.shape[1::-1] for frame in frames], np.int32)
+    zooms = (sizes / [frame.grey.shape[::-1] for frame in frames]).astype(np.float32)
+    seen_by = solution.observed_views
+    places = ((solution.pixels + 0.5) * zooms.take(seen_by, axis=0)).astype(np.int32)
+    x, y = np.clip(places, 0, (sizes - 1).take(seen_by, axis=0)).T
+    starts = segments.offsets_of(sizes.prod(axis=1))
+    everything = np.concatenate([frame.thumbnail for frame in frames], axis=None).reshape(-1, 3)
+    return threads.take(everything, starts.take(seen_by) + y * sizes[:, 0].take(seen_by) + x)

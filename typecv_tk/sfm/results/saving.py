@@ -1,0 +1,167 @@
+"""The saved result, which docs/saving.md describes.
+
+What a released version wrote must always open: to change the format, raise `VERSION`, and bring
+the older ones up to it as they are read.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from typecv_tk.camera import Camera
+from typecv_tk.io import archive
+from typecv_tk.io.files import unreadable
+from typecv_tk.sfm.graph.edges import Edges
+from typecv_tk.sfm.graph.verification import Verified
+from typecv_tk.sfm.ingest.inputs import Input
+from typecv_tk.sfm.ingest.keyframes import MAX_DETAIL_ZOOM, Footage, Frame
+from typecv_tk.sfm.ingest.views import Views
+from typecv_tk.sfm.lenses.cameras import Cameras
+from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.matching.keypoints import Keypoints
+from typecv_tk.sfm.matching.matches import Matches
+from typecv_tk.sfm.options import Options
+from typecv_tk.sfm.results import saved_arrays
+from typecv_tk.sfm.stages import Stages
+
+VERSION = 2
+_FRAME_FACTS = ("index", "time", "key", "source_size", "focal_ratio", "lens", "content")
+_PICTURES = ("grey", "thumbnail", "detail")
+
+
+def write_saved(
+    path: Path, inputs: Sequence[Input], stages: Stages, record: Mapping[str, Any]
+) -> None:
+    folder, views = path.absolute().parent.resolve(), stages.views
+
+    def relative(file: Path) -> str:
+        """So a project can move as a whole, and the file does not tell where it was."""
+        place = file.parent.resolve() / file.name
+        return Path(
+            os.path.relpath(place, folder) if place.drive == folder.drive else place
+        ).as_posix()
+
+    def facts(frame: Frame) -> dict[str, Any]:
+        own = {"file": relative(frame.file), "has_detail": frame.detail is not None}
+        return own | {n: getattr(frame, n) for n in _FRAME_FACTS}
+
+    document = {
+        "version": VERSION,
+        "record": record,
+        "options": stages.options.record(),
+        "inputs": [
+            {"label": i.label, "kind": i.kind, "id": i.id, "hashes": i.hashes}
+            | {"given": relative(i.given.absolute()), "files": list(map(relative, i.files))}
+            for i in inputs
+        ],
+        "footage": [
+            {"id": source, "problems": found.problems, "frame_count": found.frame_count}
+            | {"frames": list(map(facts, found.frames))}
+            for source, found in ((source, views.footage[source]) for source in views.source_ids)
+        ],
+        "cameras": list(map(asdict, stages.cameras.cameras)),
+        "map_count": len(stages.solutions),
+    }
+    keypoints = vars(stages.keypoints) | {
+        "descriptors": np.concatenate(stages.keypoints.descriptors)
+    }
+    tables = {
+        "keypoints": keypoints,
+        "matches": vars(stages.matches),
+        "cameras": vars(stages.cameras),
+        "pairs": vars(stages.verified) | vars(stages.verified.inliers) | vars(stages.edges),
+    } | {f"maps/{number}": vars(found) for number, found in enumerate(stages.solutions)}
+    pictures = {
+        f"{kind}/{view}": picture
+        for kind in _PICTURES
+        for view, frame in enumerate(views.frames)
+        if (picture := getattr(frame, kind)) is not None
+    }
+    archive.write_archive(path, document, saved_arrays.flattened(tables), pictures)
+
+
+def read_saved(path: Path) -> tuple[tuple[Input, ...], Stages, dict[str, Any]]:
+    """The inputs, the stages' work, and the record."""
+    folder = path.absolute().parent.resolve()
+    with archive.reading(path) as file:
+        document, stages = file.document, Stages()
+        if (version := document["version"]) > VERSION:
+            raise unreadable(
+                path,
+                f"it has format version {version}, and this typecv-tk reads up to {VERSION}:"
+                " upgrade typecv-tk",
+            )
+        stages.options = Options.from_record(document["options"])
+        stages.views = views = _read_views(file, folder, stages.options)
+        inputs = tuple(_input(entry, folder) for entry in document["inputs"])
+        if {item.id for item in inputs} != set(views.source_ids):
+            raise ValueError("its inputs and its footage differ")
+        cameras = tuple(Camera(**camera) for camera in document["cameras"])
+        tables = saved_arrays.read_tables(file, len(views), len(cameras), document["map_count"])
+
+        offsets, pixels, descriptors = tables.pop("keypoints").values()
+        stages.keypoints = Keypoints(offsets, pixels, np.split(descriptors, offsets[1:-1]))
+        stages.matches = Matches(**tables.pop("matches"))
+        stages.pairs = stages.matches.pairs
+        stages.cameras = Cameras(cameras, **tables.pop("cameras"))
+        pairs = tables.pop("pairs")
+        stages.edges = Edges(*map(pairs.pop, ("enough", "consistent", "accepted")))
+        inliers = Matches(*map(pairs.pop, ("pairs", "offsets", "features")))
+        stages.verified = Verified(inliers, **pairs)
+        stages.solutions = [Solution(**table) for table in tables.values()]
+        return inputs, stages, dict(document["record"])
+
+
+def _absolute(file: str, folder: Path) -> Path:
+    return Path(os.path.normpath(folder / file))
+
+
+def _input(entry: Mapping[str, Any], folder: Path) -> Input:
+    files = tuple(_absolute(file, folder) for file in entry["files"])
+    return Input(
+        _absolute(entry["given"], folder),
+        entry["label"],
+        entry["kind"],
+        files,
+        entry["id"],
+        tuple(entry["hashes"]),
+    )
+
+
+def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
+    entries = file.document["footage"]
+    listed = [facts for entry in entries for facts in entry["frames"]]
+    names = [
+        f"{kind}/{view}"
+        for view, facts in enumerate(listed)
+        for kind in _PICTURES
+        if kind != "detail" or facts.get("has_detail")  # version 1 has none
+    ]
+    pictures = iter(file.pictures(names))
+
+    def frame(facts: Mapping[str, Any]) -> Frame:
+        grey, thumbnail = next(pictures), next(pictures)
+        detail = next(pictures) if facts.get("has_detail") else None
+        if (grey.ndim, thumbnail.ndim) != (2, 3):
+            raise ValueError("a picture has the wrong channels")
+        if detail is not None and not _is_detail_of(grey, detail):
+            raise ValueError("a picture has the wrong size")
+        width, height = facts["source_size"]
+        own: dict[str, Any] = {name: facts[name] for name in _FRAME_FACTS}
+        own["source_size"], own["detail"] = (width, height), detail
+        return Frame(_absolute(facts["file"], folder), grey=grey, thumbnail=thumbnail, **own)
+
+    footage = {
+        e["id"]: Footage(tuple(map(frame, e["frames"])), tuple(e["problems"]), e["frame_count"])
+        for e in entries
+    }
+    return Views.of(footage, options.canonical)
+
+
+def _is_detail_of(grey: np.ndarray, detail: np.ndarray) -> bool:
+    sides = zip(grey.shape, detail.shape, strict=True)
+    return all(own <= larger <= MAX_DETAIL_ZOOM * (own + 1) for own, larger in sides)

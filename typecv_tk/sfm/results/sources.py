@@ -1,0 +1,167 @@
+"""What became of each input: its tag, the evidence, and what to film to mend it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from pathlib import Path
+
+import numpy as np
+
+from typecv_tk.camera import Camera
+from typecv_tk.results import result
+from typecv_tk.sfm.graph.verification import Verified
+from typecv_tk.sfm.ingest.inputs import Input
+from typecv_tk.sfm.mapping.travel import only_turns, only_zooms
+from typecv_tk.sfm.matching.keypoints import Keypoints
+from typecv_tk.sfm.results.maps import Map
+from typecv_tk.sfm.results.pairs import Keyframe
+from typecv_tk.sfm.stages import Stages
+
+
+@result
+class Source:
+    """An input and what became of it.
+
+    `tag` is "component 1", "component 2", ..., "alone", "rotation", "not connected", "duplicate"
+    or "unreadable", and `detail` says why. `maps` are the indices of those that it feeds. `camera`
+    is in the source's pixels: that of most of its views, or None if it has no keyframes.
+    `problems` says what could not be read: the file, its end, or some of the photos.
+    """
+
+    label: str
+    tag: str
+    detail: str
+    maps: tuple[int, ...] = ()
+    id: str = field(default="", repr=False)
+    files: tuple[Path, ...] = field(default=(), repr=False)
+    camera: Camera | None = field(default=None, repr=False)
+    keyframes: tuple[Keyframe, ...] = ()
+    problems: tuple[str, ...] = field(default=(), repr=False)
+
+
+def describe_sources(
+    inputs: Sequence[Input], stages: Stages, keyframes: Sequence[Keyframe], maps: Sequence[Map]
+) -> tuple[Source, ...]:
+    """A source for each input, in the order given."""
+    feeders = [{view.source for view in found.views} for found in maps]
+    cameras = {view.id: view.camera for found in maps for view in found.views}
+    shared_maps = [number for number, sources in enumerate(feeders) if len(sources) > 1]
+    owners = np.array([keyframe.source for keyframe in keyframes])
+    ids, sources = [item.id for item in inputs], []
+    for number, item in enumerate(inputs):
+        footage = stages.views.footage[item.id]
+        own = tuple(keyframe for keyframe in keyframes if keyframe.source == number)
+        if not footage.frames:
+            tag, notes = "unreadable", list(footage.problems)
+        elif not own:
+            tag, notes = "duplicate", [f"same content as {inputs[ids.index(item.id)].label}"]
+        else:
+            tag = _tag(stages, own, shared_maps)
+            link = _link(stages, owners, number, [other.label for other in inputs])
+            notes = [
+                _placed(own),
+                *_zoom(stages, own, cameras),
+                *link,
+                *_remedy(tag, bool(link)),
+                *footage.problems,
+            ]
+        fed = tuple(m for m, members in enumerate(feeders) if number in members)
+        camera = _camera(stages, own, cameras) if own else None
+        detail = "; ".join(notes)
+        problems = () if tag == "duplicate" else footage.problems
+        sources.append(
+            Source(item.label, tag, detail, fed, item.id, item.files, camera, own, problems)
+        )
+    return tuple(sources)
+
+
+def _tag(stages: Stages, own: Sequence[Keyframe], shared_maps: list[int]) -> str:
+    placed = Counter(keyframe.map for keyframe in own if keyframe.registered)
+    enough = stages.options.min_video_share * len(own)
+    for number, count in placed.most_common():
+        if number in shared_maps and count >= enough:
+            return f"component {shared_maps.index(number) + 1}"
+    if sum(count for number, count in placed.items() if number not in shared_maps) >= enough:
+        return "alone"
+    within = _pairs_within(stages, own)
+    return "rotation" if only_turns(*within) or only_zooms(*within) else "not connected"
+
+
+def _pairs_within(
+    stages: Stages, own: Sequence[Keyframe]
+) -> tuple[Verified, Keypoints, np.ndarray]:
+    within = np.isin(stages.verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
+    return stages.verified, stages.keypoints, np.flatnonzero(within & stages.edges.accepted)
+
+
+def _zoom(stages: Stages, own: Sequence[Keyframe], cameras: Mapping[int, Camera]) -> list[str]:
+    if not any(k.registered for k in own) and only_zooms(*_pairs_within(stages, own)):
+        return ["it zooms from one spot, or meets a flat surface head-on"]
+    zoomed = {view for found in stages.solutions for view in found.views[found.zoomed].tolist()}
+    focals = [cameras[keyframe.id].fx for keyframe in own if keyframe.id in zoomed]
+    if not focals:
+        changes = len({stages.cameras.of_view[keyframe.id] for keyframe in own}) > 1
+        return ["it zooms by jumps, so each part has its own camera"] * (
+            changes and own[0].frame is not None
+        )
+    return [
+        f"it zooms between focal lengths of {min(focals):.0f} and {max(focals):.0f} px,"
+        " so each keyframe has its own camera"
+    ]
+
+
+def _placed(own: Sequence[Keyframe]) -> str:
+    kind = "photos" if own[0].frame is None else "keyframes"
+    reasons = Counter(keyframe.reason for keyframe in own if not keyframe.registered)
+    why = ", ".join(f"{count}: {reason}" for reason, count in reasons.most_common())
+    return f"{len(own) - reasons.total()} of {len(own)} {kind} placed" + (
+        f" ({why})" if why else ""
+    )
+
+
+def _link(stages: Stages, owners: np.ndarray, number: int, labels: list[str]) -> list[str]:
+    """How strongly a source is linked to the others, or how near it came."""
+    verified, needed = stages.verified, stages.options.min_edge_inliers
+    sides = owners[verified.pairs]
+    crossing = (sides == number).sum(axis=1) == 1
+    if not crossing.any():
+        return []
+    others, inliers = sides[crossing].sum(axis=1) - number, verified.inliers.counts[crossing]
+    accepted = stages.edges.accepted[crossing]
+    if accepted.any():
+        totals = np.bincount(others[accepted], inliers[accepted])
+        return [
+            f"linked to {np.count_nonzero(totals)} of the other inputs by {accepted.sum()} pairs,"
+            f" most strongly to {labels[totals.argmax()]} ({totals.max():.0f} inliers)"
+        ]
+    matches = verified.match_counts[crossing]
+    best = np.lexsort((matches, inliers))[-1]
+    if stages.edges.consistent[crossing][best]:
+        return [
+            f"no link to another input: it shares a flat picture with {labels[others[best]]}"
+            f" ({inliers[best]} inliers), and nothing around it"
+        ]
+    return [
+        f"no link to another input: the closest miss, with {labels[others[best]]}, had"
+        f" {matches[best]} matches and {inliers[best]} of the {needed} inliers needed"
+    ]
+
+
+def _remedy(tag: str, has_company: bool) -> list[str]:
+    if tag == "rotation":
+        return ["the camera does not travel across the view, so it shows no depth: step sideways"]
+    if tag == "not connected":
+        return ["move round the subject slowly, in good light, with most of each view in the next"]
+    if tag == "alone" and has_company:
+        return [
+            "if it shows the same place as another input, film a slow pass from one to the other"
+        ]
+    return []
+
+
+def _camera(stages: Stages, own: Sequence[Keyframe], cameras: Mapping[int, Camera]) -> Camera:
+    """That of most of its views, as adjusted by their map, or else as first estimated."""
+    frames, start = stages.views.frames, stages.cameras
+    adjusted = [cameras[keyframe.id] for keyframe in own if keyframe.registered]
+    first = (start.cameras[start.of_view[k.id]].resized(*frames[k.id].source_size) for k in own)
+    return Counter(adjusted or first).most_common(1)[0][0]
