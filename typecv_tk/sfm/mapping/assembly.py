@@ -32,40 +32,27 @@ def map_component(
 
     With `keep_first`, the first of those does not move.
     """
-    mapping = _Mapping(component, options, on_growth, advance)
-    parts = mapping.assembled(
-        [_Part(s, is_old=True, is_kept=keep_first and s is earlier[0]) for s in earlier]
+    assembly = _Assembly(component, options, on_growth, advance)
+    parts = assembly.assembled(
+        [replace(s, stage="kept" if keep_first and s is earlier[0] else "earlier") for s in earlier]
     )
     if options.growth == "submaps":
-        parts = mapping.assembled(parts + mapping.submaps(parts))
-    started = mapping.started(parts)
+        parts = assembly.assembled(parts + assembly.submaps(parts))
+    started = assembly.started(parts)
     parts += started
     if started and len(parts) > 1 and options.growth != "incremental":
-        parts = mapping.assembled(parts)
-    return [part.solution if part.is_old else part.solution.upright() for part in parts]
-
-
-@dataclass(frozen=True, eq=False)
-class _Part:
-    """A map that may yet be extended or joined. A submap is not `finished`.
-
-    One that `is_old` is from an earlier run, and keeps its world.
-    """
-
-    solution: Solution
-    finished: bool = True
-    is_old: bool = False
-    is_kept: bool = False
+        parts = assembly.assembled(parts)
+    return [part.upright() if part.stage == "finished" else part for part in parts]
 
 
 @dataclass(frozen=True)
-class _Mapping:
+class _Assembly:
     component: Component
     options: Options
     on_growth: Callable[[Solution], object] | None
     advance: Advance
 
-    def started(self, parts: list[_Part]) -> list[_Part]:
+    def started(self, parts: list[Solution]) -> list[Solution]:
         """Finished maps of the views that no part has. What one leaves may make another."""
         started, pending = [], self._groups(self._unplaced(parts))
         while pending:
@@ -78,7 +65,7 @@ class _Mapping:
                 pending += self._groups(left)
         return started
 
-    def submaps(self, parts: list[_Part]) -> list[_Part]:
+    def submaps(self, parts: list[Solution]) -> list[Solution]:
         """A rough map of each source that no part has."""
         unplaced, sources, submaps = self._unplaced(parts), self.component.sources, []
         for source in np.unique(sources[unplaced]):
@@ -86,33 +73,31 @@ class _Mapping:
                 model = best_growth(self.component, group, self.options, self._grown, self._tick)
                 if model and has_travel(self.component, model, self.options.max_error_px):
                     settle(model, self.component.seeds, self.options)
-                    submaps.append(_Part(model.solution(), finished=False))
+                    submaps.append(replace(model.solution(), stage="submap"))
         return submaps
 
-    def assembled(self, parts: list[_Part]) -> list[_Part]:
+    def assembled(self, parts: list[Solution]) -> list[Solution]:
         """The largest part, an old one first, takes in the parts and loose views that it can."""
         if not parts:
             return []
         component, options = self.component, self.options
-        waiting = sorted(
-            parts, key=lambda part: (not part.is_kept, not part.is_old, -part.solution.size)
-        )
-        # A finished map has had its use of the pairs within it.
+        waiting = sorted(parts, key=lambda p: (p.stage != "kept", p.stage != "earlier", -p.size))
+        # The matches within a finished map are in its points already, so they make no new tracks.
         owners = np.arange(len(component)) + len(parts)
         for number, part in enumerate(waiting):
-            if part.finished:
-                owners[part.solution.views] = number
+            if part.stage != "submap":
+                owners[part.views] = number
         sides = owners[component.edges.pairs]
         matches = component.edges.inliers.of_pairs(np.flatnonzero(sides[:, 0] != sides[:, 1]))
-        solutions = [part.solution for part in waiting]
-        tracks = build_tracks(component.keypoints, matches, solutions, waiting[0].is_kept)
+        tracks = build_tracks(component.keypoints, matches, waiting, waiting[0].stage == "kept")
 
-        done: list[_Part] = []
+        done: list[Solution] = []
         while waiting:
             base = waiting.pop(0)
-            model = Model.resuming(base.solution, tracks, component.cameras, self._tick)
+            model = Model.resuming(base, tracks, component.cameras, self._tick)
             # A small addition is no reason to move a finished map.
-            if base.is_kept or (base.finished and len(component) < GLOBAL_GROWTH * model.size):
+            is_finished = base.stage != "submap"
+            if base.stage == "kept" or (is_finished and len(component) < GLOBAL_GROWTH * base.size):
                 model.held[:] = model.registered
             while True:
                 size = model.size
@@ -121,50 +106,51 @@ class _Mapping:
                 Mapper(model, allowed, component.seeds, options).grow(self._grown)
                 if model.size == size or not waiting:
                     break
-            if base.finished and model.size == base.solution.size:
+            if is_finished and model.size == base.size:
                 done.append(base)
             elif finished := self._finished(model, allowed, base):
                 done.append(finished)
         return done
 
-    def _with_parts_joined(self, model: Model, waiting: list[_Part]) -> Model:
+    def _with_parts_joined(self, model: Model, waiting: list[Solution]) -> Model:
         """Joins along the maximum spanning tree of shared points, taking parts from `waiting`."""
         untried = list(waiting)
         while untried:
-            part = max(untried, key=lambda part: len(links_of(model, part.solution)[0]))
+            part = max(untried, key=lambda part: len(links_of(model, part)[0]))
             untried.remove(part)
-            if both := joined(model, part.solution, self.options):
+            if both := joined(model, part, self.options):
                 model = both
                 waiting.remove(part)
                 self._show(model)
         return model
 
     def _finished(
-        self, model: Model, allowed: np.ndarray, base: _Part | None = None
-    ) -> _Part | None:
+        self, model: Model, allowed: np.ndarray, base: Solution | None = None
+    ) -> Solution | None:
         """None if the model proves too small, or to be of nothing but pans."""
         component, options = self.component, self.options
         settle(model, component.seeds, options)
         if zoomed := with_zooms_solved(model, GROWTH_SLACK * options.max_error_px):
             model = zoomed
             Mapper(model, allowed, component.seeds, options).grow(self._grown)
-        is_kept = base is not None and base.is_kept
+        is_kept = base is not None and base.stage == "kept"
         if not is_kept:
             model = close_loops(model, options)
         model = polish(model, component.pictures, options)
         if base and is_kept:
-            restore_points(model, base.solution, options.max_error_px)
+            restore_points(model, base, options.max_error_px)
         if model.size < options.min_component_views:
             return None
         if base:
-            return replace(base, solution=model.solution(), finished=True)
+            stage = "finished" if base.stage == "submap" else base.stage
+            return replace(model.solution(), stage=stage)
         travels = has_travel(component, model, options.max_error_px)
-        return _Part(model.solution()) if travels else None
+        return model.solution() if travels else None
 
-    def _unplaced(self, parts: list[_Part]) -> np.ndarray:
+    def _unplaced(self, parts: list[Solution]) -> np.ndarray:
         unplaced = np.ones(len(self.component), bool)
         for part in parts:
-            unplaced[part.solution.views] = False
+            unplaced[part.views] = False
         return unplaced
 
     def _groups(self, allowed: np.ndarray) -> list[np.ndarray]:

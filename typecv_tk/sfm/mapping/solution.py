@@ -1,6 +1,7 @@
 """What mapping found, apart from the graph and the tracks that it was found with."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,9 @@ class Solution:
 
     The view `views[v]` has `poses[v]` and `lenses[view_lenses[v]]`, which is its alone if it is
     `zoomed`. An observation is feature `features[i]` of the view `views[observed_views[i]]`.
+
+    `stage` tells assembly what is left to do. A "submap" awaits its final adjustment. An "earlier"
+    map is from a run before this one and keeps its world, and a "kept" one does not move at all.
     """
 
     views: np.ndarray
@@ -29,6 +33,7 @@ class Solution:
     features: np.ndarray
     pixels: np.ndarray
     errors_px: np.ndarray
+    stage: Literal["submap", "finished", "earlier", "kept"] = "finished"
 
     @property
     def size(self) -> int:
