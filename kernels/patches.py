@@ -9,7 +9,8 @@ import taichi as ti
 from typecv_tk.kernels import affine_fit
 from typecv_tk.kernels.geometry.rotation import split
 from typecv_tk.kernels.launch import kernel
-from typecv_tk.kernels.lens import project
+from typecv_tk.kernels.lenses.columns import FX, Lens
+from typecv_tk.kernels.lenses.projection import project
 from typecv_tk.kernels.linalg import cholesky, substitute
 from typecv_tk.kernels.schedule import heavy_tasks, medium_tasks
 from typecv_tk.kernels.types import (
@@ -26,7 +27,6 @@ from typecv_tk.kernels.types import (
     vec3d,
     vec3i,
     vec4,
-    vec6d,
 )
 
 FAILED = 1e9
@@ -39,7 +39,7 @@ _DAMPING = 0.01
 @kernel
 def choose_references(
     poses: Array[mat34d],
-    lenses: Array[vec6d],
+    lenses: Array[Lens],
     points: Array[vec3d],
     offsets: Array[i32],
     views: Array[i32],
@@ -65,13 +65,13 @@ def _viewpoint(pose, lens, point):
     """The ray to a point, and the logarithm of a pixel's size there."""
     rotation, t = split(pose)
     ray = (point + rotation.transpose() @ t).cast(f32)
-    return vec4(ray.normalized(), _SCALE_WEIGHT * ti.log(ray.norm() / f32(lens[0])))
+    return vec4(ray.normalized(), _SCALE_WEIGHT * ti.log(ray.norm() / f32(lens[FX])))
 
 
 @kernel
 def align_patches(
     poses: Array[mat34d],
-    lenses: Array[vec6d],
+    lenses: Array[Lens],
     points: Array[vec3d],
     pictures: Array[u8],
     layouts: Array[vec3i],
@@ -135,7 +135,7 @@ def _expected_warp(poses: Template, lenses: Template, point, reference, view):
 @ti.func
 def _by_point(poses: Template, lenses: Template, point, view):
     rotation, t = split(poses[view])
-    _pixel, derivative = project(lenses[view], rotation @ point + t)
+    _pixel, derivative, _ideal, _seen = project(lenses[view], rotation @ point + t)
     return derivative @ rotation
 
 

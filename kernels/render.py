@@ -7,7 +7,8 @@ stored as rows nx, ny, nz and d so that the CPU tests several planes at once.
 import taichi as ti
 
 from typecv_tk.kernels.launch import kernel
-from typecv_tk.kernels.lens import undistort
+from typecv_tk.kernels.lenses.columns import Lens
+from typecv_tk.kernels.lenses.projection import unproject
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks
 from typecv_tk.kernels.types import (
     Array,
@@ -20,7 +21,6 @@ from typecv_tk.kernels.types import (
     vec2d,
     vec3,
     vec4,
-    vec6d,
 )
 
 FACES = 24
@@ -31,12 +31,11 @@ FAR = 1e4
 
 
 @kernel
-def pixel_rays(lens: Array[vec6d], rays: Array2[vec3]):
+def pixel_rays(lens: Array[Lens], rays: Array2[vec3]):
     """Unit rays through the centres of the pixels, in the camera's frame."""
     light_tasks()
     for y, x in rays:
-        xy = ti.cast(undistort(lens[0], vec2d(x, y)), f32)
-        rays[y, x] = vec3(xy, 1).normalized()
+        rays[y, x] = unproject(lens[0], vec2d(x, y)).cast(f32)
 
 
 @ti.func

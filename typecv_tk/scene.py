@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks
-from typecv_tk.camera import Camera, Pose, are_rotations, project
+from typecv_tk.camera import Camera, Pose, are_rotations, residuals_px
+from typecv_tk.kernels.lenses import columns
 from typecv_tk.results import result
 
 
@@ -15,6 +16,9 @@ class Scene:
     View v has the pose `poses[v]`, a 3×4 matrix [R | t], and the camera
     `cameras[view_cameras[v]]`: views that share a camera share its calibration. `poses` may be
     given as `Pose` objects.
+
+    Under a rolling shutter, a pose is that of the middle row, and `motions[v]` is how far the scene
+    turns (a rotation vector) and shifts in the camera's frame from the first row to the last.
     """
 
     cameras: tuple[Camera, ...]
@@ -24,6 +28,7 @@ class Scene:
     observed_views: np.ndarray
     observed_points: np.ndarray
     pixels: np.ndarray
+    motions: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         cameras = (self.cameras,) if isinstance(self.cameras, Camera) else tuple(self.cameras)
@@ -43,6 +48,9 @@ class Scene:
             "observed_points": _indices("observed_points", self.observed_points, len(points)),
             "pixels": checks.points("pixels", self.pixels),
         }
+        if self.motions is not None:
+            clean["motions"] = motions = checks.points("motions", self.motions, 6)
+            checks.same_length(motions=motions, poses=poses)
         for name, value in clean.items():
             object.__setattr__(self, name, value)
         checks.same_length(view_cameras=self.view_cameras, poses=self.poses)
@@ -54,15 +62,20 @@ class Scene:
 
     @property
     def lenses(self) -> np.ndarray:
-        """(fx, fy, cx, cy, k1, k2) for each camera."""
-        return np.array([camera.lens for camera in self.cameras]).reshape(-1, 6)
+        """The `lens` of each camera."""
+        return np.array([camera.lens for camera in self.cameras]).reshape(-1, columns.COUNT)
+
+    @property
+    def view_motions(self) -> np.ndarray:
+        """`motions`, or zeros under a global shutter."""
+        return np.zeros((len(self.poses), 6)) if self.motions is None else self.motions
 
     def residuals(self) -> np.ndarray:
         """Projection minus observation (M, 2), in pixels."""
-        poses = self.poses[self.observed_views]
-        points = self.points[self.observed_points]
-        in_camera = np.einsum("nij,nj->ni", poses[:, :, :3], points) + poses[:, :, 3]
-        return project(self.lenses[self.view_cameras[self.observed_views]], in_camera) - self.pixels
+        views = self.observed_views
+        lenses, points = self.lenses[self.view_cameras[views]], self.points[self.observed_points]
+        motions = None if self.motions is None else self.motions[views]
+        return residuals_px(self.poses[views], lenses, motions, points, self.pixels)
 
 
 def _indices(name: str, value: ArrayLike, count: int) -> np.ndarray:

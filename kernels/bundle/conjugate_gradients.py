@@ -2,12 +2,12 @@
 
 import taichi as ti
 
-from typecv_tk.kernels.bundle.reduction import HESSIAN, WITH_LENS, gather_at_point, precondition
+from typecv_tk.kernels.bundle.reduction import gather_at_point, row_product
 from typecv_tk.kernels.launch import kernel
+from typecv_tk.kernels.linalg import substitute
 from typecv_tk.kernels.schedule import medium_tasks
 from typecv_tk.kernels.types import (
     Array,
-    Array2,
     Template,
     f64,
     i32,
@@ -34,7 +34,7 @@ def _sum(values: Template):
 
 @kernel
 def start(
-    blocks: Array2[mat6d],
+    factors: Array[mat6d],
     residual: Array[vec6d],
     direction: Array[vec6d],
     step: Array[vec6d],
@@ -46,7 +46,7 @@ def start(
     medium_tasks()
     for block in residual:
         step[block] = vec6d(0)
-        direction[block] = precondition(blocks, block, residual[block])
+        direction[block] = substitute(factors[block], residual[block])
         dots[block] = direction[block].dot(residual[block])
     for _ in range(1):
         energy = _sum(dots)
@@ -56,16 +56,16 @@ def start(
 
 @kernel
 def iterate(
-    blocks: Array2[mat6d],
+    factors: Array[mat6d],
     residual: Array[vec6d],
     direction: Array[vec6d],
     step: Array[vec6d],
     dots: Array[f64],
     scalars: Array[f64],
-    block_owners: Array[vec2i],
+    row_entries: Array[i32],
+    entries_by_row: Array[vec2i],
+    hessians: Array[mat6d],
     block_chunks: Array[i32],
-    lens_members: Array[i32],
-    members: Array[i32],
     chunk_links: Array[i32],
     link_points: Array[i32],
     point_links: Array[i32],
@@ -89,12 +89,7 @@ def iterate(
             at_chunks[chunk] = total
     medium_tasks()
     for block in product:
-        total = blocks[block, HESSIAN] @ direction[block]
-        lens_block = block_owners[block][1]
-        if lens_block >= 0:
-            total += blocks[block, WITH_LENS] @ direction[lens_block]
-        for k in range(lens_members[block], lens_members[block + 1]):
-            total += blocks[members[k], WITH_LENS].transpose() @ direction[members[k]]
+        total = row_product((row_entries, entries_by_row), hessians, direction, block)
         for chunk in range(block_chunks[block], block_chunks[block + 1]):
             total -= at_chunks[chunk]
         product[block], dots[block] = total, total.dot(direction[block])
@@ -110,7 +105,7 @@ def iterate(
         if scalars[OUTCOME] == RUNNING:
             step[block] = step[block] + scalars[FACTOR] * direction[block]
             remaining = residual[block] - scalars[FACTOR] * product[block]
-            residual[block], product[block] = remaining, precondition(blocks, block, remaining)
+            residual[block], product[block] = remaining, substitute(factors[block], remaining)
             dots[block] = product[block].dot(remaining)
     for _ in range(1):
         if scalars[OUTCOME] == RUNNING:

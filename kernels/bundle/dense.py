@@ -6,10 +6,9 @@ of their bits, and a link's place follows from the bits before it: no list of pa
 
 import taichi as ti
 
-from typecv_tk.kernels.bundle.reduction import DIAGONAL, WITH_LENS
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks
-from typecv_tk.kernels.types import Array, Array2, f64, i32, mat6d, mat63d, u32, vec2i, vec4i
+from typecv_tk.kernels.types import Array, Array2, f64, i32, mat6d, mat63d, u32, vec4i
 
 
 @kernel
@@ -34,15 +33,19 @@ def index_links(
 def assemble(
     tasks: Array[vec4i],
     pair_tasks: Array[i32],
+    pair_entries: Array[i32],
     bits: Array2[u32],
     first_links: Array2[i32],
-    block_owners: Array[vec2i],
     links: Array[mat63d],
-    blocks: Array2[mat6d],
+    hessians: Array[mat6d],
+    diagonals: Array[mat6d],
     shares: Array[mat6d],
     system: Array2[f64],
 ):
-    """The upper triangle of S. A task is two blocks a ≤ b and a range of words."""
+    """The upper triangle of S. A task is two blocks a ≤ b and a range of words.
+
+    Each pair of blocks has its tasks, and its entry of U or -1.
+    """
     heavy_tasks()
     for task in tasks:
         a, b, begin, end = tasks[task]
@@ -61,8 +64,10 @@ def assemble(
     for pair, i, j in ti.ndrange(pair_tasks.shape[0] - 1, 6, 6):
         a, b = tasks[pair_tasks[pair]][:2]
         total = f64(0.0)
-        if a == b or block_owners[a][1] == b:
-            total = blocks[a, DIAGONAL if a == b else WITH_LENS][i, j]
+        if a == b:
+            total = diagonals[a][i, j]
+        elif pair_entries[pair] >= 0:
+            total = hessians[pair_entries[pair]][i, j]
         for task in range(pair_tasks[pair], pair_tasks[pair + 1]):
             total -= shares[task][i, j]
         system[6 * a + i, 6 * b + j] = total

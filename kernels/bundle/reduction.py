@@ -1,13 +1,12 @@
 """Linearises the problem and eliminates the points."""
 
-from typing import Any
-
 import taichi as ti
 
-from typecv_tk.kernels.bundle.observation import lens_offset, linearize, linearize_point
+from typecv_tk.kernels.bundle.observation import by_block, linearize, linearize_point
 from typecv_tk.kernels.geometry.least_squares import damped
 from typecv_tk.kernels.launch import kernel
-from typecv_tk.kernels.linalg import cholesky, substitute
+from typecv_tk.kernels.lenses.columns import Lens
+from typecv_tk.kernels.linalg import cholesky
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, medium_tasks
 from typecv_tk.kernels.types import (
     Array,
@@ -22,28 +21,17 @@ from typecv_tk.kernels.types import (
     vec2d,
     vec2i,
     vec3d,
+    vec4i,
     vec6d,
 )
-
-# The matrices of a block: U, its diagonal block of S, a pose's U with its lens, and S's factor.
-HESSIAN, DIAGONAL, WITH_LENS, FACTOR = range(4)
-# A chunk sums the first three of those, then the right-hand side.
-SUMS = 3 * 36 + 6
-# The rows of a lens prior: the lens it pulls to, 1/σ² of each unknown, and which are free.
-Prior: Any = ti.types.matrix(3, 6, f64)
-
-
-@ti.func
-def prior_row(prior, row: Template):
-    return vec6d([prior[row, j] for j in ti.static(range(6))])
 
 
 @kernel
 def factor_points(
     poses: Array[mat34d],
-    lenses: Array[vec6d],
+    lenses: Array[Lens],
+    motions: Array[vec6d],
     points: Array[vec3d],
-    view_lens: Array[i32],
     views: Array[i32],
     pixels: Array[vec2d],
     point_observations: Array[i32],
@@ -57,7 +45,7 @@ def factor_points(
     for p in points:
         begin, end = point_observations[p], point_observations[p + 1]
         _cost, hessian, gradient = linearize_point(
-            (poses, lenses), (view_lens, views, pixels), begin, end, points[p], huber_px
+            (poses, lenses, motions), (views, pixels), begin, end, points[p], huber_px
         )
         # The floor keeps a point with one ray solvable, whichever way that ray lies.
         floor = 1e-12 * hessian.trace() * ti.Matrix.identity(f64, 3)
@@ -70,101 +58,118 @@ def factor_points(
 @kernel
 def sum_chunks(
     poses: Array[mat34d],
-    lenses: Array[vec6d],
+    lenses: Array[Lens],
+    motions: Array[vec6d],
     points: Array[vec3d],
-    view_lens: Array[i32],
     views: Array[i32],
     pixels: Array[vec2d],
-    priors: Array[Prior],
-    chunk_links: Array[i32],
+    view_blocks: Array2[i32],
+    families: Array[vec2i],
+    tasks: Array[vec4i],
     link_points: Array[i32],
     link_terms: Array[i32],
     terms: Array[i32],
-    pose_link_count: i32,
+    free: Array[vec6d],
     huber_px: f64,
     inverse_factors: Array[mat3d],
     point_gradients: Array[vec3d],
     links: Array[mat63d],
-    sums: Array2[f64],
+    hessians: Array[mat6d],
+    eliminated: Array[mat6d],
+    rhs: Array[vec6d],
 ):
-    """Z for each link, and each chunk's share of its block's sums."""
+    """A task (a, b, first link, last link) is a chunk of block a, and sums its share of U's entry.
+
+    Those with a = b come first, and also give Z for each link, and their shares of Σ Z Zᵀ and of
+    the right-hand side. A block's family is its column of `view_blocks`, and its kind.
+    """
     heavy_tasks()
-    for chunk in range(sums.shape[0]):
-        hessian, eliminated, with_lens, rhs = mat6d(0), mat6d(0), mat6d(0), vec6d(0)
-        for link in range(chunk_links[chunk], chunk_links[chunk + 1]):
+    for task in tasks:
+        a, b, begin, end = tasks[task]
+        hessian, own, pull = mat6d(0), mat6d(0), vec6d(0)
+        for link in range(begin, end):
             p = link_points[link]
             cross = mat63d(0)
             for term in range(link_terms[link], link_terms[link + 1]):
                 i = terms[term]
-                _cost, residual, by_point, by_pose, by_lens = linearize(
-                    (poses, lenses), (view_lens, views, pixels), i, points[p], huber_px
-                )
-                free = prior_row(priors[view_lens[views[i]]], 2)
-                by_lens *= ti.Matrix.rows([free, free])
-                by_block = by_lens.transpose()
-                if link < pose_link_count:
-                    by_block = by_pose.transpose()
-                    with_lens += by_block @ by_lens
-                hessian += by_block @ by_block.transpose()
-                cross += by_block @ by_point
-                rhs -= by_block @ residual
-            z = cross @ inverse_factors[p].transpose()
-            links[link] = z
-            eliminated += z @ z.transpose()
-            rhs += z @ point_gradients[p]
-        for k in range(36):
-            i, j = k // 6, k % 6
-            sums[chunk, 36 * HESSIAN + k] = hessian[i, j]
-            sums[chunk, 36 * DIAGONAL + k] = hessian[i, j] - eliminated[i, j]
-            sums[chunk, 36 * WITH_LENS + k] = with_lens[i, j]
-        for k in ti.static(range(6)):
-            sums[chunk, SUMS - 6 + k] = rhs[k]
+                if view_blocks[views[i], families[b][0]] == b:
+                    at = linearize(
+                        (poses, lenses, motions), (views, pixels), i, points[p], huber_px
+                    )
+                    by_a = by_block(families[a][1], lenses[views[i]], at)
+                    by_b = by_a
+                    if a == b:
+                        cross += by_a.transpose() @ at.by_point
+                        pull -= by_a.transpose() @ at.residual
+                    else:
+                        by_b = by_block(families[b][1], lenses[views[i]], at)
+                    hessian += by_a.transpose() @ by_b
+            if a == b:
+                z = (cross @ inverse_factors[p].transpose()) * free[a].outer_product(vec3d(1))
+                links[link] = z
+                own += z @ z.transpose()
+                pull += z @ point_gradients[p]
+        hessian *= free[a].outer_product(free[b])
+        hessians[task] = hessian if a <= b else hessian.transpose()
+        if a == b:
+            eliminated[task], rhs[task] = own, pull * free[a]
 
 
 @kernel
 def finish_blocks(
-    lenses: Array[vec6d],
-    priors: Array[Prior],
-    block_owners: Array[vec2i],
-    block_chunks: Array[i32],
-    pose_block_count: i32,
+    entry_tasks: Array[i32],
+    row_entries: Array[i32],
+    entries_by_row: Array[vec2i],
+    prior_hessians: Array[mat6d],
+    prior_gradients: Array[vec6d],
+    travelled: Array[vec6d],
+    free: Array[vec6d],
     damping: f64,
-    sums: Array2[f64],
-    blocks: Array2[mat6d],
+    task_hessians: Array[mat6d],
+    task_eliminated: Array[mat6d],
+    task_rhs: Array[vec6d],
+    hessians: Array[mat6d],
+    diagonals: Array[mat6d],
+    factors: Array[mat6d],
     rhs: Array[vec6d],
 ):
-    """Sum the chunks of each block, add its prior and damping, and factor it."""
+    """Sum the tasks and the priors into U, damp it, and factor the diagonal blocks of S.
+
+    U's first entries are its diagonal blocks. `travelled` is the sum of a block's steps so far.
+    """
     light_tasks()
-    for block, k in ti.ndrange(rhs.shape[0], SUMS):
-        total = f64(0.0)
-        for chunk in range(block_chunks[block], block_chunks[block + 1]):
-            total += sums[chunk, k]
-        if k < SUMS - 6:
-            blocks[block, k // 36][k % 36 // 6, k % 6] = total
-        else:
-            rhs[block][k % 6] = total
+    for entry, i, j in ti.ndrange(hessians.shape[0], 6, 6):
+        total, eliminated, pull = prior_hessians[entry][i, j], f64(0.0), f64(0.0)
+        for task in range(entry_tasks[entry], entry_tasks[entry + 1]):
+            total += task_hessians[task][i, j]
+            if entry < rhs.shape[0]:
+                eliminated += task_eliminated[task][i, j]
+                pull += task_rhs[task][i]
+        if entry < rhs.shape[0]:
+            if i == j:
+                total += 1 - free[entry][i]
+                total += damping * total + f64(1e-24)
+                rhs[entry][i] = pull - prior_gradients[entry][i]
+            diagonals[entry][i, j] = total - eliminated
+        hessians[entry][i, j] = total
 
     medium_tasks()
     for block in rhs:
-        added = vec6d(0)
-        if block >= pose_block_count:
-            lens = block_owners[block][0]
-            precision, free = prior_row(priors[lens], 1), prior_row(priors[lens], 2)
-            pull = free * precision * lens_offset(lenses[lens], prior_row(priors[lens], 0))
-            rhs[block] = rhs[block] - pull
-            added = precision + (1 - free)
-        hessian, diagonal = blocks[block, HESSIAN], blocks[block, DIAGONAL]
-        extra = mat6d(0)
-        for k in ti.static(range(6)):
-            extra[k, k] = added[k]
-        extra = damped(hessian + extra, damping) - hessian
-        blocks[block, HESSIAN], blocks[block, DIAGONAL] = hessian + extra, diagonal + extra
-        blocks[block, FACTOR], _positive = cholesky(diagonal + extra)
+        rows = ti.static((row_entries, entries_by_row))
+        rhs[block] = rhs[block] - row_product(rows, prior_hessians, travelled, block)
+        factors[block], _positive = cholesky(diagonals[block])
 
 
 @ti.func
-def precondition(blocks: Template, block, residual):
-    return substitute(blocks[block, FACTOR], residual)
+def row_product(structure: Template, entries: Template, vector: Template, block):
+    """One row of blocks times a vector, for a symmetric matrix whose upper `entries` are held."""
+    row_entries, entries_by_row = ti.static(structure)
+    total = vec6d(0)
+    for k in range(row_entries[block], row_entries[block + 1]):
+        entry, other = entries_by_row[k]
+        matrix = entries[entry] if block <= other else entries[entry].transpose()
+        total += matrix @ vector[other]
+    return total
 
 
 @ti.func

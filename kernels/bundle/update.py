@@ -2,18 +2,20 @@
 
 import taichi as ti
 
-from typecv_tk.kernels.bundle.observation import lens_offset, linearize_point, moved_lens
-from typecv_tk.kernels.bundle.reduction import Prior, gather_at_point, prior_row
+from typecv_tk.kernels.bundle.observation import linearize_point, stepped
+from typecv_tk.kernels.bundle.reduction import gather_at_point, row_product
 from typecv_tk.kernels.geometry.least_squares import FIRST_DAMPING, damped
-from typecv_tk.kernels.geometry.rotation import join, small_rotation, split
 from typecv_tk.kernels.launch import kernel
+from typecv_tk.kernels.lenses.columns import Lens
 from typecv_tk.kernels.linalg import solve_positive
 from typecv_tk.kernels.schedule import medium_tasks
 from typecv_tk.kernels.types import (
     Array,
+    Array2,
     f64,
     i32,
     mat3d,
+    mat6d,
     mat34d,
     mat63d,
     vec2d,
@@ -22,17 +24,18 @@ from typecv_tk.kernels.types import (
     vec6d,
 )
 
-POINTS_PER_SUM = 256
+COSTS_PER_SUM = 256
 
 
 @kernel
 def take_step(
     poses: Array[mat34d],
-    lenses: Array[vec6d],
+    lenses: Array[Lens],
+    motions: Array[vec6d],
     points: Array[vec3d],
-    block_owners: Array[vec2i],
-    pose_block_count: i32,
-    block_count: i32,
+    travelled: Array[vec6d],
+    view_blocks: Array2[i32],
+    families: Array[vec2i],
     point_links: Array[i32],
     links_by_point: Array[vec2i],
     links: Array[mat63d],
@@ -40,18 +43,23 @@ def take_step(
     point_gradients: Array[vec3d],
     step: Array[vec6d],
     new_poses: Array[mat34d],
-    new_lenses: Array[vec6d],
+    new_lenses: Array[Lens],
+    new_motions: Array[vec6d],
     new_points: Array[vec3d],
+    new_travelled: Array[vec6d],
 ):
-    """Move the blocks by `step` and the points by back-substitution. Writes nothing fixed."""
+    """Move the views by their blocks' `step`, and the points by back-substitution."""
     medium_tasks()
-    for block in range(block_count):
-        owner, change = block_owners[block][0], step[block]
-        if block < pose_block_count:
-            rotation, center = split(poses[owner])
-            new_poses[owner] = join(small_rotation(change[:3]) @ rotation, center + change[3:])
-        else:
-            new_lenses[owner] = moved_lens(lenses[owner], change)
+    for view in poses:
+        pose, lens, motion = poses[view], lenses[view], motions[view]
+        for family in range(view_blocks.shape[1]):
+            block = view_blocks[view, family]
+            if block >= 0:
+                pose, lens, motion = stepped(families[block][1], step[block], pose, lens, motion)
+        new_poses[view], new_lenses[view], new_motions[view] = pose, lens, motion
+    medium_tasks()
+    for block in travelled:
+        new_travelled[block] = travelled[block] + step[block]
     medium_tasks()
     for p in points:
         pull = point_gradients[p] + gather_at_point((point_links, links_by_point, links), step, p)
@@ -61,16 +69,20 @@ def take_step(
 @kernel
 def total_cost(
     poses: Array[mat34d],
-    lenses: Array[vec6d],
+    lenses: Array[Lens],
+    motions: Array[vec6d],
     points: Array[vec3d],
-    view_lens: Array[i32],
+    travelled: Array[vec6d],
     views: Array[i32],
     pixels: Array[vec2d],
     point_observations: Array[i32],
-    priors: Array[Prior],
+    row_entries: Array[i32],
+    entries_by_row: Array[vec2i],
+    prior_hessians: Array[mat6d],
+    prior_gradients: Array[vec6d],
     huber_px: f64,
     settle_steps: i32,
-    point_costs: Array[f64],
+    costs: Array[f64],
     group_costs: Array[f64],
     total: Array[f64],
 ):
@@ -78,6 +90,7 @@ def total_cost(
 
     First each point takes up to `settle_steps` Gauss–Newton steps of its own, while they help. A
     straight step leaves the points beside a curved valley, such as focal length against depth.
+    `costs` has a place for each point, and then for how far each block has changed the priors'.
     """
     medium_tasks()
     for p in points:
@@ -85,25 +98,24 @@ def total_cost(
         for step in range(settle_steps + 1):
             begin, end = point_observations[p], point_observations[p + 1]
             cost, hessian, gradient = linearize_point(
-                (poses, lenses), (view_lens, views, pixels), begin, end, point, huber_px
+                (poses, lenses, motions), (views, pixels), begin, end, point, huber_px
             )
-            if step == 0 or cost < point_costs[p]:
-                points[p], point_costs[p] = point, cost
+            if step == 0 or cost < costs[p]:
+                points[p], costs[p] = point, cost
             change, _positive = solve_positive(damped(hessian, FIRST_DAMPING), gradient)
             point -= change
     medium_tasks()
+    for block in travelled:
+        pull = row_product((row_entries, entries_by_row), prior_hessians, travelled, block)
+        costs[points.shape[0] + block] = travelled[block].dot(prior_gradients[block] + pull / 2)
+    medium_tasks()
     for group in group_costs:
-        first, cost = group * POINTS_PER_SUM, f64(0.0)
-        for p in range(first, ti.min(first + POINTS_PER_SUM, points.shape[0])):
-            cost += point_costs[p]
+        first, cost = group * COSTS_PER_SUM, f64(0.0)
+        for p in range(first, ti.min(first + COSTS_PER_SUM, costs.shape[0])):
+            cost += costs[p]
         group_costs[group] = cost
     for _ in range(1):
         cost = f64(0.0)
         for group in range(group_costs.shape[0]):
             cost += group_costs[group]
-        for lens in range(lenses.shape[0]):
-            offset = lens_offset(lenses[lens], prior_row(priors[lens], 0))
-            cost += prior_row(priors[lens], 1).dot(offset * offset) / 2
-            if lenses[lens][0] <= 0 or lenses[lens][1] <= 0:  # no camera has such a focal length
-                cost = f64(1e300)
         total[0] = cost

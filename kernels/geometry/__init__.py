@@ -7,7 +7,8 @@ It gives:
     linearize(model, data, i)            row i's residual and Jacobian, and whether it can count
     retract(model, step, data)           the model moved by a step of DOF numbers
 
-A row is one correspondence in six numbers. A context is six numbers that hold for all the rows of
-a problem: the focal lengths (fx0, fy0, fx1, fy1) that turn errors into pixels, then two of the
-model's own. `data` is (rows, context).
+A row is one correspondence in six numbers. A ray in it is as long as there are pixels to a radian
+at its pixel, so that errors come out in pixels under any lens. A context is three numbers that hold
+for all the rows of a problem: whether they are points of an image plane rather than rays, and the
+least and greatest factor by which a focal length may be off. `data` is (rows, context).
 """

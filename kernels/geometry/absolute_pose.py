@@ -1,4 +1,4 @@
-"""Model: a pose [R | t]. A row is a world point of about unit size, then its ray (x, y, 1)."""
+"""Model: a pose [R | t]. A row is a world point of about unit size, then its ray."""
 
 import taichi as ti
 
@@ -57,7 +57,7 @@ def solve(sample, context):
 @ti.func
 def squared_error(pose, row, context):
     rotation, t = split(pose)
-    return transfer.squared_error(rotation @ row[:3] + t, row, context)
+    return transfer.squared_error(rotation @ row[:3] + t, row[3:], row[3:])
 
 
 @ti.func
@@ -65,7 +65,7 @@ def linearize(pose, data: Template, i):
     row = data[0][i].cast(f64)
     rotation, t = split(pose)
     turned = rotation @ row[:3]
-    residual, derivative, in_front = transfer.linearize(turned + t, row, data[1].cast(f64))
+    residual, derivative, in_front = transfer.linearize(turned + t, row[3:], row[3:])
     return residual, beside(-derivative @ skew(turned), derivative), in_front
 
 

@@ -1,9 +1,9 @@
-"""Model: a homography [H | 0]. A row is two points (x, y, 1) of about unit size."""
+"""Model: a homography [H | 0]. A row is two rays, or two points of image planes."""
 
 import taichi as ti
 
 from typecv_tk.kernels.geometry import transfer
-from typecv_tk.kernels.geometry.rotation import join, sample_half, split, store
+from typecv_tk.kernels.geometry.rotation import join, sample_half, split, store, unit
 from typecv_tk.kernels.types import Template, f64, vec3d
 
 SAMPLE_SIZE = 4
@@ -31,7 +31,7 @@ def solve(sample, context):
 @ti.func
 def squared_error(model, row, context):
     matrix, _ = split(model)
-    return transfer.squared_error(matrix @ row[:3], row, context)
+    return transfer.squared_error(matrix @ row[:3], row[3:], _normal(row, context))
 
 
 @ti.func
@@ -39,12 +39,14 @@ def linearize(model, data: Template, i):
     """For H ← H (I + D), where D's last entry stays zero."""
     row = data[0][i].cast(f64)
     matrix, _ = split(model)
-    residual, derivative, in_front = transfer.linearize(matrix @ row[:3], row, data[1].cast(f64))
+    residual, derivative, in_front = transfer.linearize(
+        matrix @ row[:3], row[3:], _normal(row, data[1])
+    )
     through = derivative @ matrix
     jacobian = ti.Matrix(
         [
             [through[r, k // 3] * row[k % 3] for k in ti.static(range(8))]
-            for r in ti.static(range(2))
+            for r in ti.static(range(3))
         ]
     )
     return residual, jacobian, in_front
@@ -59,9 +61,15 @@ def retract(model, step, data: Template):
 
 
 @ti.func
+def _normal(row, context):
+    """Of the plane in which errors are measured."""
+    return row[3:] * ti.Vector([1 - context[0], 1 - context[0], 1])
+
+
+@ti.func
 def _projective_basis(sample, side: Template):
     """The first three points as columns, and the areas of the triangles that leave out each."""
-    a, b = sample_half(sample, 0, side), sample_half(sample, 1, side)
-    c, d = sample_half(sample, 2, side), sample_half(sample, 3, side)
+    a, b = unit(sample_half(sample, 0, side)), unit(sample_half(sample, 1, side))
+    c, d = unit(sample_half(sample, 2, side)), unit(sample_half(sample, 3, side))
     areas = [d.dot(b.cross(c)), d.dot(c.cross(a)), d.dot(a.cross(b)), a.dot(b.cross(c))]
     return ti.Matrix.cols([a, b, c]), ti.Vector(areas)

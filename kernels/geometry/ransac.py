@@ -8,7 +8,7 @@ from typecv_tk.kernels.geometry.least_squares import refine
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.random import draw_below
 from typecv_tk.kernels.schedule import heavy_tasks
-from typecv_tk.kernels.types import Array, Array2, Template, f32, f64, i32, mat34d, u8, u32
+from typecv_tk.kernels.types import Array, Array2, Template, f32, f64, i32, mat34d, u8, u32, vec3
 
 Row: Any = ti.types.vector(6, f32)
 # The cost of the best trial as it was drawn; the cost and inlier count of the best refined one.
@@ -22,7 +22,7 @@ def run_trials(
     model: Template,
     rows: Array[Row],
     offsets: Array[i32],
-    contexts: Array[Row],
+    contexts: Array[vec3],
     seeds: Array[u32],
     active: Array[i32],
     first_trial: i32,
@@ -65,7 +65,7 @@ def keep_winners(
     model: Template,
     rows: Array[Row],
     offsets: Array[i32],
-    contexts: Array[Row],
+    contexts: Array[vec3],
     active: Array[i32],
     max_error: f32,
     max_refined_rows: i32,

@@ -1,4 +1,4 @@
-"""Model: the pose [R | t] of a second view, with |t| = 1. A row is two rays (x, y, 1)."""
+"""Model: the pose [R | t] of a second view, with |t| = 1. A row is two rays."""
 
 import taichi as ti
 
@@ -33,7 +33,7 @@ def solve(sample, context):
     solutions = ti.Matrix.zero(f64, 10, 12)
     count = 0
     for k in range(root_count):
-        pose, found = _decompose(five_point.essential_at(basis, hidden, roots[k]), sample, context)
+        pose, found = _decompose(five_point.essential_at(basis, hidden, roots[k]), sample)
         if found:
             store(solutions, count, pose)
             count += 1
@@ -45,30 +45,27 @@ def squared_error(pose, row, context):
     """Sampson's distance; a point that would lie behind a camera is an outlier."""
     rotation, t = split(pose)
     ray0, ray1 = rotation @ row[:3], row[3:]
-    offset, slope = _epipolar(rotation, t, ray0, ray1, context)
-    in_front = _forwardness(t, ray0, ray1) > -PARALLAX_SLACK_PX / context[2]
-    return offset * offset / (slope.norm_sqr() + 1e-30) if in_front else NO_COST
+    slope0, slope1 = ray1.cross(t), t.cross(ray0)
+    squared = ray1.dot(slope1) ** 2 / (slope0.norm_sqr() + slope1.norm_sqr() + 1e-30)
+    return squared if _forwardness_px(t, ray0, ray1) > -PARALLAX_SLACK_PX else NO_COST
 
 
 @ti.func
 def linearize(pose, data: Template, i):
-    row, context = data[0][i].cast(f64), data[1].cast(f64)
+    row = data[0][i].cast(f64)
     rotation, t = split(pose)
     ray0, ray1 = rotation @ row[:3], row[3:]
-    offset, slope = _epipolar(rotation, t, ray0, ray1, context)
-    scale = 1 / ti.sqrt(slope.norm_sqr() + 1e-30)
-    # The slope changes too. That acts as if each ray had moved to its corrected position.
-    pull = offset * scale * scale * slope / context[:4]
-    moved0, moved1 = rotation @ vec3d(pull[0], pull[1], 0), vec3d(pull[2], pull[3], 0)
-    by_rotation = ray0.cross((ray1 - moved1).cross(t)) - moved0.cross(ray1.cross(t))
+    slope0, slope1 = ray1.cross(t), t.cross(ray0)
+    offset, scale = ray1.dot(slope1), 1 / ti.sqrt(slope0.norm_sqr() + slope1.norm_sqr() + 1e-30)
+    # The slopes change too. That acts as if each ray had moved to its corrected position.
+    moved0, moved1 = offset * scale * scale * slope0, offset * scale * scale * slope1
+    by_rotation = ray0.cross((ray1 - moved1).cross(t)) - moved0.cross(slope0)
     by_t = ray0.cross(ray1 - moved1) - moved0.cross(ray1)
     first, second = tangents(t)
     jacobian = ti.Matrix(
         [[by_rotation.x, by_rotation.y, by_rotation.z, by_t.dot(first), by_t.dot(second)]]
     )
-    in_front = (
-        _forwardness(t.cast(f32), ray0.cast(f32), ray1.cast(f32)) > -PARALLAX_SLACK_PX / data[1][2]
-    )
+    in_front = _forwardness_px(t.cast(f32), ray0.cast(f32), ray1.cast(f32)) > -PARALLAX_SLACK_PX
     return ti.Vector([offset * scale]), jacobian * scale, in_front
 
 
@@ -109,22 +106,15 @@ def median_parallax_deg(
 
 
 @ti.func
-def _epipolar(rotation, t, ray0, ray1, context):
-    """ray1ᵀ E ray0, and its slope along the four pixel coordinates. Both rays are in frame 1."""
-    line0, line1 = rotation.transpose() @ ray1.cross(t), t.cross(ray0)
-    return ray1.dot(line1), ti.Vector([line0.x, line0.y, line1.x, line1.y]) / context[:4]
-
-
-@ti.func
-def _forwardness(t, ray0, ray1):
-    """About the parallax in radians; negative if the rays meet behind either camera."""
+def _forwardness_px(t, ray0, ray1):
+    """About the parallax; negative if the rays meet behind either camera. Both are in frame 1."""
     normal, plane0, plane1 = ray0.cross(ray1), ray0.cross(t), ray1.cross(t)
-    size = ti.sqrt(ti.max(plane0.norm_sqr(), plane1.norm_sqr()) + 1e-30)
+    size = ti.sqrt(ti.max(plane0.norm_sqr(), plane1.norm_sqr()) * ray0.norm_sqr() + 1e-30)
     return ti.min(normal.dot(plane0), normal.dot(plane1)) / size
 
 
 @ti.func
-def _decompose(essential, sample, context):
+def _decompose(essential, sample):
     """Of the four poses with E = ±[t]× R, the one that has the sample most in front."""
     pairs = sample
     e = essential * ti.sqrt(2 / (essential.norm_sqr() + f64(1e-280)))
@@ -140,9 +130,12 @@ def _decompose(essential, sample, context):
         direction = (1 - 2 * (choice % 2)) * t
         least, total = f64(1e30), f64(0.0)
         for k in range(5):
-            ray0, ray1 = vec3d(pairs[k, 0], pairs[k, 1], 1), vec3d(pairs[k, 3], pairs[k, 4], 1)
-            forwardness = _forwardness(direction, rotation @ ray0, ray1)
+            ray0, ray1 = (
+                vec3d(pairs[k, 0], pairs[k, 1], pairs[k, 2]),
+                vec3d(pairs[k, 3], pairs[k, 4], pairs[k, 5]),
+            )
+            forwardness = _forwardness_px(direction, rotation @ ray0, ray1)
             least, total = ti.min(least, forwardness), total + forwardness
-        if least > -PARALLAX_SLACK_PX / context[2] and total > best_total:
+        if least > -PARALLAX_SLACK_PX and total > best_total:
             best, best_total, found = join(rotation, direction), total, True
     return best, found and t.norm_sqr() > 0.5

@@ -1,4 +1,7 @@
-"""The error of a predicted ray against an observed one, which several models share."""
+"""The error of a predicted direction against an observed ray, which several models share.
+
+It is measured in a plane through the tip of the ray: at right angles to it, or the image plane.
+"""
 
 import taichi as ti
 
@@ -9,17 +12,16 @@ MIN_DEPTH = 1e-9
 
 
 @ti.func
-def squared_error(predicted, row, context):
-    """In the pixels of the row's second ray. A prediction behind the camera is an outlier."""
-    offset = (predicted[:2] / ti.max(predicted.z, MIN_DEPTH) - row[3:5]) * context[2:4]
-    return offset.norm_sqr() if predicted.z > MIN_DEPTH else NO_COST
+def squared_error(predicted, ray, normal):
+    """In pixels. A prediction that points away from the plane is an outlier."""
+    depth = predicted.dot(normal) / ray.dot(normal)
+    return (predicted / depth - ray).norm_sqr() if depth * ray.dot(normal) > MIN_DEPTH else NO_COST
 
 
 @ti.func
-def linearize(predicted, row, context):
-    """The residual in pixels, its 2×3 derivative by the prediction, and whether it is in front."""
-    inverse_depth = 1 / ti.max(predicted.z, MIN_DEPTH)
-    xy = predicted[:2] * inverse_depth
-    sx, sy = context[2] * inverse_depth, context[3] * inverse_depth
-    derivative = ti.Matrix([[sx, 0, -sx * xy.x], [0, sy, -sy * xy.y]], f64)
-    return (xy - row[3:5]) * context[2:4], derivative, predicted.z > MIN_DEPTH
+def linearize(predicted, ray, normal):
+    """The residual in pixels, its 3×3 derivative by the prediction, and whether it is in front."""
+    along = ti.max(predicted.dot(normal), MIN_DEPTH)
+    scale = ray.dot(normal) / along
+    derivative = scale * (ti.Matrix.identity(f64, 3) - predicted.outer_product(normal / along))
+    return scale * predicted - ray, derivative, along > MIN_DEPTH

@@ -6,7 +6,8 @@ from typecv_tk.kernels.geometry import point as point_model
 from typecv_tk.kernels.geometry.least_squares import refine
 from typecv_tk.kernels.geometry.rotation import unit
 from typecv_tk.kernels.launch import kernel
-from typecv_tk.kernels.lens import undistort
+from typecv_tk.kernels.lenses.columns import Lens
+from typecv_tk.kernels.lenses.projection import readout_phase, unproject
 from typecv_tk.kernels.random import draw_below
 from typecv_tk.kernels.schedule import heavy_tasks
 from typecv_tk.kernels.types import Array, Template, f32, f64, i32, mat34d, vec2d, vec3d, vec6d
@@ -20,7 +21,8 @@ REFINEMENTS = 10
 @kernel
 def triangulate(
     poses: Array[mat34d],
-    lenses: Array[vec6d],
+    lenses: Array[Lens],
+    motions: Array[vec6d],
     is_posed: Array[i32],
     offsets: Array[i32],
     views: Array[i32],
@@ -41,7 +43,7 @@ def triangulate(
     """
     heavy_tasks()
     for choice in chosen:
-        data = ti.static((poses, lenses, views, pixels, listed))
+        data = ti.static((poses, lenses, motions, views, pixels, listed))
         track = chosen[choice]
         begin, end = offsets[track], offsets[track]
         for i in range(begin, offsets[track + 1]):
@@ -122,10 +124,11 @@ def _nearest_to_rays(data: Template, first, stride, count):
     heading, spread = vec3d(0), f64(0.0)
     for k in range(count):
         i = first + k * stride
-        rotation, _t, lens, pixel = point_model.observation(data, i)
-        ray = unit(rotation.transpose() @ vec3d(undistort(lens, pixel), 1))
+        rotation, _t, lens, motion, pixel = point_model.observation(data, i)
+        in_camera, moved = unproject(lens, pixel), readout_phase(lens, pixel.x, pixel.y) * motion
+        ray = unit(rotation.transpose() @ (in_camera - moved[:3].cross(in_camera)))
         across = ti.Matrix.identity(f64, 3) - ray.outer_product(ray)
-        offset = _center(data, i) - origin
+        offset = _center(data, i) - rotation.transpose() @ moved[3:] - origin
         normal += across
         rhs += across @ offset
         spread += offset.norm()
@@ -147,7 +150,7 @@ def _squared_error(point, data: Template, i):
 
 @ti.func
 def _center(data: Template, i):
-    rotation, t, _lens, _pixel = point_model.observation(data, i)
+    rotation, t, _lens, _motion, _pixel = point_model.observation(data, i)
     return -rotation.transpose() @ t
 
 

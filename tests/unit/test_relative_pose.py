@@ -60,7 +60,7 @@ def test_noise_and_outliers(backend, pose):
 def test_as_accurate_as_poselib(backend):
     poselib = pytest.importorskip("poselib")
     described = [
-        {"model": "OPENCV", "width": c.width, "height": c.height, "params": [*c.lens, 0, 0]}
+        {"model": "OPENCV", "width": c.width, "height": c.height, "params": [*c.lens[:6], 0, 0]}
         for c in (CAMERA, OTHER_CAMERA)
     ]
     ours, theirs = [], []
@@ -104,7 +104,7 @@ def test_a_pan_is_recognised_under_a_wrong_focal_length(backend):
     points = points_ahead(np.random.default_rng(0), 200)
     pixels = [project(true, pose, points) for pose in (pose_at((0, 0, 0)), TURNED)]
     rows = np.hstack([camera_rays("camera", assumed, side) for side in pixels])
-    contexts = np.array([[assumed.fx] * 4 + limits for limits in ([1, 1], [0.4, 2.5])])
+    contexts = np.array([[0, 1, 1], [0, 0.4, 2.5]])
     problems = Problems(np.vstack([rows, rows]), np.array([0, 200, 400]), contexts, np.zeros(2))
     assert estimate_two_views(problems, 2.0, 200, 15).pure_rotation.tolist() == [False, True]
 
@@ -114,7 +114,7 @@ def test_a_result_is_the_same_alone_and_in_a_batch(backend):
     for seed, count in enumerate([60, 3, 0, 150]):
         pixels0, pixels1, *_ = pair(SIDEWAYS, count, 0.5, 0.4, seed=seed)
         rays = camera_rays("", CAMERA, pixels0), camera_rays("", OTHER_CAMERA, pixels1)
-        problems.append(Problems.single(np.hstack(rays), 600, seed))
+        problems.append(Problems.single(np.hstack(rays), seed))
     batch = Problems(
         np.vstack([p.rows for p in problems]),
         np.cumsum([0] + [len(p.rows) for p in problems]),

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from typecv_tk import checks, threads
-from typecv_tk.camera import zoomed
 from typecv_tk.features.scale_space import MIN_IMAGE_SIDE, ScaleSpace
 from typecv_tk.images import grey
 from typecv_tk.kernels.descriptors import LENGTH
+from typecv_tk.lenses import zoomed
 from typecv_tk.results import result
 from typecv_tk.runtime import on_device
 

@@ -2,25 +2,28 @@
 
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict, field, replace
 
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from typecv_tk import checks, segments
-from typecv_tk.camera import centers
+from typecv_tk.camera import Camera, centers
 from typecv_tk.errors import GeometryEstimationError
+from typecv_tk.geometry.bundle.covariance import Covariances
 from typecv_tk.geometry.bundle.optimizer import SolverOptions, Summary, optimize
-from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS, Geometry, Problem
+from typecv_tk.geometry.bundle.problem import DISTORTION, LENS, POSE, Blocks, Geometry, Problem
+from typecv_tk.kernels.lenses.columns import D2
+from typecv_tk.lenses import model_of
 from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.scene import Scene
 
 HUBER_PX = 2.0
-_REFINABLE = {name: (name,) for name in ("focal", "aspect", "k1", "k2")} | {
-    "principal_point": ("cx", "cy")
-}
+# A camera's unknowns are those of its LENS and DISTORTION blocks, in the order of the lens's columns.
+_SHARED_UNKNOWNS = {"focal": [0], "aspect": [1], "principal_point": [2, 3]}
+_REFINABLE = (*_SHARED_UNKNOWNS, "k1", "k2", "k3", "k4", "p1", "p2")
 
 
 @result
@@ -28,9 +31,15 @@ class Adjustment(Summary):
     """The adjusted `scene`, its `cost`, and the `reason` for stopping.
 
     The reason is "converged", "max iterations", "no better step" or "solver failed".
+
+    The covariances, if asked for, are for 1 px of noise, and zero for what is fixed. A view's
+    (6, 6) is of a small turn in its own frame and of its centre. A camera's is of log fx,
+    log(fy / fx), cx, cy and then its `dist`.
     """
 
     scene: Scene
+    pose_covariances: np.ndarray | None = field(default=None, repr=False)
+    camera_covariances: tuple[np.ndarray, ...] | None = field(default=None, repr=False)
 
 
 def bundle_adjust(
@@ -46,13 +55,15 @@ def bundle_adjust(
     tolerance: float = 1e-6,
     max_cg_iterations: int = 500,
     cg_tolerance: float = 0.03,
+    covariances: bool = False,
     progress: Progress = False,
 ) -> Adjustment:
     """Move poses, points and cameras to the least reprojection error.
 
     `loss` is "huber" (at 2 px) or "squared". `refine` names what each camera may change, from
-    "focal", "aspect", "principal_point", "k1" and "k2". `window` lists the free views, by default
-    all; a camera with no free view stays as it is, so an empty window moves only the points.
+    "focal", "aspect", "principal_point", "k1", "k2", "k3", a fisheye's "k4", and a pinhole's "p1"
+    and "p2"; a panorama has none. `window` lists the free views, by default all; a camera with no
+    free view stays as it is, so an empty window moves only the points.
 
     `anchor_view` keeps its pose. Where no second view is fixed, the anchor also keeps its distance
     to `scale_view`. They default to the first view and the one farthest from it.
@@ -78,8 +89,12 @@ def bundle_adjust(
     free_views = np.zeros(len(scene.poses), bool)
     for view in range(len(scene.poses)) if window is None else window:
         free_views[checks.integer("a view in window", view, 0, last_view)] = True
-    free_lenses = np.zeros((len(scene.cameras), 6), bool)
-    free_lenses[scene.view_cameras[free_views]] = _free_unknowns(refine)
+    names = [refine] if isinstance(refine, str) else refine
+    names = [checks.choice("refine", name, _REFINABLE) for name in names]
+    free_lenses = np.zeros((len(scene.cameras), 12), bool)
+    for number in np.unique(scene.view_cameras[free_views]):
+        free_lenses[number, _unknowns(scene.cameras[number], names)] = True
+    covariances = checks.flag("covariances", covariances)
     if not len(scene.pixels):
         raise GeometryEstimationError("the scene has no observations")
     if anchor_view is not None:
@@ -87,32 +102,40 @@ def bundle_adjust(
     gauge = _gauge(scene, free_views, scale_view) if free_views.any() else None
 
     offsets, order = segments.group_by(scene.observed_points, len(scene.points))
-    problem = Problem(
-        view_lens=scene.view_cameras,
-        offsets=offsets,
-        views=scene.observed_views[order],
-        pixels=scene.pixels[order],
-        free_views=free_views,
-        free_lenses=free_lenses,
-        prior_lenses=scene.lenses,
-        prior_precision=np.zeros(free_lenses.shape),
+    families = (
+        Blocks.by_view(POSE, free_views),
+        Blocks(LENS, scene.view_cameras, free_lenses[:, :6]),
+        Blocks(DISTORTION, scene.view_cameras, free_lenses[:, 6:]),
     )
-    start = Geometry(scene.poses, scene.lenses, scene.points)
+    problem = Problem(offsets, scene.observed_views[order], scene.pixels[order], families)
+    lenses = scene.lenses
+    start = Geometry(scene.poses, lenses[scene.view_cameras], scene.view_motions, scene.points)
     with Reporter(progress) as reporter, reporter.stage("adjusting", max_iterations) as advance:
         found, summary = optimize(problem, start, options, gauge, advance)
     if not math.isfinite(summary.initial_cost):
         raise GeometryEstimationError(
             "the scene's error is not finite: remove points at depth 0 in a view, and wild values"
         )
-    cameras = tuple(c.with_lens(lens) for c, lens in zip(scene.cameras, found.lenses, strict=True))
+    lenses[scene.view_cameras] = found.lenses
+    cameras = tuple(map(Camera.from_lens, lenses))
     adjusted = replace(scene, cameras=cameras, poses=found.poses, points=found.points)
-    return Adjustment(**asdict(summary), scene=adjusted)
+    adjustment = Adjustment(**asdict(summary), scene=adjusted)
+    if not covariances:
+        return adjustment
+    marginals = Covariances(problem, found, huber_px, gauge)
+    # A last row and column of zeros serve the coefficients that are in no block.
+    joint = np.pad(marginals.of([1, 2]), ((0, 0), (0, 1), (0, 1)))
+    places = ([*range(4), *model_of(lens).COEFFICIENTS.values()] for lens in lenses)
+    by_camera = tuple(own[np.ix_(at, at)] for own, at in zip(joint, places, strict=True))
+    return replace(adjustment, pose_covariances=marginals.of([0]), camera_covariances=by_camera)
 
 
-def _free_unknowns(refine: Collection[str]) -> np.ndarray:
-    names = [refine] if isinstance(refine, str) else refine
-    free = [u for name in names for u in _REFINABLE[checks.choice("refine", name, _REFINABLE)]]
-    return np.isin(LENS_UNKNOWNS, free)
+def _unknowns(camera: Camera, names: Collection[str]) -> list[int]:
+    """Those of the named unknowns that this camera's model can refine."""
+    model = model_of(camera.lens)
+    own = {name: [column] for name, column in model.COEFFICIENTS.items() if column < D2}
+    known = {} if model.IS_PANORAMA else _SHARED_UNKNOWNS | own
+    return [unknown for name in names for unknown in known.get(name, [])]
 
 
 def _gauge(scene: Scene, free_views: np.ndarray, scale_view: int | None) -> tuple[int, int] | None:

@@ -3,23 +3,11 @@
 import numpy as np
 
 from typecv_tk.camera import Camera
-from typecv_tk.kernels.lens import undistort_pixels
-from typecv_tk.kernels.types import f32, f64, i32, vec3, vec6d
-from typecv_tk.runtime import download, empty, on_device, upload
-
-
-@on_device
-def rays(lenses: np.ndarray, lens_of: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The ray (x, y, 1) of each pixel through its own lens, in float32."""
-    if not len(pixels):
-        return np.empty((0, 3), np.float32)
-    found, precision = empty(len(pixels), vec3), f32 if pixels.dtype == np.float32 else f64
-    undistort_pixels(upload(lenses, vec6d), upload(lens_of, i32), upload(pixels, precision), found)
-    return download(found)
+from typecv_tk.lenses import rays
 
 
 def camera_rays(name: str, camera: Camera, pixels: np.ndarray) -> np.ndarray:
-    """The rays of pixels through the camera that was given as the argument `name`."""
+    """The `rays` of pixels through the camera that was given as the argument `name`."""
     if not isinstance(camera, Camera):
         raise ValueError(f"{name} is a {type(camera).__name__}: give a tk.Camera")
     return rays(camera.lens[None], np.zeros(len(pixels), np.int32), pixels)

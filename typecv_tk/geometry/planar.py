@@ -39,7 +39,7 @@ def homography(
     fewest = 4 if len(pixels0) <= 4 else 5
     required = options.required_inliers("a homography", len(pixels0), fewest, chance_share=0.002)
     (unit0, from_unit0), (unit1, from_unit1) = _unit_sized(pixels0), _unit_sized(pixels1)
-    problem = Problems.single(np.hstack([unit0, unit1]), from_unit1[0, 0], seed)
+    problem = Problems.single(np.hstack([unit0, unit1 * from_unit1[0, 0]]), seed, in_plane=True)
     found = options.consensus("a homography", model, problem, required)
     matrix = from_unit1 @ found.models[0, :, :3] @ np.linalg.inv(from_unit0)
     size = np.abs(matrix).max()

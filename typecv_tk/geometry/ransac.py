@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from typecv_tk import checks
 from typecv_tk.errors import GeometryEstimationError
 from typecv_tk.kernels.geometry.ransac import NO_COST, Row, Score, keep_winners, run_trials
-from typecv_tk.kernels.types import f32, i32, mat34d, u8, u32
+from typecv_tk.kernels.types import f32, i32, mat34d, u8, u32, vec3
 from typecv_tk.results import result
 from typecv_tk.runtime import download, empty, on_device, upload, zeros
 
@@ -32,9 +32,9 @@ class Problems:
     seeds: np.ndarray
 
     @classmethod
-    def single(cls, rows: np.ndarray, focals_px: ArrayLike, seed: int) -> "Problems":
-        context = np.concatenate([np.broadcast_to(focals_px, 4), [1, 1]])
-        return cls(rows, np.array([0, len(rows)]), context[None], np.array([seed]))
+    def single(cls, rows: np.ndarray, seed: int, in_plane: bool = False) -> "Problems":
+        contexts = np.array([[in_plane, 1.0, 1.0]])
+        return cls(rows, np.array([0, len(rows)]), contexts, np.array([seed]))
 
 
 @result
@@ -73,7 +73,7 @@ def find_consensus(
     inputs = (
         upload(problems.rows, Row),
         upload(problems.offsets, i32),
-        upload(problems.contexts, Row),
+        upload(problems.contexts, vec3),
     )
     seeds = upload(problems.seeds, u32)
     models, inliers = zeros(len(sizes), mat34d), zeros(len(problems.rows), u8)

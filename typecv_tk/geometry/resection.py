@@ -41,7 +41,7 @@ def absolute_pose(
 ) -> AbsolutePose:
     """The pose that takes four or more points (N, 3), planar or not, to their pixels (N, 2).
 
-    P3P RANSAC, refined. The error is in undistorted pixels. Raises `GeometryEstimationError` with
+    P3P RANSAC, refined. Raises `GeometryEstimationError` with
     fewer than `min_inliers`, which by default is more than unrelated data would give.
     """
     options = RansacOptions(max_error_px, max_trials, min_inliers, seed)
@@ -49,7 +49,7 @@ def absolute_pose(
     checks.same_length(points=points, pixels=pixels)
     rays = camera_rays("camera", camera, pixels)
     required = options.required_inliers("a pose", len(points), 4, chance_share=0.002)
-    problem = Problems.single(np.hstack([points, rays]), [camera.fx, camera.fy] * 2, seed)
+    problem = Problems.single(np.hstack([points, rays]), seed)
     found = estimate_poses(problem, max_error_px, max_trials, required)
     require_inliers("a pose", found, required)
     return AbsolutePose(Pose.from_matrix(found.models[0]), found.inliers, int(found.trials[0]))

@@ -79,7 +79,7 @@ def align_similarity(
     rows = np.concatenate(
         [(marks_a - center_a) / radius_a, (marks_b - center_b) / radius_b], axis=2
     )
-    problem = Problems.single(rows.reshape(-1, 6), 1, seed)
+    problem = Problems.single(rows.reshape(-1, 6), seed)
     found = options.consensus("a similarity", model, problem, required * rows.shape[1])
     linear = found.models[0, :, :3] * radius_b / radius_a
     scale = float(np.cbrt(np.linalg.det(linear)))

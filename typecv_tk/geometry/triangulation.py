@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from typecv_tk import checks, segments
 from typecv_tk.camera import Camera, Pose
 from typecv_tk.kernels.geometry import triangulation as kernel
+from typecv_tk.kernels.lenses.columns import Lens
 from typecv_tk.kernels.types import f32, i32, mat34d, vec2d, vec3d, vec6d
 from typecv_tk.results import result
 from typecv_tk.runtime import Resident, download, empty, on_device, upload
@@ -68,9 +69,9 @@ def triangulate(
     checks.number("min_angle_deg", min_angle_deg, 0, 180)
     if isinstance(tracks, Scene):
         offsets, order = segments.group_by(tracks.observed_points, len(tracks.points))
-        lenses = tracks.lenses[tracks.view_cameras]
+        cameras = tracks.poses, tracks.lenses[tracks.view_cameras], tracks.view_motions
         observed = Observed(offsets, tracks.observed_views[order], tracks.pixels[order])
-        found = triangulate_tracks(tracks.poses, lenses, observed, max_error_px, min_angle_deg)
+        found = triangulate_tracks(cameras, observed, max_error_px, min_angle_deg)
         found.errors_px[order] = found.errors_px.copy()
         return found
     try:
@@ -85,29 +86,28 @@ def triangulate(
     lenses, poses = (np.array([item[k] for item in flat]) for k in (0, 1))
     pixels = checks.points("the pixels of tracks", [item[2] for item in flat])
     observed = Observed(offsets, np.arange(len(flat)), pixels)
-    return triangulate_tracks(poses, lenses, observed, max_error_px, min_angle_deg)
+    cameras = poses, lenses, np.zeros((len(flat), 6))
+    return triangulate_tracks(cameras, observed, max_error_px, min_angle_deg)
 
 
 def triangulate_tracks(
-    poses: np.ndarray,
-    lenses: np.ndarray,
+    cameras: tuple[np.ndarray, np.ndarray, np.ndarray],
     observed: Observed,
     max_error_px: float,
     min_angle_deg: float,
 ) -> Triangulation:
-    """`triangulate` on arrays, with a pose and a lens by view."""
+    """`triangulate` on arrays, with a pose, a lens and a shutter motion by view."""
     points = np.full((observed.track_count, 3), np.nan)
     errors_px = np.full(observed.count, np.nan, np.float32)
-    cameras = poses, lenses, np.ones(len(poses), bool)
-    everything = np.arange(len(points))
+    posed, everything = (*cameras, np.ones(len(cameras[0]), bool)), np.arange(len(points))
     return retriangulate(
-        cameras, observed, everything, points, errors_px, max_error_px, min_angle_deg
+        posed, observed, everything, points, errors_px, max_error_px, min_angle_deg
     )
 
 
 @on_device
 def retriangulate(
-    cameras: tuple[np.ndarray, np.ndarray, np.ndarray],
+    cameras: tuple[np.ndarray, ...],
     observed: Observed,
     chosen: np.ndarray,
     points: np.ndarray,
@@ -117,15 +117,15 @@ def retriangulate(
 ) -> Triangulation:
     """Renew the `chosen` tracks, trying their present `points` first. `status` is theirs alone.
 
-    `cameras` has each view's pose, its lens, and whether to use it. `points` and `errors_px` are
-    used up: take those of the result.
+    `cameras` has each view's pose, lens and shutter motion, and whether to use it. `points` and
+    `errors_px` are used up: take those of the result.
     """
     status = np.where(np.isnan(points[chosen, 0]), kernel.TOO_FEW_OBSERVATIONS, kernel.OK)
     if not len(chosen) or not observed.count:
         return Triangulation(points, status, errors_px)
     outputs = upload(status, i32), upload(points, vec3d), upload(errors_px, f32)
     kernel.triangulate(
-        *map(upload, cameras, (mat34d, vec6d, i32)), *observed.arrays.on_device,
+        *map(upload, cameras, (mat34d, Lens, vec6d, i32)), *observed.arrays.on_device,
         upload(chosen, i32), max_error_px, min_angle_deg, np.nan, empty(observed.count, i32),
         *outputs,
     )  # fmt: skip

@@ -74,7 +74,7 @@ def relative_pose(
 ) -> RelativePose:
     """The pose of view 1 from view 0, by five-point RANSAC on six or more matched pixels (N, 2).
 
-    The error is Sampson's distance in undistorted pixels. Raises `GeometryEstimationError` with
+    The error is Sampson's distance in pixels. Raises `GeometryEstimationError` with
     fewer than `min_inliers`, which by default is more than unrelated pixels would give.
     """
     options = RansacOptions(max_error_px, max_trials, min_inliers, seed)
@@ -84,7 +84,7 @@ def relative_pose(
         [camera_rays("camera0", camera0, pixels0), camera_rays("camera1", camera1, pixels1)]
     )
     required = options.required_inliers("a relative pose", len(rows), 6, CHANCE_SHARE)
-    problem = Problems.single(rows, [camera0.fx, camera0.fy, camera1.fx, camera1.fy], seed)
+    problem = Problems.single(rows, seed)
     found = estimate_two_views(problem, max_error_px, max_trials, required)
     if found.planar[0] and not found.pure_rotation[0]:
         found = _without_strays(problem, found, options, required)
@@ -122,7 +122,7 @@ def estimate_two_views(
     min_inliers: int,
     max_refined_rows: int = ALL_ROWS,
 ) -> TwoViews:
-    """Each context ends with the range by which the focal length of a pure rotation may be off."""
+    """A pure rotation may have a focal length that is off, as far as the contexts allow."""
     found = find_consensus(
         essential, problems, max_error_px, max_trials, min_inliers, max_refined_rows
     )

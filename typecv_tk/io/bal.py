@@ -33,8 +33,14 @@ def write_bal(path: PathLike, scene: Scene) -> None:
     """Write a scene as a BAL problem, compressed if the name ends in .bz2.
 
     BAL gives each view its own camera, with square pixels and no principal point: observations
-    are shifted, and stretched by fx / fy, to suit.
+    are shifted, and stretched by fx / fy, to suit. It holds only pinholes with k1 and k2.
     """
+    if scene.motions is not None or any(
+        c.model != "pinhole" or c.dist[2:].any() for c in scene.cameras
+    ):
+        raise ValueError(
+            "scene has a lens or a rolling shutter that BAL cannot hold: give pinholes with k1 and k2"
+        )
     path, lenses = as_path("path", path), scene.lenses[scene.view_cameras]
     seen_by = lenses[scene.observed_views]
     pixels = (scene.pixels - seen_by[:, 2:4]) * (seen_by[:, :1] / seen_by[:, :2]) * _FLIP[:2]
@@ -67,7 +73,10 @@ def _parse(numbers: np.ndarray) -> Scene:
     width, height = (int(extent) * 2 + 2 for extent in np.abs(pixels).max(axis=0))
     rotations = Rotation.from_rotvec(cameras[:, :3]).as_matrix()
     return Scene(
-        cameras=tuple(Camera(width, height, f, f, 0, 0, k1, k2) for f, k1, k2 in cameras[:, 6:]),
+        cameras=tuple(
+            Camera.estimated(width=width, height=height, fx=f, fy=f, cx=0, cy=0, k1=k1, k2=k2)
+            for f, k1, k2 in cameras[:, 6:]
+        ),
         view_cameras=np.arange(len(cameras)),
         poses=_FLIP[:, None] * np.concatenate([rotations, cameras[:, 3:6, None]], axis=2),
         points=points.reshape(-1, 3),

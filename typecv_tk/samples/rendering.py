@@ -11,7 +11,8 @@ from typecv_tk import checks
 from typecv_tk.camera import Camera, Pose
 from typecv_tk.kernels import render as casting
 from typecv_tk.kernels import shading
-from typecv_tk.kernels.types import f32, i32, mat3, u8, vec3, vec4, vec6d
+from typecv_tk.kernels.lenses.columns import Lens
+from typecv_tk.kernels.types import f32, i32, mat3, u8, vec3, vec4
 from typecv_tk.runtime import backend, download, empty, on_device, upload
 from typecv_tk.samples.scenes import RADIUS, SCENES
 
@@ -74,7 +75,7 @@ class _Tracer:
         self.solids = upload(world.balls, vec4), upload(world.planes, f32)
         # One more row and column give every pixel a neighbour to measure its width by.
         self.rays = empty((camera.height + 1, camera.width + 1), vec3)
-        casting.pixel_rays(upload([camera.lens], vec6d), self.rays)
+        casting.pixel_rays(upload([camera.lens], Lens), self.rays)
         tiles = tuple(-(-side // casting.TILE) for side in size)
         lists = (*tiles, len(world.balls))
         self.tiles = empty(tiles, i32), empty(lists, i32), empty(lists, f32)

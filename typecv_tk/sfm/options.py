@@ -3,10 +3,11 @@
 import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from typecv_tk import checks
+from typecv_tk import checks, lenses
 from typecv_tk.camera import Camera
 from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.files import as_path
@@ -17,6 +18,7 @@ from typecv_tk.sfm.ingest.keyframes import KeyframeOptions
 ByInput: TypeAlias = Any
 MAX_FEATURES = 32_768
 GROWTHS = ("auto", "incremental", "submaps")
+LENSES, SHUTTERS = ("auto", *lenses.NAMES), ("auto", "global", "rolling")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Options(KeyframeOptions):
     ratio: float = 0.8
     focal_ratio: ByInput = None
     camera: ByInput = None
+    lens: ByInput = "auto"
+    shutter: ByInput = "auto"
     shared_camera: bool = False
     min_matches: int = 30
     max_error_px: float = 2.0
@@ -76,7 +80,7 @@ class Options(KeyframeOptions):
                 raise ValueError(f"{name} is not a setting: {remedy}")
         by_id = {
             name: _by_id(name, settings[name], inputs, check)
-            for name, check in (("focal_ratio", _focal_ratio), ("camera", _camera))
+            for name, check in _BY_INPUT.items()
             if name in settings
         }
         return replace(self, **{**settings, **by_id})
@@ -98,7 +102,11 @@ class Options(KeyframeOptions):
         camera = record["camera"]
         if camera is not None:
             is_one = "fx" in camera
-            camera = Camera(**camera) if is_one else {k: Camera(**v) for k, v in camera.items()}
+            camera = (
+                Camera.estimated(**camera)
+                if is_one
+                else {k: Camera.estimated(**v) for k, v in camera.items()}
+            )
         return cls(**{**record, "camera": camera})
 
     def record(self) -> dict[str, Any]:
@@ -145,3 +153,12 @@ def _camera(name: str, value: Any) -> Camera:
     if not isinstance(value, Camera):
         raise ValueError(f"{name} is a {type(value).__name__}: give a tk.Camera")
     return value
+
+
+# The settings that may differ by input, with their checks.
+_BY_INPUT = {
+    "focal_ratio": _focal_ratio,
+    "camera": _camera,
+    "lens": partial(checks.choice, allowed=LENSES),
+    "shutter": partial(checks.choice, allowed=SHUTTERS),
+}

@@ -107,6 +107,7 @@ class Reconstruction:
         stages = copy.copy(self._stages)
         stages.solutions = list(stages.solutions)
         geometry = {"poses": moved.scene.poses.copy(), "points": moved.points.copy()}
+        geometry["motions"] = moved.scene.view_motions.copy()
         stages.solutions[number] = replace(stages.solutions[number], **geometry)
         maps = (*self.maps[:number], moved, *self.maps[number + 1 :])
         return replace(self, maps=maps, _stages=stages)

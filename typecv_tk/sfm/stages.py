@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import NamedTuple
 
@@ -18,12 +18,12 @@ from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage, read_f
 from typecv_tk.sfm.ingest.views import Views, check_count
 from typecv_tk.sfm.lenses.calibration import self_calibrate
 from typecv_tk.sfm.lenses.cameras import Cameras, group_cameras
-from typecv_tk.sfm.lenses.lens_changes import with_lens_changes
+from typecv_tk.sfm.lenses.widening import sources_to_widen
 from typecv_tk.sfm.mapping.assembly import map_component
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.candidates import choose_pairs, expanded_pairs, similarity_by
-from typecv_tk.sfm.matching.keypoints import Keypoints, find_features
+from typecv_tk.sfm.matching.keypoints import Keypoints, SourcePictures, ViewFeatures, find_features
 from typecv_tk.sfm.matching.matches import Matches, in_order, match_candidates, not_among
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.spreading import HERE, Spread
@@ -73,7 +73,15 @@ class Run:
         """Only from the first stage that reads a setting which `earlier` had otherwise."""
         self.made = copy.copy(earlier)
         self.made.options = self.options
-        return self._through(_STAGES[first_stage_affected(earlier.options, self.options) :])
+        first, names = (
+            first_stage_affected(earlier.options, self.options),
+            [s.name for s in _STAGES],
+        )
+        # Calibration chooses the analysis size, from features at the usual one.
+        if first <= names.index("calibration") and any(f.is_wide for f in earlier.views.frames):
+            self.made.views = earlier.views.widened(earlier.views.source_ids, False)
+            first = min(first, names.index("features"))
+        return self._through(_STAGES[first:])
 
     def with_pairs(self, pairs: np.ndarray) -> Stages:
         """`known`, with these pairs matched and judged too. Its cameras and maps stay."""
@@ -125,12 +133,18 @@ class Run:
         return views
 
     def _features(self, advance: Advance) -> Keypoints:
-        views = self.made.views
         known = self.known
         found = {new: known.keypoints[old] for old, new in enumerate(self._numbers) if known}
         advance(len(found))
-        new = [np.flatnonzero(views.sources == s) for s in np.unique(views.sources[self._is_new])]
-        sources = [([views.frames[v].grey for v in own], views.in_video[own[0]]) for own in new]
+        return self._with_features(found, advance)
+
+    def _with_features(self, found: dict[int, ViewFeatures], advance: Advance) -> Keypoints:
+        """Finds those of the sources whose views are not among the `found`."""
+        views = self.made.views
+        missing = np.delete(views.sources, list(found))
+        new = [np.flatnonzero(views.sources == source) for source in np.unique(missing)]
+        frames = [[views.frames[view] for view in own] for own in new]
+        sources = [SourcePictures.of(own) for own in frames]
         jobs = [
             (sum(map(len, new[s])), (sources[s], self.options.max_features))
             for s in self.spread.cut(len(new), 1)
@@ -161,16 +175,32 @@ class Run:
 
     def _calibration(self, advance: Advance) -> Cameras:
         made = self.made
-        graph = made.views, made.keypoints, made.matches
-        cameras = with_lens_changes(group_cameras(made.views, self.options), *graph)
-        settled = {}
+        cameras, settled = group_cameras(made.views, self.options), {}
         if self.known:
             old = self.known.cameras
-            numbers = zip(cameras.of_view[self._numbers], old.of_view, strict=True)
+            numbers = zip(cameras.of_view[self._numbers].tolist(), old.of_view, strict=True)
             settled = {new: old.cameras[number] for new, number in numbers}
-        starts = tuple(settled.get(number, start) for number, start in enumerate(cameras.cameras))
-        unknown = cameras.guessed & ~np.isin(np.arange(len(starts)), list(settled))
-        return self_calibrate(replace(cameras, cameras=starts), unknown, *graph, self.options)
+        unsettled = ~np.isin(np.arange(len(cameras.cameras)), list(settled))
+        graph = made.views, made.keypoints, made.matches
+        cameras = self_calibrate(cameras.with_cameras(settled), unsettled, *graph, self.options)
+        if self.options.analysis_edge is None:
+            if wide := sources_to_widen(made.views, cameras, unsettled):
+                return self._widened(wide, cameras, lambda _: advance(0))
+        return cameras
+
+    def _widened(self, source_ids: list[str], cameras: Cameras, advance: Advance) -> Cameras:
+        """Finds and matches the features of these sources again, in their larger pictures."""
+        made = self.made
+        made.views = views = made.views.widened(source_ids, True)
+        again = np.isin(np.array(views.source_ids)[views.sources], source_ids)
+        kept = {view: made.keypoints[view] for view in np.flatnonzero(~again).tolist()}
+        made.keypoints, stale = self._with_features(kept, advance), again[made.pairs].any(axis=1)
+        unchanged = made.matches.of_pairs(np.flatnonzero(~stale))
+        made.matches = unchanged.merged(self._match(made.pairs[stale], advance))
+        sizes = {
+            cameras.of_view[v]: views.frames[v].grey.shape[::-1] for v in np.flatnonzero(again)
+        }
+        return cameras.with_cameras({n: cameras.cameras[n].resized(*s) for n, s in sizes.items()})
 
     def _verification(self, advance: Advance) -> Verified:
         made, options = self.made, self.options
@@ -254,7 +284,16 @@ def _pair_count(run: Run) -> int:
 
 _KEYFRAMES = ("canonical", *(setting.name for setting in fields(KeyframeOptions)))
 _RETRIEVAL = ("retrieval", "temporal", "k", "reserve")
-_CALIBRATION = ("focal_ratio", "camera", "shared_camera", "min_matches", "max_error_px", "seed")
+_CALIBRATION = (
+    "focal_ratio",
+    "camera",
+    "lens",
+    "shutter",
+    "shared_camera",
+    "min_matches",
+    "max_error_px",
+    "seed",
+)
 _MAPPING = ("min_component_views", "min_pnp_inliers", "growth", "refine_tracks")
 _STAGES = (
     _Stage("keyframes", "views", _input_count, Run._keyframes, _KEYFRAMES),

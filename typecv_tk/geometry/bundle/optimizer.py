@@ -1,16 +1,15 @@
-"""Levenberg–Marquardt over a `Problem`, in a frame that hides the scene's units and origin."""
+"""Levenberg–Marquardt over a `Problem`."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from typecv_tk import checks
-from typecv_tk.camera import centers
 from typecv_tk.geometry.bundle import solvers
+from typecv_tk.geometry.bundle.frames import UnitFrame, with_gauge_restored
 from typecv_tk.geometry.bundle.problem import Geometry, Problem
 from typecv_tk.geometry.bundle.system import ReducedSystem
-from typecv_tk.geometry.coordinates import center_and_radius
 from typecv_tk.kernels.geometry.least_squares import FIRST_DAMPING, MAX_DAMPING, next_damping
 from typecv_tk.progress import Advance, silent
 from typecv_tk.results import result
@@ -67,30 +66,23 @@ def optimize(
     takes the result back to the anchor's pose and its distance from the scale view.
     """
     if gauge is not None:
-        free_views = problem.free_views.copy()
-        free_views[gauge[0]] = True
-        problem = replace(problem, free_views=free_views)
-    origin, radius = center_and_radius(start.points[:: len(start.points) // 256 + 1])
-    unit_poses = start.poses.copy()
-    unit_poses[:, :, 3] = (centers(start.poses) - origin) / radius
-    unit_start = Geometry(unit_poses, start.lenses, (start.points - origin) / radius)
-    system = ReducedSystem(problem, unit_start, min(options.huber_px, 1e100))
+        problem = problem.with_pose(gauge[0], free=True)
+    frame = UnitFrame(start.points)
+    inside = frame.enter(start)
+    system = ReducedSystem(problem, inside, frame.unit, options.huber_px)
     summary = _descend(system, options, NEGLIGIBLE_COST * len(problem.views), advance)
     if not summary.cost < summary.initial_cost:
-        return Geometry(start.poses.copy(), start.lenses.copy(), start.points.copy()), summary
+        return Geometry(*(array.copy() for array in vars(start).values())), summary
 
-    found = system.geometry()
-    moved = np.zeros(len(start.poses), bool)
-    moved[system.layout.block_owners[: system.layout.pose_block_count, 0]] = True
+    found, moved = system.geometry(), system.layout.view_blocks[:, 0] >= 0
     if gauge is not None:
-        found = _restore_gauge(found, unit_poses, *gauge)
+        found = with_gauge_restored(found, inside, *gauge)
         moved[gauge[0]] = False
-    poses = found.poses
-    poses[:, :, 3] = -np.einsum("nij,nj->ni", poses[:, :, :3], poses[:, :, 3] * radius + origin)
-    poses[~moved] = start.poses[~moved]
-    seen = np.diff(problem.offsets)[:, None] > 0
-    points = np.where(seen, found.points * radius + origin, start.points)
-    return Geometry(poses, found.lenses, points), summary
+    stepped = (found.motions != inside.motions).any(axis=1)
+    found, unseen = frame.leave(found), np.diff(problem.offsets) == 0
+    found.poses[~moved], found.motions[~stepped] = start.poses[~moved], start.motions[~stepped]
+    found.points[unseen] = start.points[unseen]
+    return found, summary
 
 
 def _descend(
@@ -136,24 +128,4 @@ def _make_solver(
     name = solvers.better_solver(system.layout) if options.solver == "auto" else options.solver
     if name == "pcg":
         return solvers.ConjugateGradients(system, options.max_cg_iterations, options.cg_tolerance)
-    if count > solvers.MAX_CHOLESKY_BLOCKS:
-        raise ValueError(
-            f"solver='cholesky' takes at most {solvers.MAX_CHOLESKY_BLOCKS} free views and"
-            f" cameras, and there are {count}: use 'pcg'"
-        )
     return solvers.Cholesky(system)
-
-
-def _restore_gauge(found: Geometry, start: np.ndarray, anchor: int, scale_view: int) -> Geometry:
-    """Poses here are [R | centre]."""
-    before, after = start[:, :, 3], found.poses[:, :, 3]
-    scale = math.dist(before[scale_view], before[anchor]) / math.dist(
-        after[scale_view], after[anchor]
-    )
-    turn = start[anchor, :, :3].T @ found.poses[anchor, :, :3]
-
-    def move(points: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,nj->ni", scale * turn, points - after[anchor]) + before[anchor]
-
-    poses = np.concatenate([found.poses[:, :, :3] @ turn.T, move(after)[:, :, None]], axis=2)
-    return Geometry(poses, found.lenses, move(found.points))

@@ -4,7 +4,7 @@ import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.geometry.bundle.dense import solve_dense
-from typecv_tk.geometry.bundle.problem import Layout
+from typecv_tk.geometry.bundle.layout import Layout
 from typecv_tk.geometry.bundle.system import ReducedSystem
 from typecv_tk.kernels.bundle import conjugate_gradients as cg
 from typecv_tk.kernels.bundle import dense
@@ -34,31 +34,43 @@ class Cholesky:
 
     def __init__(self, system: ReducedSystem):
         self._system, layout = system, system.layout
+        if layout.block_count > MAX_CHOLESKY_BLOCKS:
+            raise ValueError(
+                f"solver='cholesky' and covariances take at most {MAX_CHOLESKY_BLOCKS} free views"
+                f" and cameras, and there are {layout.block_count}: use 'pcg', or a window"
+            )
         shape = layout.block_count, int(layout.link_points.max()) // 32 + 1
         self._index = zeros(shape, u32), empty(shape, i32)
         dense.index_links(upload(layout.link_blocks, i32), system.link_points, *self._index)
-        tasks, pair_tasks = _assembly_tasks(layout)
-        self._tasks = upload(tasks, vec4i), upload(pair_tasks, i32)
+        tasks, pair_tasks, pair_entries = _assembly_tasks(layout)
+        self._tasks = upload(tasks, vec4i), upload(pair_tasks, i32), upload(pair_entries, i32)
         self._shares = empty(len(tasks), mat6d)
         self._matrix = zeros((6 * layout.block_count,) * 2, f64)
 
-    def solve(self) -> DeviceArray | None:
+    def assembled(self) -> DeviceArray:
+        """The upper triangle of S."""
         system = self._system
         dense.assemble(
-            *self._tasks, *self._index, system.block_owners, system.links, system.blocks,
+            *self._tasks, *self._index, system.links, system.hessians, system.diagonals,
             self._shares, self._matrix,
         )  # fmt: skip
-        return solve_dense(self._matrix, system.rhs)
+        return self._matrix
+
+    def solve(self) -> DeviceArray | None:
+        return solve_dense(self.assembled(), self._system.rhs)
 
 
-def _assembly_tasks(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair of blocks whose ranges of points overlap, cut into tasks of bounded work."""
-    first = layout.link_points[layout.block_links[:-1]] // 32
-    last = layout.link_points[layout.block_links[1:] - 1] // 32
-    a, b = np.nonzero(np.triu((first[:, None] <= last) & (first <= last[:, None])))
+def _assembly_tasks(layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair of blocks that U has, or whose ranges of points overlap, in tasks of bounded work."""
+    links, words_of_links = np.diff(layout.block_links), np.append(layout.link_points, 0) // 32
+    first = words_of_links[layout.block_links[:-1]]
+    last = np.where(links, words_of_links[layout.block_links[1:] - 1], -1)
+    entries = np.full((layout.block_count,) * 2, -1, np.int32)
+    entries[*layout.entries.T] = np.arange(len(layout.entries))
+    overlap = (first[:, None] <= last) & (first <= last[:, None])
+    a, b = np.nonzero(np.triu(overlap) | (entries >= 0))
     begin = np.maximum(first[a], first[b])
-    words = np.where(a == b, 0, np.minimum(last[a], last[b]) + 1 - begin)
-    links = np.diff(layout.block_links)
+    words = np.where((a < b) & overlap[a, b], np.minimum(last[a], last[b]) + 1 - begin, 0)
     cuts = np.where(a == b, 1, 1 + np.minimum(links[a], links[b]) // LINKS_PER_TASK)
     pair_tasks = segments.offsets_of(cuts)
     tasks = np.column_stack([a, b, begin, begin]).astype(np.int32).repeat(cuts, axis=0)
@@ -66,7 +78,7 @@ def _assembly_tasks(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     # A task ends where the next one begins, unless it is the last of its pair.
     tasks[:-1, 3] = tasks[1:, 2]
     tasks[pair_tasks[1:] - 1, 3] = begin + words
-    return tasks, pair_tasks
+    return tasks, pair_tasks, entries[a, b]
 
 
 class ConjugateGradients:
@@ -80,13 +92,12 @@ class ConjugateGradients:
         layout, count = system.layout, system.layout.block_count
         self._step, self._scalars = empty(count, vec6d), zeros(cg.SCALARS, f64)
         direction, dots = empty(count, vec6d), empty(count, f64)
-        self._state = system.blocks, system.rhs, direction, self._step, dots, self._scalars
+        self._state = system.factors, system.rhs, direction, self._step, dots, self._scalars
         self._operator = (
-            system.block_owners,
-            system.block_chunks,
-            upload(layout.lens_members, i32),
-            upload(layout.members, i32),
-            system.chunk_links,
+            *system.rows,
+            system.hessians,
+            upload(layout.block_chunks, i32),
+            upload(layout.chunk_links, i32),
             system.link_points,
             system.point_links,
             system.links_by_point,

@@ -7,6 +7,7 @@ import numpy as np
 from typecv_tk import segments
 from typecv_tk.geometry.ransac import Problems
 from typecv_tk.geometry.two_view import TwoViews, estimate_two_views
+from typecv_tk.lenses import is_panorama
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
 from typecv_tk.runtime import backend
@@ -25,7 +26,8 @@ REFINED_MATCHES = 512
 # A pair costs its matches and this much more. A GPU wants large batches; elsewhere, small ones
 # keep a cancel quick and a cluster busy.
 PAIR_COST, GPU_BATCH_COST, BATCH_COST = 500, 2_500_000, 100_000
-# A slide over flat ground looks like a pan under an endless lens, so one that needs this is none.
+# A sideways move over flat ground fits a rotation under an infinite focal length. A rotation that
+# needs a focal length this long, over the long side, is taken for such a move.
 MAX_PAN_FOCAL_RATIO = 3.5
 
 
@@ -78,7 +80,7 @@ def verify(
     tried = matches.counts >= _minimum_for(options.min_matches, neighbours)
     rays, seeds = cameras.rays(keypoints), views.seeds(options.seed)
     contexts = _contexts(cameras, matches.pairs)
-    guessed = cameras.guessed[cameras.of_view[matches.pairs[:, 0]]]
+    guessed = (cameras.guessed & cameras.are_pinholes)[cameras.of_view[matches.pairs[:, 0]]]
     budget = GPU_BATCH_COST if spread.is_local and backend() != "cpu" else BATCH_COST
     numbers = segments.offsets_of(tried * (matches.counts + PAIR_COST))[:-1] // budget
     batches = [np.flatnonzero(tried & (numbers == number)) for number in np.unique(numbers[tried])]
@@ -122,9 +124,10 @@ def _minimum_for(usual: int, neighbours: np.ndarray) -> np.ndarray:
 
 
 def _contexts(cameras: Cameras, pairs: np.ndarray) -> np.ndarray:
-    """Both focal lengths, then how far a pan may zoom them: a wrong one fakes parallax."""
-    sides = cameras.of_view[pairs]
-    ratios = (cameras.lenses[:, 0] / cameras.long_sides)[sides[:, :1]]
-    zooms = np.array([FOCAL_RATIOS[0], MAX_PAN_FOCAL_RATIO]) / ratios
-    zooms = np.where(cameras.guessed[sides[:, :1]], zooms, [0.85, 1.15])
-    return np.hstack([cameras.lenses[sides, :2].reshape(-1, 4), zooms])
+    """How far a pan may zoom each pair's focal length: a wrong one fakes parallax."""
+    lenses = cameras.lenses
+    ratios = lenses[:, :1] / cameras.long_sides[:, None]
+    zooms = np.array([FOCAL_RATIOS["pinhole"][0], MAX_PAN_FOCAL_RATIO]) / ratios
+    zooms = np.where((cameras.guessed & cameras.are_pinholes)[:, None], zooms, [0.85, 1.15])
+    zooms[is_panorama(lenses)] = 1
+    return np.pad(zooms, ((0, 0), (1, 0)))[cameras.of_view[pairs[:, 0]]]

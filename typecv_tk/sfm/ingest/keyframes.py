@@ -30,6 +30,8 @@ VIDEO_EDGE = 640
 PHOTO_EDGE = 1600
 # Tracks are refined in a larger picture, whose memory and time these bound.
 DETAIL_EDGE, MIN_DETAIL_ZOOM, MAX_DETAIL_ZOOM = 1280, 1.2, 2
+# What may be a panorama, with five times the field of view, keeps a picture larger by this much.
+PANORAMA_DETAIL_ZOOM, PANORAMA_DETAIL_EDGE = 3, 3200
 
 # Memory while a file is read: a video's decoder and selector hold some thirty frames between them.
 _VIDEO_BYTES_PER_PIXEL = 80
@@ -72,27 +74,35 @@ class KeyframeOptions:
 class Frame:
     """A keyframe or a photo; `index` and `time` are None for a photo.
 
-    `grey` is the whole upright picture, area-averaged from `source_size` (width, height), and
-    `thumbnail` is the same in RGB at half of that. `key` is the hash of `grey`. `focal_ratio` is
-    the focal length over the long side, from metadata. `lens` names a photo's camera and zoom.
-    `content` is the hash of the file. `detail` is a larger `grey`, if the video has one to give.
+    `coarse` is the whole upright picture in grey, area-averaged from `source_size` (width, height),
+    and `thumbnail` is the same in RGB at half of that. `key` is the hash of `coarse`. `detail` is a
+    larger one, if the source has it to give; a frame that `is_wide` is analysed at that size.
+    `content` is the hash of the file. Metadata gives `focal_ratio`, the focal length over the long
+    side; `lens`, which names a photo's camera and zoom; and `is_panorama`.
     """
 
     file: Path
     index: int | None
     time: float | None
     key: str
-    grey: np.ndarray
+    coarse: np.ndarray
     thumbnail: np.ndarray
     source_size: tuple[int, int]
     focal_ratio: float | None
     lens: str
     content: str = ""
     detail: np.ndarray | None = None
+    is_panorama: bool = False
+    is_wide: bool = False
+
+    @property
+    def grey(self) -> np.ndarray:
+        """The picture at the analysis size."""
+        return self.finest if self.is_wide else self.coarse
 
     @property
     def finest(self) -> np.ndarray:
-        return self.grey if self.detail is None else self.detail
+        return self.coarse if self.detail is None else self.detail
 
 
 @result
@@ -192,7 +202,7 @@ def _keyframe(chosen: Candidate, video: Video, content: str) -> Frame:
         index=chosen.picture.index,
         time=chosen.time,
         key=_key(grey),
-        grey=grey,
+        coarse=grey,
         thumbnail=chosen.picture.rgb(_halved(chosen.analysis_size)),
         source_size=chosen.picture.size,
         focal_ratio=video.focal_ratio,
@@ -203,9 +213,20 @@ def _keyframe(chosen: Candidate, video: Video, content: str) -> Frame:
 
 
 def _detail(chosen: Candidate) -> np.ndarray | None:
-    edge = max(chosen.analysis_size)
-    size = _fitted(chosen.picture.size, min(MAX_DETAIL_ZOOM * edge, DETAIL_EDGE))
-    return chosen.picture.grey(size).copy() if max(size) >= MIN_DETAIL_ZOOM * edge else None
+    size = _detail_size(chosen.picture.size, max(chosen.analysis_size), DETAIL_EDGE)
+    return size and chosen.picture.grey(size).copy()
+
+
+def _detail_size(source_size: tuple[int, int], edge: int, limit: int) -> tuple[int, int] | None:
+    if has_panorama_shape(source_size):
+        size = _fitted(source_size, min(PANORAMA_DETAIL_ZOOM * edge, PANORAMA_DETAIL_EDGE))
+    else:
+        size = _fitted(source_size, min(MAX_DETAIL_ZOOM * edge, limit))
+    return size if max(size) >= MIN_DETAIL_ZOOM * edge else None
+
+
+def has_panorama_shape(size: tuple[int, int]) -> bool:
+    return abs(size[0] - 2 * size[1]) <= 2
 
 
 def _read_photo(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:
@@ -228,13 +249,15 @@ def frame_of(rgb: np.ndarray, edge: int, **facts: Any) -> Frame:
     source_size = rgb.shape[1], rgb.shape[0]
     size = _fitted(source_size, edge)
     shrunk = partial(cv2.resize, interpolation=cv2.INTER_AREA)
-    grey = shrunk(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size)
+    whole = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    grey, detail_size = shrunk(whole, size), _detail_size(source_size, max(size), limit=0)
     unknown: dict[str, Any] = {"index": None, "time": None, "focal_ratio": None, "lens": ""}
     return Frame(
         key=_key(grey),
-        grey=grey,
+        coarse=grey,
         thumbnail=shrunk(rgb, _halved(size)),
         source_size=source_size,
+        detail=detail_size and shrunk(whole, detail_size),
         **unknown | facts,
     )
 

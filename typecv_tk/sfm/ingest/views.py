@@ -1,6 +1,7 @@
 """Numbers the keyframes of all inputs by content."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,6 +38,14 @@ class Views:
 
     def __len__(self) -> int:
         return len(self.frames)
+
+    def widened(self, source_ids: Collection[str], is_wide: bool) -> "Views":
+        """With these sources analysed in their larger pictures, or in their usual ones."""
+        footage = dict(self.footage)
+        for source in source_ids:
+            frames = tuple(replace(frame, is_wide=is_wide) for frame in footage[source].frames)
+            footage[source] = replace(footage[source], frames=frames)
+        return Views.of(footage, self.canonical)
 
     def of_source(self, source_id: str) -> np.ndarray:
         return np.flatnonzero(self.sources == self.source_ids.index(source_id))

@@ -1,16 +1,17 @@
-"""Finds a first lens for each camera that nothing but the footage tells of."""
+"""Finds a first lens, model and focal length, for each camera from the pairs that it is in."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from typecv_tk import segments
+from typecv_tk import lenses, segments
 from typecv_tk.camera import Camera
 from typecv_tk.geometry.ransac import Problems, find_consensus
-from typecv_tk.geometry.two_view import TRANSFER_SLACK
-from typecv_tk.kernels.geometry import pan, relative_pose
+from typecv_tk.kernels.geometry import relative_pose
+from typecv_tk.sfm.ingest.keyframes import has_panorama_shape
 from typecv_tk.sfm.ingest.views import Views
-from typecv_tk.sfm.lenses.cameras import FOCAL_RATIOS, USUAL_FOCAL_RATIO, Cameras
+from typecv_tk.sfm.lenses.cameras import FOCAL_RATIOS, USUAL_FOCAL_RATIOS, Cameras
+from typecv_tk.sfm.lenses.score import score
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.matches import Matches
 from typecv_tk.sfm.options import Options
@@ -22,22 +23,17 @@ SWEEP_TRIALS = 32
 SWEEP_NOISE = 2.0
 # A long lens fits a stray match or two more in every pair, which must not outvote the usual one.
 PRIOR_PER_PAIR = 0.4
-# An action camera's barrel distortion, as λ in r / (1 + λ r²), with r over the long side.
-BARRELS = np.linspace(0, -1.5, 7)
-BARREL_PAIRS, BARREL_TRIALS = 4, 16
-# Such a lens is wider than this ratio, and its pan fits this share of the matches.
-MAX_BARREL_RATIO, PAN_SHARE = 1.0, 0.85
 
 
 def self_calibrate(
     cameras: Cameras,
-    unknown: np.ndarray,
+    unsettled: np.ndarray,
     views: Views,
     keypoints: Keypoints,
     matches: Matches,
     options: Options,
 ) -> Cameras:
-    """Give each `unknown` camera the focal length under which its pairs fit a pose best.
+    """Give each camera flagged `unsettled` the lens under which its pairs fit a pose best.
 
     Motion that cannot tell (a straight line, a perfect orbit) leaves the usual one, and bundle
     adjustment takes it from there.
@@ -46,23 +42,41 @@ def self_calibrate(
     own = pair_cameras[:, 0] == pair_cameras[:, 1]
     strong = matches.counts >= options.min_matches
     own_counts = np.bincount(pair_cameras[own & strong, 0], minlength=len(cameras.cameras))
+    candidates = {c: _candidates(cameras, c) for c in np.flatnonzero(unsettled).tolist()}
     # Cameras that have pairs of their own go first; the rest lean on those, and on each other.
-    alone = own_counts < 3
+    alone, start = own_counts < 3, cameras
     for by_own_pairs in (True, False, False):
         swept, usable = (~alone, own & strong) if by_own_pairs else (alone, strong)
-        chosen = np.flatnonzero(swept & unknown)
-        pairs = [_telling_pairs(matches, usable & (pair_cameras == c).any(axis=1)) for c in chosen]
-        if sum(map(len, pairs)):
-            sweep = cameras, chosen, pairs, views, keypoints, matches, options
-            found = {
-                number: _with_ratio(cameras.cameras[number], _best_ratio(costs))
-                for number, costs in zip(chosen.tolist(), _sweep(*sweep), strict=True)
-            }
-            if by_own_pairs:
-                found |= _wide_pans(*sweep)
-            updated = (found.get(number, camera) for number, camera in enumerate(cameras.cameras))
-            cameras = replace(cameras, cameras=tuple(updated))
+        pairs = {
+            number: _telling_pairs(matches, usable & (pair_cameras == number).any(axis=1))
+            for number, tried in candidates.items()
+            if swept[number] and len(tried) > 1
+        }
+        if pairs := {number: chosen for number, chosen in pairs.items() if len(chosen)}:
+            costs = _sweep(cameras, candidates, pairs, views, keypoints, matches, options)
+            found = {n: _best(candidates[n], c) for n, c in zip(pairs, costs, strict=True)}
+            cameras = start.with_cameras(dict(enumerate(cameras.cameras)) | found)
     return cameras
+
+
+def _candidates(cameras: Cameras, number: int) -> list[Camera]:
+    """Every lens that a camera may have, by model and then by focal length."""
+    start, any_model = cameras.cameras[number], cameras.any_model[number]
+    size, ratio = (start.width, start.height), start.fx / cameras.long_sides[number]
+    if cameras.guessed[number]:
+        models = FOCAL_RATIOS if any_model else [start.model]
+        found = [_refocused(start, r, model) for model in models for r in FOCAL_RATIOS[model]]
+    elif any_model and ratio <= FOCAL_RATIOS["fisheye"][-1]:
+        found = [start, _refocused(start, ratio, "fisheye")]
+    else:
+        found = [start]
+    return found + [Camera.equirectangular(*size)] * bool(any_model and has_panorama_shape(size))
+
+
+def _refocused(camera: Camera, focal_ratio: float, model: str) -> Camera:
+    zoom = focal_ratio * max(camera.width, camera.height) / camera.fx
+    focals = camera.fx * zoom, camera.fy * zoom
+    return Camera(camera.width, camera.height, *focals, camera.cx, camera.cy, model=model)
 
 
 def _telling_pairs(matches: Matches, usable: np.ndarray) -> np.ndarray:
@@ -74,88 +88,52 @@ def _telling_pairs(matches: Matches, usable: np.ndarray) -> np.ndarray:
 
 def _sweep(
     cameras: Cameras,
-    chosen: np.ndarray,
-    pairs: list[np.ndarray],
+    candidates: Mapping[int, Sequence[Camera]],
+    pairs: Mapping[int, np.ndarray],
     views: Views,
     keypoints: Keypoints,
     matches: Matches,
     options: Options,
 ) -> list[np.ndarray]:
-    """For each chosen camera, the truncated cost of each of its pairs under each focal ratio."""
-    counts = [len(item) for item in pairs]
-    trials = matches.of_pairs(np.repeat(np.concatenate(pairs), len(FOCAL_RATIOS)), SWEEP_MATCHES)
-    swept = np.repeat(np.repeat(chosen, counts), len(FOCAL_RATIOS))[:, None]
-    sides = cameras.of_view[trials.pairs]
-    focals = cameras.lenses[sides, :2]
-    wanted = np.tile(FOCAL_RATIOS, sum(counts))[:, None] * cameras.long_sides[sides]
-    zoom = np.where(sides == swept, wanted / focals[..., 0], 1)[..., None]
-    contexts = np.pad((focals * zoom).reshape(-1, 4), ((0, 0), (0, 2)))
-    problems = trials.problems(
-        keypoints, cameras.rays(keypoints), contexts, views.seeds(options.seed)
-    )
-    problems.rows.reshape(-1, 2, 3)[..., :2] /= np.repeat(zoom, trials.counts, axis=0)
+    """For each camera in `pairs`, the truncated cost of each of its pairs under each candidate."""
+    table, tried_pairs, tried_lenses = [*cameras.lenses], [], []
+    for number, own in pairs.items():
+        rows = len(table) + np.arange(len(candidates[number]))
+        table += [candidate.lens for candidate in candidates[number]]
+        sides = cameras.of_view[matches.pairs[own]][:, None]
+        tried_lenses.append(np.where(sides == number, rows[:, None], sides).reshape(-1, 2))
+        tried_pairs.append(own.repeat(len(rows)))
+    trials = matches.of_pairs(np.concatenate(tried_pairs), SWEEP_MATCHES)
+    lens_of = np.concatenate(tried_lenses, dtype=np.int32).repeat(trials.counts, axis=0)
+    pixels = trials.ends(keypoints).view(np.float32).reshape(-1, 2)
+    rays = lenses.rays(np.array(table), lens_of.ravel(), pixels).reshape(-1, 6)
+    contexts, seeds = np.zeros((len(trials.pairs), 3)), trials.seeds(views.seeds(options.seed))
+    problems = Problems(rays, trials.offsets, contexts, seeds)
     found = find_consensus(relative_pose, problems, options.max_error_px, SWEEP_TRIALS, 0)
-    costs = found.costs.reshape(-1, len(FOCAL_RATIOS)) / options.max_error_px**2
-    return np.split(costs, np.cumsum(counts)[:-1])
+    costs = np.split(found.costs / options.max_error_px**2, np.cumsum(list(map(len, tried_pairs))))
+    return [cost.reshape(len(own), -1) for cost, own in zip(costs, pairs.values(), strict=False)]
 
 
-def _best_ratio(costs: np.ndarray) -> float:
+def _best(candidates: Sequence[Camera], costs: np.ndarray) -> Camera:
+    """The model with the best score, at its best focal length. `costs` is (pairs, candidates)."""
+    models = np.array([candidate.model for candidate in candidates])
+    scores = score(costs.sum(axis=0) + SWEEP_NOISE * len(costs), models != "pinhole")
+    best = candidates[scores.argmin()]
+    own = models == best.model
+    return (
+        best
+        if own.sum() == 1
+        else _refocused(best, _best_ratio(best.model, costs[:, own]), best.model)
+    )
+
+
+def _best_ratio(model: str, costs: np.ndarray) -> float:
     """The minimum, between the samples, of the pairs' robust votes and a mild prior."""
-    logs = np.log(FOCAL_RATIOS)
+    logs = np.log(FOCAL_RATIOS[model])
     excess = costs - costs.min(axis=1, keepdims=True)
-    prior = (1 + PRIOR_PER_PAIR * len(costs)) * (logs - np.log(USUAL_FOCAL_RATIO)) ** 2
+    prior = (1 + PRIOR_PER_PAIR * len(costs)) * (logs - np.log(USUAL_FOCAL_RATIOS[model])) ** 2
     votes = np.log1p(excess / SWEEP_NOISE).sum(axis=0) + prior
     around = np.clip(votes.argmin(), 1, len(logs) - 2) + np.arange(-1, 2)
     fine = np.linspace(logs[around[0]], logs[around[2]], 41)
     parabola = np.polynomial.Polynomial.fit(logs[around], votes[around], 2)
     return float(np.exp(fine[parabola(fine).argmin()]))
-
-
-def _with_ratio(camera: Camera, focal_ratio: float) -> Camera:
-    zoom = focal_ratio * max(camera.width, camera.height) / camera.fx
-    return replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom)
-
-
-def _wide_pans(
-    cameras: Cameras,
-    chosen: np.ndarray,
-    pairs: list[np.ndarray],
-    views: Views,
-    keypoints: Keypoints,
-    matches: Matches,
-    options: Options,
-) -> dict[int, Camera]:
-    """The cameras that only turn, behind so strong a barrel that it would pass for depth."""
-    few = [own[:: 1 + len(own) // (BARREL_PAIRS + 1)] for own in pairs]
-    owners = np.repeat(chosen, [len(own) * len(BARRELS) for own in few])
-    trials = matches.of_pairs(np.repeat(np.concatenate(few), len(BARRELS)), SWEEP_MATCHES)
-    of_row, sides = segments.owners(trials.offsets), cameras.long_sides[owners]
-    pixels = keypoints.pixels[trials.throughout(keypoints)]
-    rays = (pixels - cameras.lenses[owners[of_row], None, 2:4]) / sides[of_row, None, None]
-    rays /= 1 + BARRELS[of_row % len(BARRELS), None, None] * (rays**2).sum(axis=2, keepdims=True)
-    rows = np.pad(rays, ((0, 0), (0, 0), (0, 1)), constant_values=1).reshape(-1, 6)
-    contexts = np.column_stack([*[sides] * 4, np.tile(FOCAL_RATIOS[[0, -1]], (len(sides), 1))])
-    problems = Problems(
-        rows, trials.offsets, contexts, views.seeds(options.seed)[trials.pairs[:, 0]]
-    )
-    found = find_consensus(pan, problems, TRANSFER_SLACK * options.max_error_px, BARREL_TRIALS, 0)
-
-    wide = {}
-    for number in np.unique(owners).tolist():
-        costs, shares, ratios = (
-            np.median(values[owners == number].reshape(-1, len(BARRELS)), axis=0)
-            for values in (found.costs, found.counts / trials.counts, found.models[:, 0, 3])
-        )
-        best = costs.argmin()
-        if best and shares[best] >= PAN_SHARE and ratios[best] < MAX_BARREL_RATIO:
-            wide[number] = _with_barrel(cameras.cameras[number], ratios[best], BARRELS[best])
-    return wide
-
-
-def _with_barrel(camera: Camera, focal_ratio: float, barrel: float) -> Camera:
-    corner = np.hypot(camera.width, camera.height) / 2 / max(camera.width, camera.height)
-    distorted = np.linspace(0, corner, 20)
-    ideal = distorted / (1 + barrel * distorted**2) / focal_ratio
-    powers = np.column_stack([ideal**3, ideal**5])
-    k1, k2 = np.linalg.lstsq(powers, distorted / focal_ratio - ideal)[0]
-    return replace(_with_ratio(camera, focal_ratio), k1=k1, k2=k2)

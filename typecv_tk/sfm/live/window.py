@@ -1,7 +1,5 @@
 """The last keyframes of a stream, and their map, which the usual mapper starts and extends."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from typecv_tk.camera import Camera, Pose
@@ -73,7 +71,7 @@ class Window:
         """Take a keyframe, with its matches from earlier ones. Gives its pose if it gets one."""
         views = Views.of({"": Footage((*self.frames, frame), (), 0)})
         lens = self._cameras or group_cameras(views, self._options)
-        cameras = replace(lens, of_view=np.zeros(len(views), int), may_zoom=np.array([False]))
+        cameras = lens.of_views(np.zeros(len(views), int))
         self.frames.append(frame)
         self.features.append(features)
         self._cameras, self._map_age = cameras, self._map_age + 1
@@ -91,9 +89,7 @@ class Window:
             self._start(loose, views, keypoints, cameras)
         pose = None
         if self.solution is not None:
-            self._cameras = replace(
-                cameras, cameras=(self.camera.with_lens(self.solution.lenses[0]),)
-            )
+            self._cameras = cameras.with_cameras({0: Camera.from_lens(self.solution.lenses[0])})
             if self.solution.views[-1] == newest:
                 pose = Pose.from_matrix(self.solution.poses[-1])
         if len(views) > self._capacity:
@@ -128,7 +124,9 @@ class Window:
         options = self._options
         matches = self._matches.of_pairs(np.flatnonzero(self._matches.pairs[:, 0] >= loose[0]))
         if not self.map_count:
-            cameras = self_calibrate(cameras, cameras.guessed, views, keypoints, matches, options)
+            cameras = self_calibrate(
+                cameras, ~cameras.calibrated, views, keypoints, matches, options
+            )
         verified = verify(views, keypoints, cameras, matches, options, silent)
         enough = has_enough_inliers(verified, options.min_edge_inliers)
         component = Component.of(loose, views, keypoints, cameras, verified, enough, options.seed)

@@ -7,6 +7,7 @@ import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.progress import Advance
+from typecv_tk.sfm.mapping.camera_selection import with_best_cameras
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.finishing import close_loops, polish, restore_points, settle
 from typecv_tk.sfm.mapping.incremental import GLOBAL_GROWTH, GROWTH_SLACK, Mapper
@@ -16,7 +17,6 @@ from typecv_tk.sfm.mapping.seeding import best_growth
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.mapping.tracks import build_tracks
 from typecv_tk.sfm.mapping.travel import has_travel
-from typecv_tk.sfm.mapping.zooms import with_zooms_solved
 from typecv_tk.sfm.options import Options
 
 
@@ -130,8 +130,8 @@ class _Assembly:
         """None if the model proves too small, or to be of nothing but pans."""
         component, options = self.component, self.options
         settle(model, component.seeds, options)
-        if zoomed := with_zooms_solved(model, GROWTH_SLACK * options.max_error_px):
-            model = zoomed
+        if better := with_best_cameras(model, GROWTH_SLACK * options.max_error_px):
+            model = better
             Mapper(model, allowed, component.seeds, options).grow(self._grown)
         is_kept = base is not None and base.stage == "kept"
         if not is_kept:

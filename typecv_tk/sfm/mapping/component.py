@@ -1,7 +1,6 @@
 """One connected part of the view graph, with all that mapping needs to know of it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -44,7 +43,7 @@ class Component:
             views.seeds(seed)[members],
             [views.frames[view].finest for view in members],
             keypoints.places_in(members),
-            replace(cameras, of_view=cameras.of_view[members]),
+            cameras.of_views(members),
             verified.of_pairs(own).renumbered(np.cumsum(inside) - 1),
         )
 

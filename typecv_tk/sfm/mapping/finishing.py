@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from typecv_tk.camera import project
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
+from typecv_tk.lenses import CENTER
+from typecv_tk.sfm.lenses.cameras import Change
 from typecv_tk.sfm.mapping.flatness import flattened
 from typecv_tk.sfm.mapping.incremental import (
     GROWTH_SLACK,
@@ -14,10 +15,11 @@ from typecv_tk.sfm.mapping.incremental import (
     POINTS_PER_VIEW,
 )
 from typecv_tk.sfm.mapping.loop_closure import spread_gap, views_on_seams
-from typecv_tk.sfm.mapping.model import CENTERED_LENS, FULL_LENS, SIMPLE_LENS, Model
+from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.patch_alignment import refine_observations
 from typecv_tk.sfm.mapping.registration import register_again
 from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mapping.unknowns import CENTERED_LENS, FULL_LENS, SIMPLE_LENS
 from typecv_tk.sfm.options import Options
 
 MAX_SEAMS = 4
@@ -87,21 +89,19 @@ def restore_points(model: Model, kept: Solution, max_error_px: float) -> None:
     model.errors_px[: tracks.offsets[count]] = np.nan
     model.errors_px[tracks.observations_of(kept)] = kept.errors_px
     others = np.flatnonzero(model.free[tracks.views[: tracks.offsets[count]]])
-    views, points = tracks.views[others], kept.points[tracks.owners[others]]
-    in_camera = (
-        np.einsum("nij,nj->ni", model.poses[views, :, :3], points) + model.poses[views, :, 3]
-    )
-    pixels = project(model.view_lenses[views], in_camera)
-    errors_px = np.linalg.norm(pixels - tracks.pixels[others], axis=1)
-    fits = (errors_px < max_error_px) & (in_camera[:, 2] > 0)
+    errors_px = model.reprojection_errors_px(others)
+    fits = errors_px < max_error_px
     model.errors_px[others[fits]] = errors_px[fits]
 
 
 def _recenter_lenses(model: Model) -> np.ndarray:
     """Undo each shift of a principal point too small to trust; give what each lens keeps free."""
-    start = model.cameras.lenses
-    shifts = np.linalg.norm((model.lenses - start)[:, 2:4], axis=1)
-    centered = shifts < MIN_CENTER_SHIFT * model.cameras.long_sides
-    centered[model.cameras.of_view[model.held]] = False
-    model.lenses[centered, 2:4] = start[centered, 2:4]
+    of_view = model.cameras.of_view
+    start = model.cameras.lenses[of_view, CENTER]
+    shifts = np.linalg.norm(model.lenses[:, CENTER] - start, axis=1)
+    centered = ~model.changes[:, Change.STABILIZATION]
+    centered[
+        of_view[model.held | (shifts >= MIN_CENTER_SHIFT * model.cameras.long_sides[of_view])]
+    ] = False
+    model.lenses[centered[of_view], CENTER] = start[centered[of_view]]
     return np.where(centered[:, None], CENTERED_LENS, FULL_LENS)

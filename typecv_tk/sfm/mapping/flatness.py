@@ -9,8 +9,10 @@ import numpy as np
 from typecv_tk.camera import centers
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
 from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS
+from typecv_tk.lenses import is_panorama
 from typecv_tk.sfm.mapping.incremental import MIN_ANGLE_DEG, POINTS_PER_VIEW
-from typecv_tk.sfm.mapping.model import CENTERED_LENS, Model
+from typecv_tk.sfm.mapping.model import Model
+from typecv_tk.sfm.mapping.unknowns import CENTERED_LENS
 
 K1 = LENS_UNKNOWNS.index("k1")
 # A scene is one surface if half its points lie within this share of their depth of a sphere.
@@ -27,16 +29,17 @@ _SAMPLE = 2000
 def flattened(model: Model, rough: np.ndarray | None, max_error_px: float) -> Model:
     """The model without its bend if that costs nothing, or else as it is."""
     camera = np.bincount(model.cameras.of_view[model.registered]).argmax()
-    bend = _bend(model)
-    if model.held.any() or model.cameras.calibrated[camera] or not abs(bend) > MIN_BEND:
+    bend, fixed = _bend(model), model.cameras.calibrated | is_panorama(model.cameras.lenses)
+    if model.held.any() or fixed[camera] or not abs(bend) > MIN_BEND:
         return model
     trial, slope = model.copy(), BEND_PER_K1
-    unknowns = np.tile(CENTERED_LENS, (len(model.lenses), 1))
+    unknowns = np.tile(CENTERED_LENS, (len(model.changes), 1))
+    views = model.cameras.of_view == camera
     unknowns[camera, [0, K1]] = False
     for _ in range(STEPS):
         step = -bend / slope
-        trial.lenses[camera, K1] += step
-        if not abs(trial.lenses[camera, K1]) < MAX_K1:
+        trial.lenses[views, K1] += step
+        if not np.abs(trial.lenses[views, K1]).max() < MAX_K1:
             return model
         trial.adjust(SOLVER, unknowns, points_per_view=2 * POINTS_PER_VIEW, ignored=rough)
         trial.triangulate(max_error_px, MIN_ANGLE_DEG)

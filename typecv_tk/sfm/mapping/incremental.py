@@ -7,8 +7,9 @@ import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
-from typecv_tk.sfm.mapping.model import FIXED_LENS, SIMPLE_LENS, Model
+from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.registration import register
+from typecv_tk.sfm.mapping.unknowns import FIXED_LENS, SIMPLE_LENS
 from typecv_tk.sfm.options import Options
 
 # Told of the model after each round, and of how many views the round added.

@@ -8,8 +8,9 @@ from typecv_tk.errors import GeometryEstimationError
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
 from typecv_tk.geometry.similarity import align_similarity
 from typecv_tk.sfm.mapping.incremental import GROWTH_SLACK, MIN_ANGLE_DEG, POINTS_PER_VIEW
-from typecv_tk.sfm.mapping.model import SIMPLE_LENS, Model
+from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mapping.unknowns import SIMPLE_LENS
 from typecv_tk.sfm.options import Options
 
 MIN_LINKS = 12

@@ -38,9 +38,7 @@ def spread_gap(model: Model, view: int, max_error_px: float, min_angle_deg: floa
     other_offsets, rows = segments.filtered(offsets, outside)
     others = observations[rows]
     observed = Observed(other_offsets, tracks.views[others], tracks.pixels[others])
-    twins = triangulate_tracks(
-        model.poses, model.view_lenses, observed, max_error_px, min_angle_deg
-    )
+    twins = triangulate_tracks(model.viewpoints, observed, max_error_px, min_angle_deg)
     try:
         gap = align_similarity(
             twins.points[twins.ok], model.points[disputed[twins.ok]], min_inliers=MIN_TWIN_POINTS

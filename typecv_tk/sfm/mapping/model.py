@@ -5,29 +5,24 @@ import copy
 import numpy as np
 
 from typecv_tk import segments, threads
-from typecv_tk.camera import centers
+from typecv_tk.camera import Camera, centers, residuals_px
 from typecv_tk.geometry.bundle.optimizer import SolverOptions, optimize
-from typecv_tk.geometry.bundle.problem import LENS_UNKNOWNS, Geometry, Problem
+from typecv_tk.geometry.bundle.problem import Geometry, Problem
 from typecv_tk.geometry.triangulation import retriangulate
+from typecv_tk.kernels.lenses.columns import MODEL
+from typecv_tk.lenses import is_panorama
 from typecv_tk.progress import Advance, silent
-from typecv_tk.sfm.lenses.cameras import Cameras
+from typecv_tk.sfm.lenses.cameras import Cameras, Change
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.mapping.tracks import Tracks
-
-# What an adjustment may change in a lens.
-FIXED_LENS = np.zeros(6, bool)
-FOCAL_ONLY = np.isin(LENS_UNKNOWNS, "focal")
-SIMPLE_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1"))
-CENTERED_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1", "k2"))
-FULL_LENS = np.isin(LENS_UNKNOWNS, ("focal", "k1", "k2", "cx", "cy"))
-# How far a lens is expected to stray from its start, in the order of LENS_UNKNOWNS; the principal
-# point as a share of the long side. The pull matters only where the footage cannot tell.
-LENS_SIGMAS = np.array([0.1, 0.01, 0.003, 0.003, 0.05, 0.01])
-GUESSED_FOCAL_SIGMA = 0.3
+from typecv_tk.sfm.mapping.unknowns import choose_unknowns
 
 
 class Model:
     """Poses for the `registered` views; points (or NaN) by track; errors (or NaN) by observation.
+
+    Each view has a lens and a shutter motion. `changes` (C, 3) flags each `Change` of a camera;
+    without any, its views' lenses stay equal. `cameras` holds the lenses that the priors pull to.
 
     An observation with an error is an inlier. Views that are `held` never move, nor do their
     lenses; without any, `seed_pair` holds the gauge. An adjustment on a sample always takes the
@@ -42,7 +37,8 @@ class Model:
         iterated: Advance = silent,
     ):
         self.cameras, self.seed_pair = cameras, seed_pair
-        self.lenses, self.iterated = cameras.lenses, iterated
+        self.lenses, self.iterated = cameras.lenses[cameras.of_view], iterated
+        self.motions, self.changes = np.zeros((len(cameras.of_view), 6)), cameras.must_change.copy()
         self.poses = np.tile(np.eye(3, 4), (len(cameras.of_view), 1, 1))
         self.registered, self.held = np.zeros((2, len(cameras.of_view)), bool)
         self.tracks = tracks
@@ -66,10 +62,18 @@ class Model:
 
         The part's observations of such a point are inliers only if it is `trusted`.
         """
-        self.split_cameras(part.views[part.zoomed])
-        cameras = self.cameras.of_view
-        new = ~np.isin(cameras[part.views], cameras[self.registered])
-        self.lenses[cameras[part.views[new]]] = part.lenses[part.view_lenses[new]]
+        of_view, lenses = self.cameras.of_view, part.lenses[part.view_lenses]
+        new = ~np.isin(of_view[part.views], of_view[self.registered])
+        for own in np.unique(of_view[part.views[new]], return_index=True)[1]:
+            camera, lens = of_view[part.views[new][own]], lenses[new][own]
+            self.lenses[of_view == camera] = lens
+            if lens[MODEL] != self.cameras.lenses[camera, MODEL]:
+                self.cameras = self.cameras.with_cameras({camera: Camera.from_lens(lens)})
+        np.logical_or.at(self.changes, of_view[part.views], part.changes)
+        taken = new | (
+            self._has_own_lens[part.views] & (lenses[:, MODEL] == self.lenses[part.views, MODEL])
+        )
+        self.lenses[part.views[taken]], self.motions[part.views] = lenses[taken], part.motions
         self.poses[part.views], self.registered[part.views] = part.poses, True
 
         observations = self.tracks.observations_of(part)
@@ -87,14 +91,17 @@ class Model:
         tracks, inliers, views = self.tracks, self.inliers, np.flatnonzero(self.registered)
         offsets, observations = segments.filtered(tracks.offsets, inliers)
         counts = np.diff(offsets)
-        cameras, view_lenses = np.unique(self.cameras.of_view[views], return_inverse=True)
+        cameras = self.cameras.of_view[views]
+        owners = np.where(self._has_own_lens[views], len(self.changes) + views, cameras)
+        _, firsts, view_lenses = np.unique(owners, return_index=True, return_inverse=True)
         seen_by = threads.take(tracks.views, observations)
         return Solution(
             views=views,
             poses=self.poses[views],
             view_lenses=view_lenses,
-            zoomed=self.cameras.of_zoom[cameras][view_lenses],
-            lenses=self.lenses[cameras],
+            lenses=self.lenses[views[firsts]],
+            motions=self.motions[views],
+            changes=self.changes[cameras],
             points=self.points[counts > 0],
             offsets=segments.offsets_of(counts[counts > 0]),
             observed_views=(np.cumsum(self.registered, dtype=np.int32) - 1)[seen_by],
@@ -106,22 +113,36 @@ class Model:
     def copy(self) -> "Model":
         """A model that can be changed without changing this one."""
         other = copy.copy(self)
-        for name in ("lenses", "poses", "registered", "held", "points", "vital", "errors_px"):
-            setattr(other, name, getattr(self, name).copy())
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                setattr(other, name, value.copy())
         return other
 
-    def split_cameras(self, views: np.ndarray) -> None:
-        """Give each of these views a copy of its lens, as a zoom needs."""
-        self.lenses = np.concatenate([self.lenses, self.view_lenses[views]])
-        self.cameras = self.cameras.split(views)
+    def thinned(self, points_per_view: float) -> "Model":
+        """A copy with a sample of the points, and only their inliers."""
+        inliers, other = self.inliers, copy.copy(self)
+        chosen = self._sample(self.free, inliers, points_per_view)
+        offsets, observations = self.tracks.flagged_in(chosen, inliers)
+        other.tracks, other.errors_px = (
+            self.tracks.regrouped(offsets, observations),
+            self.errors_px[observations],
+        )
+        other.points, other.vital = self.points[chosen], self.vital[chosen]
+        return other.copy()
 
     @property
     def size(self) -> int:
         return int(self.registered.sum())
 
     @property
-    def view_lenses(self) -> np.ndarray:
-        return self.lenses[self.cameras.of_view]
+    def viewpoints(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.poses, self.lenses, self.motions
+
+    @property
+    def _has_own_lens(self) -> np.ndarray:
+        return self.changes[:, [Change.ZOOM, Change.STABILIZATION]].any(axis=1)[
+            self.cameras.of_view
+        ]
 
     @property
     def free(self) -> np.ndarray:
@@ -140,6 +161,13 @@ class Model:
         if observations.dtype == bool:
             return self.tracks.observation_table @ observations
         return np.bincount(self.tracks.views.take(observations), minlength=len(self.poses))
+
+    def reprojection_errors_px(self, observations: np.ndarray) -> np.ndarray:
+        """As things stand now, whether they are inliers or not."""
+        tracks = self.tracks
+        cameras = (own.take(tracks.views[observations], axis=0) for own in self.viewpoints)
+        seen = self.points[tracks.owners[observations]], tracks.pixels[observations]
+        return np.linalg.norm(residuals_px(*cameras, *seen), axis=1)
 
     def points_seen(self, views: np.ndarray) -> np.ndarray:
         """How many points each view sees, agreeing or not; 0 but for the views flagged."""
@@ -165,7 +193,7 @@ class Model:
         else:
             chosen = tracks.seen_by(np.flatnonzero(self.free) if seen_by is None else seen_by)
         found = retriangulate(
-            (self.poses, self.view_lenses, self.registered), tracks.observed, chosen,
+            (*self.viewpoints, self.registered), tracks.observed, chosen,
             self.points, self.errors_px, max_error_px, min_angle_deg,
         )  # fmt: skip
         self.points, self.errors_px = found.points, found.errors_px
@@ -198,26 +226,23 @@ class Model:
             self.seed_pair = first, second
         if not len(observations):
             return
-        sigmas = np.tile(LENS_SIGMAS, (len(self.lenses), 1))
-        sigmas[cameras.guessed, 0] = GUESSED_FOCAL_SIGMA
-        sigmas[:, 2:4] *= cameras.long_sides[:, None]
-        free_lenses = lens_unknowns & np.where(cameras.of_zoom[:, None], SIMPLE_LENS, True)
-        free_lenses[cameras.calibrated] = free_lenses[cameras.of_view[self.held]] = False
-        problem = Problem(
-            view_lens=cameras.of_view,
-            offsets=offsets,
-            views=views,
-            pixels=threads.take(tracks.pixels, observations),
-            free_views=free_views,
-            free_lenses=free_lenses,
-            prior_lenses=cameras.lenses,
-            prior_precision=free_lenses / sigmas**2,
+        fixed = cameras.calibrated | is_panorama(cameras.lenses)
+        fixed[cameras.of_view[self.held]] = True
+        start = Geometry(*self.viewpoints, self.points.take(chosen, axis=0))
+        unknowns = choose_unknowns(
+            start,
+            cameras,
+            self.changes,
+            self.registered,
+            free_views,
+            lens_unknowns & ~fixed[:, None],
         )
-        start = Geometry(self.poses, self.lenses, self.points.take(chosen, axis=0))
+        problem = Problem(offsets, views, threads.take(tracks.pixels, observations), *unknowns)
         found, _ = optimize(
             problem, start, options, self.seed_pair if floats else None, self.iterated
         )
-        self.poses, self.lenses, self.points[chosen] = found.poses, found.lenses, found.points
+        self.poses, self.lenses, self.motions = found.poses, found.lenses, found.motions
+        self.points[chosen] = found.points
 
     def _sample(self, views: np.ndarray, inliers: np.ndarray, per_view: float) -> np.ndarray:
         """Tracks enough to leave each of the views flagged about `per_view` inliers, if it can."""

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from typecv_tk import segments, threads
-from typecv_tk.camera import zoomed
 from typecv_tk.kernels import patches as kernel
+from typecv_tk.kernels.lenses.columns import Lens
 from typecv_tk.kernels.schedule import on_cpu
-from typecv_tk.kernels.types import f32, i32, mat34d, u8, vec2, vec2i, vec3d, vec3i, vec6d
+from typecv_tk.kernels.types import f32, i32, mat34d, u8, vec2, vec2i, vec3d, vec3i
+from typecv_tk.lenses import SIZE, resized, zoomed
 from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, upload_joined
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.matching.keypoints import as_complex
@@ -65,10 +66,9 @@ def _align(
 ) -> np.ndarray:
     """Moves those of the `pixels`, grouped by point, that align; flags them and the references."""
     sizes = np.array([picture.shape[::-1] for picture in pictures], np.int32)
-    zooms = (sizes / model.cameras.sizes[model.cameras.of_view]).astype(np.float32)
-    radii, lenses = np.rint(RADIUS_PX * zooms[:, 0]).astype(int), model.view_lenses
-    lenses[:, :2], lenses[:, 2:4] = zooms * lenses[:, :2], zoomed(lenses[:, 2:4], zooms)
-    scene = upload(model.poses, mat34d), upload(lenses, vec6d), upload(places, vec3d)
+    zooms = (sizes / model.lenses[:, SIZE]).astype(np.float32)
+    radii, lenses = np.rint(RADIUS_PX * zooms[:, 0]).astype(int), resized(model.lenses, sizes)
+    scene = upload(model.poses, mat34d), upload(lenses, Lens), upload(places, vec3d)
 
     margin = int(radii.max()) + 1
     low, high = (zoomed(bound, 1 / zooms) for bound in (margin, sizes.astype("f4") - 1 - margin))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from typecv_tk import segments
-from typecv_tk.geometry.coordinates import rays
 from typecv_tk.geometry.ransac import Consensus, Problems
 from typecv_tk.geometry.resection import estimate_poses
+from typecv_tk.lenses import FOCALS, rays
 from typecv_tk.sfm.mapping.model import Model
 
 MAX_CORRESPONDENCES = 600
@@ -21,7 +21,7 @@ def register(
 ) -> np.ndarray:
     """Register those of the views, best supported first, that have a firm pose; return them."""
     _focus_new_cameras(model, views, seeds, max_error_px)
-    lenses = model.view_lenses[views]
+    lenses = model.lenses[views]
     found, sizes = _resect(model, views, lenses, seeds, max_error_px, min_inliers, MAX_TRIALS)
     firm = found.counts >= required_inliers(min_inliers, sizes)
     model.poses[views[firm]] = found.models[firm]
@@ -36,7 +36,7 @@ def register_again(model: Model, views: np.ndarray, seeds: np.ndarray, max_error
     """
     if not len(views):
         return False
-    lenses = model.view_lenses[views]
+    lenses = model.lenses[views]
     found, sizes = _resect(model, views, lenses, seeds, max_error_px, 4, MAX_TRIALS)
     agreed = model.agreement()[views]
     better = found.counts > np.maximum(0.5, agreed + MIN_INLIER_SHARE) * sizes
@@ -59,12 +59,13 @@ def _focus_new_cameras(
         return
     cameras, scouts = cameras[new], views[first[new]].repeat(len(ZOOMS))
     lenses = np.repeat(model.cameras.lenses[cameras, None], len(ZOOMS), axis=1)
-    lenses[..., :2] *= ZOOMS[:, None]
-    found, _ = _resect(model, scouts, lenses.reshape(-1, 6), seeds, max_error_px, 4, ZOOM_TRIALS)
+    lenses[..., FOCALS] *= ZOOMS[:, None]
+    found, _ = _resect(model, scouts, np.vstack(lenses), seeds, max_error_px, 4, ZOOM_TRIALS)
     costs = found.costs.reshape(len(cameras), -1) / max_error_px**2
     # The nearest zoom that is as good as any, give or take a correspondence.
     best = (costs <= costs.min(axis=1, keepdims=True) + 1).argmax(axis=1)
-    model.lenses[cameras] = lenses[np.arange(len(cameras)), best]
+    for camera, tried, choice in zip(cameras, lenses, best, strict=True):
+        model.lenses[of_view == camera] = tried[choice]
 
 
 def _resect(
@@ -87,7 +88,7 @@ def _resect(
     points = model.points.take(tracks.owners.take(observations), axis=0)
     directions = rays(lenses, segments.owners(offsets), tracks.pixels.take(observations, axis=0))
     problems = Problems(
-        np.hstack([points, directions]), offsets, np.tile(lenses[:, :2], 3), seeds[views]
+        np.hstack([points, directions]), offsets, np.zeros((len(views), 3)), seeds[views]
     )
     return estimate_poses(
         problems, max_error_px, max_trials, required_inliers(min_inliers, sizes)

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from typecv_tk import segments
+from typecv_tk.camera import scaled_motions
 from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.results import result
 from typecv_tk.sfm.mapping.upright import upright
@@ -15,8 +16,9 @@ from typecv_tk.sfm.mapping.upright import upright
 class Solution:
     """Posed `views`, and points with their observations (`offsets`), in analysis pixels.
 
-    The view `views[v]` has `poses[v]` and `lenses[view_lenses[v]]`, which is its alone if it is
-    `zoomed`. An observation is feature `features[i]` of the view `views[observed_views[i]]`.
+    The view `views[v]` has `poses[v]`, `lenses[view_lenses[v]]`, the shutter motion `motions[v]`,
+    and its camera's `changes[v]`. An observation is feature `features[i]` of the view
+    `views[observed_views[i]]`.
 
     `stage` tells assembly what is left to do. A "submap" awaits its final adjustment. An "earlier"
     map is from a run before this one and keeps its world, and a "kept" one does not move at all.
@@ -25,8 +27,9 @@ class Solution:
     views: np.ndarray
     poses: np.ndarray
     view_lenses: np.ndarray
-    zoomed: np.ndarray
     lenses: np.ndarray
+    motions: np.ndarray
+    changes: np.ndarray
     points: np.ndarray
     offsets: np.ndarray
     observed_views: np.ndarray
@@ -53,7 +56,8 @@ class Solution:
         rows = np.flatnonzero(kept[self.observed_views] & (counts >= 2)[self.observed_points])
         lenses, view_lenses = np.unique(self.view_lenses[kept], return_inverse=True)
         return Solution(
-            self.views[kept], self.poses[kept], view_lenses, self.zoomed[kept], self.lenses[lenses],
+            self.views[kept], self.poses[kept], view_lenses, self.lenses[lenses],
+            self.motions[kept], self.changes[kept],
             self.points[counts >= 2], segments.offsets_of(counts[counts >= 2]),
             (np.cumsum(kept, dtype=np.int32) - 1)[self.observed_views[rows]],
             self.features[rows], self.pixels[rows], self.errors_px[rows],
@@ -61,7 +65,12 @@ class Solution:
 
     def moved(self, move: Similarity) -> "Solution":
         poses = move.apply_to_matrices(self.poses)
-        return replace(self, poses=poses, points=move.apply(self.points))
+        return replace(
+            self,
+            poses=poses,
+            motions=scaled_motions(self.motions, move.scale),
+            points=move.apply(self.points),
+        )
 
     def upright(self) -> "Solution":
         return self.moved(upright(self.poses, self.points))

@@ -57,6 +57,15 @@ class Tracks:
             *segments.group_by(views, len(keypoints.offsets) - 1),
         )
 
+    def regrouped(self, offsets: np.ndarray, observations: np.ndarray) -> "Tracks":
+        """New tracks, of some of the observations."""
+        views = self.views[observations]
+        return Tracks(
+            offsets, segments.owners(offsets), views, self.features[observations],
+            self.feature_offsets, self.pixels[observations],
+            *segments.group_by(views, len(self.view_offsets) - 1),
+        )  # fmt: skip
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

@@ -28,11 +28,11 @@ def has_travel(component: Component, model: Model, max_error_px: float) -> bool:
         edges = component.edges_among(own)
         if len(edges) > 1 and verified.planar[edges].mean() >= MOST:
             judged = verified, component.keypoints, edges
-            # Calibration gives a guessed camera a distortion only if it pans behind a barrel,
-            # whose remainder would pass for depth.
-            camera = component.cameras.of_view[own.argmax()]
-            has_barrel = component.cameras.guessed[camera] and component.cameras.cameras[camera].k1
-            pans = only_turns(*judged) if has_barrel else _may_be_pan(verified, edges)
+            # Calibration fits a fisheye only roughly, and what it leaves over would pass for depth.
+            camera = component.cameras.cameras[component.cameras.of_view[own.argmax()]]
+            pans = (
+                only_turns(*judged) if camera.model == "fisheye" else _may_be_pan(verified, edges)
+            )
             if not pans and not only_zooms(*judged):
                 flat.append(own)
         elif len(edges) > 1 or not component.in_video[own].any():

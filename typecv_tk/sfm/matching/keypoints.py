@@ -1,14 +1,16 @@
-"""Finds the features of the keyframes, less those of a video that would mislead."""
+"""Finds the features of the keyframes, less those that would mislead."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.features.sift import extract
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
+from typecv_tk.sfm.ingest.keyframes import Frame
 from typecv_tk.sfm.ingest.selection import sharpness_of
 
 VIDEO_FEATURES = 4096
@@ -21,6 +23,23 @@ BURNT_IN_STEPS = 4
 BURNT_IN_PROBES, MIN_BURNT_IN = 3, 10
 # The distance within which two descriptors, of length 512, are of one thing.
 SAME_DESCRIPTOR = 220
+# A surround, such as a circular fisheye's, stays under this grey in every frame. It is sought at
+# every so many pixels, and features keep so many of those cells away from it.
+SURROUND_GREY, SURROUND_STEP_PX, SURROUND_MARGIN = 16, 4, 2
+
+
+class SourcePictures(NamedTuple):
+    """A source's grey pictures, and how many features each gets by default."""
+
+    greys: Sequence[np.ndarray]
+    is_video: bool
+    feature_count: int
+
+    @classmethod
+    def of(cls, frames: Sequence[Frame]) -> "SourcePictures":
+        is_video = frames[0].index is not None
+        count = VIDEO_FEATURES if is_video and not frames[0].is_wide else PHOTO_FEATURES
+        return cls([frame.grey for frame in frames], is_video, count)
 
 
 class ViewFeatures(NamedTuple):
@@ -65,21 +84,41 @@ def as_complex(pixels: np.ndarray) -> np.ndarray:
 
 
 def find_features(
-    sources: Sequence[tuple[Sequence[np.ndarray], bool]], max_features: int | None, advance: Advance
+    sources: Sequence[SourcePictures], max_features: int | None, advance: Advance
 ) -> list[list[ViewFeatures]]:
-    """For each source, given as its grey pictures and whether it is a video."""
+    """For each source, those of each of its pictures."""
     found = {}
-    for videos, default in ((True, VIDEO_FEATURES), (False, PHOTO_FEATURES)):
-        chosen = [number for number, (_, is_video) in enumerate(sources) if is_video == videos]
-        greys = [grey for number in chosen for grey in sources[number][0]]
-        features = iter(extract(greys, max_features or default, advance))
+    for count in sorted({source.feature_count for source in sources}):
+        chosen = [number for number, source in enumerate(sources) if source.feature_count == count]
+        greys = [grey for number in chosen for grey in sources[number].greys]
+        features = iter(extract(greys, max_features or count, advance))
         for number in chosen:
-            own = [next(features) for _ in sources[number][0]]
-            views = [ViewFeatures(item.points, item.descriptors) for item in own]
-            if videos:
-                views = _without_burnt_in(_without_blurred(views, sources[number][0]))
-            found[number] = views
+            greys, is_video, _ = sources[number]
+            own = [next(features) for _ in greys]
+            views = _without_surround([ViewFeatures(f.points, f.descriptors) for f in own], greys)
+            found[number] = _without_burnt_in(_without_blurred(views, greys)) if is_video else views
     return [found[number] for number in range(len(sources))]
+
+
+def _without_surround(views: list[ViewFeatures], greys: Sequence[np.ndarray]) -> list[ViewFeatures]:
+    """Drops those on the rim of a black surround, which stays put and looks the same all round."""
+    kept = list(views)
+    for shape in {grey.shape for grey in greys}:
+        own = [view for view, grey in enumerate(greys) if grey.shape == shape]
+        corners = np.s_[:: max(shape[0] - 1, 1), :: max(shape[1] - 1, 1)]
+        if any(greys[view][corners].max() >= SURROUND_GREY for view in own):
+            continue
+        cells = np.s_[::SURROUND_STEP_PX, ::SURROUND_STEP_PX]
+        dark = np.max([greys[view][cells] for view in own], axis=0) < SURROUND_GREY
+        labels = cv2.connectedComponents(dark.view(np.uint8))[1]
+        surround = dark & np.isin(labels, labels[[0, 0, -1, -1], [0, -1, 0, -1]])
+        near = cv2.dilate(
+            surround.view(np.uint8), np.ones((2 * SURROUND_MARGIN + 1,) * 2, np.uint8)
+        )
+        for view in own:
+            x, y = (views[view].pixels / SURROUND_STEP_PX).astype(int).T
+            kept[view] = ViewFeatures(*(part[near[y, x] == 0] for part in views[view]))
+    return kept
 
 
 def _without_blurred(video: list[ViewFeatures], greys: Sequence[np.ndarray]) -> list[ViewFeatures]:

@@ -80,10 +80,14 @@ class Matches:
     def problems(
         self, keypoints: Keypoints, rays: np.ndarray, contexts: np.ndarray, view_seeds: np.ndarray
     ) -> Problems:
-        """For two-view estimation, given each feature's ray. A pair's seed is from its views."""
-        first, second = view_seeds[self.pairs].T
+        """For two-view estimation, given each feature's ray."""
         rows = threads.take(rays, self.throughout(keypoints)).reshape(-1, 6)
-        return Problems(rows, self.offsets, contexts, first * np.uint32(0x9E3779B1) + second)
+        return Problems(rows, self.offsets, contexts, self.seeds(view_seeds))
+
+    def seeds(self, view_seeds: np.ndarray) -> np.ndarray:
+        """A random seed for each pair, from its views'."""
+        first, second = view_seeds[self.pairs].T
+        return first * np.uint32(0x9E3779B1) + second
 
 
 def in_order(pairs: np.ndarray) -> np.ndarray:

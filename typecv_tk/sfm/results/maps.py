@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks, segments, threads
-from typecv_tk.camera import Camera, Pose, are_rotations, zoomed
+from typecv_tk.camera import Camera, Pose, are_rotations, scaled_motions
 from typecv_tk.geometry.similarity import Similarity
+from typecv_tk.lenses import zoomed
 from typecv_tk.results import result
 from typecv_tk.scene import Scene
 from typecv_tk.sfm.ingest.keyframes import Frame
@@ -55,7 +56,9 @@ class Map:
         """The same map, with every point x at `similarity.apply(x)`."""
         move = _checked(similarity)
         poses = move.apply_to_matrices(self.scene.poses)
-        scene = replace(self.scene, poses=poses, points=move.apply(self.points))
+        motions = self.scene.motions
+        motions = None if motions is None else scaled_motions(motions, move.scale)
+        scene = replace(self.scene, poses=poses, motions=motions, points=move.apply(self.points))
         views = (
             replace(v, pose=Pose.from_matrix(p)) for v, p in zip(self.views, poses, strict=True)
         )
@@ -92,7 +95,7 @@ def _checked(similarity: object) -> Similarity:
 
 def source_camera(lens: np.ndarray, frame: Frame) -> Camera:
     """A lens in a frame's analysis pixels, as a camera in the source's."""
-    return Camera(frame.grey.shape[1], frame.grey.shape[0], *lens).resized(*frame.source_size)
+    return Camera.from_lens(lens).resized(*frame.source_size)
 
 
 def publish_map(solution: Solution, all_frames: Sequence[Frame], sources: Sequence[int]) -> Map:
@@ -106,6 +109,7 @@ def publish_map(solution: Solution, all_frames: Sequence[Frame], sources: Sequen
     scene = Scene(
         cameras, solution.view_lenses, solution.poses, solution.points, seen_by, observed_points,
         zoomed(solution.pixels, zooms.take(seen_by, axis=0)),
+        solution.motions if solution.motions.any() else None,
     )  # fmt: skip
     views = (
         View(int(view), sources[view], f.index, f.time, cameras[lens], Pose.from_matrix(pose))

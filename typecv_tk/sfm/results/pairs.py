@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from typecv_tk import segments
-from typecv_tk.camera import zoomed
+from typecv_tk.lenses import zoomed
 from typecv_tk.results import result
 from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.views import Views

@@ -18,9 +18,9 @@ from typecv_tk.io.files import unreadable
 from typecv_tk.sfm.graph.edges import Edges
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.ingest.inputs import Input
-from typecv_tk.sfm.ingest.keyframes import MAX_DETAIL_ZOOM, Footage, Frame
+from typecv_tk.sfm.ingest.keyframes import PANORAMA_DETAIL_ZOOM, Footage, Frame
 from typecv_tk.sfm.ingest.views import Views
-from typecv_tk.sfm.lenses.cameras import Cameras
+from typecv_tk.sfm.lenses.cameras import group_cameras
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.matches import Matches
@@ -28,9 +28,11 @@ from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.results import saved_arrays
 from typecv_tk.sfm.stages import Stages
 
-VERSION = 2
+VERSION = 3
 _FRAME_FACTS = ("index", "time", "key", "source_size", "focal_ratio", "lens", "content")
-_PICTURES = ("grey", "thumbnail", "detail")
+_FRAME_FLAGS = ("is_panorama", "is_wide")  # since version 3
+# The folder of each picture of a frame.
+_PICTURES = {"grey": "coarse", "thumbnail": "thumbnail", "detail": "detail"}
 
 
 def write_saved(
@@ -47,7 +49,7 @@ def write_saved(
 
     def facts(frame: Frame) -> dict[str, Any]:
         own = {"file": relative(frame.file), "has_detail": frame.detail is not None}
-        return own | {n: getattr(frame, n) for n in _FRAME_FACTS}
+        return own | {n: getattr(frame, n) for n in _FRAME_FACTS + _FRAME_FLAGS}
 
     document = {
         "version": VERSION,
@@ -79,7 +81,7 @@ def write_saved(
         f"{kind}/{view}": picture
         for kind in _PICTURES
         for view, frame in enumerate(views.frames)
-        if (picture := getattr(frame, kind)) is not None
+        if (picture := getattr(frame, _PICTURES[kind])) is not None
     }
     archive.write_archive(path, document, saved_arrays.flattened(tables), pictures)
 
@@ -100,14 +102,15 @@ def read_saved(path: Path) -> tuple[tuple[Input, ...], Stages, dict[str, Any]]:
         inputs = tuple(_input(entry, folder) for entry in document["inputs"])
         if {item.id for item in inputs} != set(views.source_ids):
             raise ValueError("its inputs and its footage differ")
-        cameras = tuple(Camera(**camera) for camera in document["cameras"])
-        tables = saved_arrays.read_tables(file, len(views), len(cameras), document["map_count"])
+        cameras = tuple(Camera.estimated(**camera) for camera in document["cameras"])
+        tables = saved_arrays.read_tables(file, views, len(cameras), document["map_count"])
 
         offsets, pixels, descriptors = tables.pop("keypoints").values()
         stages.keypoints = Keypoints(offsets, pixels, np.split(descriptors, offsets[1:-1]))
         stages.matches = Matches(**tables.pop("matches"))
         stages.pairs = stages.matches.pairs
-        stages.cameras = Cameras(cameras, **tables.pop("cameras"))
+        of_view = tables.pop("cameras")["of_view"]
+        stages.cameras = group_cameras(views, stages.options).regrouped(cameras, of_view)
         pairs = tables.pop("pairs")
         stages.edges = Edges(*map(pairs.pop, ("enough", "consistent", "accepted")))
         inliers = Matches(*map(pairs.pop, ("pairs", "offsets", "features")))
@@ -153,7 +156,8 @@ def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
         width, height = facts["source_size"]
         own: dict[str, Any] = {name: facts[name] for name in _FRAME_FACTS}
         own["source_size"], own["detail"] = (width, height), detail
-        return Frame(_absolute(facts["file"], folder), grey=grey, thumbnail=thumbnail, **own)
+        own |= {name: bool(facts.get(name)) for name in _FRAME_FLAGS}
+        return Frame(_absolute(facts["file"], folder), coarse=grey, thumbnail=thumbnail, **own)
 
     footage = {
         e["id"]: Footage(tuple(map(frame, e["frames"])), tuple(e["problems"]), e["frame_count"])
@@ -164,4 +168,4 @@ def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
 
 def _is_detail_of(grey: np.ndarray, detail: np.ndarray) -> bool:
     sides = zip(grey.shape, detail.shape, strict=True)
-    return all(own <= larger <= MAX_DETAIL_ZOOM * (own + 1) for own, larger in sides)
+    return all(own <= larger <= PANORAMA_DETAIL_ZOOM * (own + 1) for own, larger in sides)

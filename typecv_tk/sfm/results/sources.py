@@ -13,6 +13,7 @@ from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.mapping.travel import only_turns, only_zooms
 from typecv_tk.sfm.matching.keypoints import Keypoints
+from typecv_tk.sfm.results.camera_notes import describe_camera, readout_s
 from typecv_tk.sfm.results.maps import Map
 from typecv_tk.sfm.results.pairs import Keyframe
 from typecv_tk.sfm.stages import Stages
@@ -26,6 +27,7 @@ class Source:
     or "unreadable", and `detail` says why. `maps` are the indices of those that it feeds. `camera`
     is in the source's pixels: that of most of its views, or None if it has no keyframes.
     `problems` says what could not be read: the file, its end, or some of the photos.
+    `readout_s` is how long a video's rolling shutter takes, or None if none was modelled.
     """
 
     label: str
@@ -37,6 +39,7 @@ class Source:
     camera: Camera | None = field(default=None, repr=False)
     keyframes: tuple[Keyframe, ...] = ()
     problems: tuple[str, ...] = field(default=(), repr=False)
+    readout_s: float | None = field(default=None, repr=False)
 
 
 def describe_sources(
@@ -60,7 +63,8 @@ def describe_sources(
             link = _link(stages, owners, number, [other.label for other in inputs])
             notes = [
                 _placed(own),
-                *_zoom(stages, own, cameras),
+                *_zooms_in_place(stages, own),
+                *describe_camera(stages, own, cameras),
                 *link,
                 *_remedy(tag, bool(link)),
                 *footage.problems,
@@ -70,7 +74,18 @@ def describe_sources(
         detail = "; ".join(notes)
         problems = () if tag == "duplicate" else footage.problems
         sources.append(
-            Source(item.label, tag, detail, fed, item.id, item.files, camera, own, problems)
+            Source(
+                item.label,
+                tag,
+                detail,
+                fed,
+                item.id,
+                item.files,
+                camera,
+                own,
+                problems,
+                readout_s(stages, own),
+            )
         )
     return tuple(sources)
 
@@ -94,20 +109,10 @@ def _pairs_within(
     return stages.verified, stages.keypoints, np.flatnonzero(within & stages.edges.accepted)
 
 
-def _zoom(stages: Stages, own: Sequence[Keyframe], cameras: Mapping[int, Camera]) -> list[str]:
+def _zooms_in_place(stages: Stages, own: Sequence[Keyframe]) -> list[str]:
     if not any(k.registered for k in own) and only_zooms(*_pairs_within(stages, own)):
         return ["it zooms from one spot, or meets a flat surface head-on"]
-    zoomed = {view for found in stages.solutions for view in found.views[found.zoomed].tolist()}
-    focals = [cameras[keyframe.id].fx for keyframe in own if keyframe.id in zoomed]
-    if not focals:
-        changes = len({stages.cameras.of_view[keyframe.id] for keyframe in own}) > 1
-        return ["it zooms by jumps, so each part has its own camera"] * (
-            changes and own[0].frame is not None
-        )
-    return [
-        f"it zooms between focal lengths of {min(focals):.0f} and {max(focals):.0f} px,"
-        " so each keyframe has its own camera"
-    ]
+    return []
 
 
 def _placed(own: Sequence[Keyframe]) -> str:
