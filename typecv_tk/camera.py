@@ -12,8 +12,6 @@ from typecv_tk.kernels.lenses import MODELS, columns
 from typecv_tk.results import result
 
 _COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
-# A pixel has a ray if that comes back to within this of it.
-_ROUND_TRIP_PX = 1e-3
 
 
 @dataclass(frozen=True, repr=False)
@@ -160,11 +158,10 @@ class Camera:
 
     def rays(self, pixels: ArrayLike) -> np.ndarray:
         """The unit rays (N, 3) of pixels (N, 2), in the camera's frame; NaN where none lands."""
-        lens, pixels = self.lens, checks.points("pixels", pixels)
-        rays = lenses.rays(lens[None], np.zeros(len(pixels), np.int32), pixels)
-        misses_px = np.abs(lenses.difference(lens, lenses.project(lens, rays), pixels)).max(axis=1)
-        rays[~(misses_px < _ROUND_TRIP_PX)] = np.nan
-        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+        pixels = checks.points("pixels", pixels)
+        rays = lenses.rays(self.lens[None], np.zeros(len(pixels), np.int32), pixels)
+        lengths = np.linalg.norm(rays, axis=1, keepdims=True)
+        return rays / np.where(lengths, lengths, np.nan)
 
     def __repr__(self) -> str:
         shown = (f for f in fields(self) if not f.kw_only or getattr(self, f.name) != f.default)

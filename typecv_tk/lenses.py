@@ -71,6 +71,7 @@ def rays(lenses: np.ndarray, lens_of: np.ndarray, pixels: np.ndarray) -> np.ndar
     """The ray of each pixel through its own lens, in the precision of `pixels`.
 
     A ray is as long as there are pixels to a radian there, so that estimators measure in pixels.
+    It is zero where none lands.
     """
     if not len(pixels):
         return np.empty((0, 3), pixels.dtype)

@@ -110,7 +110,8 @@ def _forwardness_px(t, ray0, ray1):
     """About the parallax; negative if the rays meet behind either camera. Both are in frame 1."""
     normal, plane0, plane1 = ray0.cross(ray1), ray0.cross(t), ray1.cross(t)
     size = ti.sqrt(ti.max(plane0.norm_sqr(), plane1.norm_sqr()) * ray0.norm_sqr() + 1e-30)
-    return ti.min(normal.dot(plane0), normal.dot(plane1)) / size
+    has_rays = ti.min(ray0.norm_sqr(), ray1.norm_sqr()) > 0
+    return ti.min(normal.dot(plane0), normal.dot(plane1)) / size if has_rays else -NO_COST
 
 
 @ti.func

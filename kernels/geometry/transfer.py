@@ -14,8 +14,9 @@ MIN_DEPTH = 1e-9
 @ti.func
 def squared_error(predicted, ray, normal):
     """In pixels. A prediction that points away from the plane is an outlier."""
-    depth = predicted.dot(normal) / ray.dot(normal)
-    return (predicted / depth - ray).norm_sqr() if depth * ray.dot(normal) > MIN_DEPTH else NO_COST
+    along = predicted.dot(normal)
+    offset = predicted * (ray.dot(normal) / ti.max(along, MIN_DEPTH)) - ray
+    return offset.norm_sqr() if along > MIN_DEPTH else NO_COST
 
 
 @ti.func

@@ -10,6 +10,7 @@ from typecv_tk.kernels.types import Array, Array2, Template, f64, i32, vec2d, ve
 
 # At a panorama's poles a pixel spans no angle at all.
 MAX_MAGNIFICATION = 8
+ROUND_TRIP_PX = 0.01
 
 
 @ti.func
@@ -77,17 +78,18 @@ def pixel_rays(
     precision: Template,
     rays: Array2[None],
 ):
-    """`pixels` (N, 2) as `rays` (N, 3), each as long as there are pixels to a radian there."""
+    """`pixels` (N, 2) as `rays` (N, 3), each as long as there are pixels to a radian there.
+
+    Where no ray lands, beyond a fold or a fisheye's circle, it is zero, which fits no model.
+    """
     light_tasks()
     for i in lens_of:
-        lens = lenses[lens_of[i]]
-        ray = unproject(lens, vec2d(pixels[i, 0], pixels[i, 1]))
-        _pixel, derivative, _ideal, _seen = project(lens, ray)
-        pixels_per_radian = ti.sqrt(
-            ti.sqrt(ti.abs((derivative @ derivative.transpose()).determinant()))
-        )
-        ray *= ti.math.clamp(
-            pixels_per_radian, lens[FX] / MAX_MAGNIFICATION, lens[FX] * MAX_MAGNIFICATION
-        )
+        lens, pixel = lenses[lens_of[i]], vec2d(pixels[i, 0], pixels[i, 1])
+        ray = unproject(lens, pixel)
+        landed, derivative, _ideal, _seen = project(lens, ray)
+        area = ti.sqrt(ti.abs((derivative @ derivative.transpose()).determinant()))
+        ray *= ti.math.clamp(ti.sqrt(area), lens[FX] / MAX_MAGNIFICATION, lens[FX] * MAX_MAGNIFICATION)
+        if difference(lens, landed, pixel).norm_sqr() > ROUND_TRIP_PX**2:
+            ray = vec3d(0)
         for axis in ti.static(range(3)):
             rays[i, axis] = ti.cast(ray[axis], precision)

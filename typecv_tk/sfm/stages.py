@@ -23,7 +23,7 @@ from typecv_tk.sfm.mapping.assembly import map_component
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.candidates import choose_pairs, expanded_pairs, similarity_by
-from typecv_tk.sfm.matching.keypoints import Keypoints, SourcePictures, ViewFeatures, find_features
+from typecv_tk.sfm.matching.keypoints import Keypoints, ViewFeatures, find_features
 from typecv_tk.sfm.matching.matches import Matches, in_order, match_candidates, not_among
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.spreading import HERE, Spread
@@ -143,8 +143,7 @@ class Run:
         views = self.made.views
         missing = np.delete(views.sources, list(found))
         new = [np.flatnonzero(views.sources == source) for source in np.unique(missing)]
-        frames = [[views.frames[view] for view in own] for own in new]
-        sources = [SourcePictures.of(own) for own in frames]
+        sources = [([views.frames[v].grey for v in own], views.in_video[own[0]]) for own in new]
         jobs = [
             (sum(map(len, new[s])), (sources[s], self.options.max_features))
             for s in self.spread.cut(len(new), 1)

@@ -10,7 +10,6 @@ from typecv_tk import segments
 from typecv_tk.features.sift import extract
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
-from typecv_tk.sfm.ingest.keyframes import Frame
 from typecv_tk.sfm.ingest.selection import sharpness_of
 
 VIDEO_FEATURES = 4096
@@ -26,20 +25,6 @@ SAME_DESCRIPTOR = 220
 # A surround, such as a circular fisheye's, stays under this grey in every frame. It is sought at
 # every so many pixels, and features keep so many of those cells away from it.
 SURROUND_GREY, SURROUND_STEP_PX, SURROUND_MARGIN = 16, 4, 2
-
-
-class SourcePictures(NamedTuple):
-    """A source's grey pictures, and how many features each gets by default."""
-
-    greys: Sequence[np.ndarray]
-    is_video: bool
-    feature_count: int
-
-    @classmethod
-    def of(cls, frames: Sequence[Frame]) -> "SourcePictures":
-        is_video = frames[0].index is not None
-        count = VIDEO_FEATURES if is_video and not frames[0].is_wide else PHOTO_FEATURES
-        return cls([frame.grey for frame in frames], is_video, count)
 
 
 class ViewFeatures(NamedTuple):
@@ -84,19 +69,19 @@ def as_complex(pixels: np.ndarray) -> np.ndarray:
 
 
 def find_features(
-    sources: Sequence[SourcePictures], max_features: int | None, advance: Advance
+    sources: Sequence[tuple[Sequence[np.ndarray], bool]], max_features: int | None, advance: Advance
 ) -> list[list[ViewFeatures]]:
-    """For each source, those of each of its pictures."""
+    """For each source, given as its grey pictures and whether it is a video."""
     found = {}
-    for count in sorted({source.feature_count for source in sources}):
-        chosen = [number for number, source in enumerate(sources) if source.feature_count == count]
-        greys = [grey for number in chosen for grey in sources[number].greys]
-        features = iter(extract(greys, max_features or count, advance))
+    for videos, default in ((True, VIDEO_FEATURES), (False, PHOTO_FEATURES)):
+        chosen = [number for number, (_, is_video) in enumerate(sources) if is_video == videos]
+        every_grey = [grey for number in chosen for grey in sources[number][0]]
+        features = iter(extract(every_grey, max_features or default, advance))
         for number in chosen:
-            greys, is_video, _ = sources[number]
+            greys = sources[number][0]
             own = [next(features) for _ in greys]
             views = _without_surround([ViewFeatures(f.points, f.descriptors) for f in own], greys)
-            found[number] = _without_burnt_in(_without_blurred(views, greys)) if is_video else views
+            found[number] = _without_burnt_in(_without_blurred(views, greys)) if videos else views
     return [found[number] for number in range(len(sources))]
 
 
