@@ -4,43 +4,41 @@ import contextlib
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from typecv_tk.io.drafts import scratch_for
+
 MANIFEST = ".typecv-files.json"
+_MAX_NAMED = 6
 
 
 class OutputFolder:
-    """A manifest holds the hash of each file written. Only a file that still has it is ours."""
+    """A manifest holds the hash of each file written. Only a file that still has it is ours.
 
-    def __init__(self, path: Path):
-        self._path = path
+    `rivals` are glob patterns of the files that a reader would take in place of ours.
+    """
 
-    def check(self, names: Iterable[str]) -> None:
+    def __init__(self, path: Path, rivals: Sequence[str] = ()):
+        self._path, self._rivals = path, rivals
+
+    def check(self, names: Sequence[str]) -> None:
         """Raise an `OSError` that names the cause if these files cannot be written. Writes none."""
-        targets = [self._path / name for name in names]
-        for folder in sorted({target.parent for target in targets} | {self._path}):
-            existing = next(p for p in (folder, *folder.absolute().parents) if p.exists())
-            try:
-                tempfile.TemporaryFile(dir=existing).close()
-            except OSError as error:
-                message = f"cannot write to {folder}: {existing}: {error.strerror}"
-                raise type(error)(message) from error
-        ours = self._ours()
-        for target in targets:
-            if target.exists() and target not in ours:
-                raise FileExistsError(
-                    f"{target} is in the way, and was not written by an export (or has been"
-                    " edited since): move it, or choose another folder"
-                )
+        _check_access(self._path)
+        if self._path.exists():
+            with scratch_for(self._path / MANIFEST):
+                self._check_way(names, self._ours())
 
     @contextlib.contextmanager
     def replacing(self, names: Sequence[str]) -> Iterator[Path]:
-        """A draft folder to write `names` in. They then replace all that we wrote before."""
-        self.check(names)
+        """A draft folder to write `names` in. They then replace all that we wrote before.
+
+        Files arrive in this order and leave in the reverse. Other writers wait their turn.
+        """
+        _check_access(self._path)
         self._path.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._path, prefix=".writing-") as scratch:
-            draft = Path(scratch)
+        with scratch_for(self._path / MANIFEST) as draft:
+            self._check_way(names, self._ours())
             for name in names:
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
             yield draft
@@ -48,9 +46,28 @@ class OutputFolder:
             (draft / MANIFEST).write_text(json.dumps(hashes, indent=0))
             self._swap(draft, names)
 
+    def _check_way(self, names: Sequence[str], ours: Sequence[Path]) -> None:
+        targets = {self._path / name for name in names}
+        for folder in sorted({target.parent for target in targets}):
+            _check_access(folder)
+        if strangers := sorted(file for file in targets.difference(ours) if file.exists()):
+            raise FileExistsError(
+                f"{strangers[0]} is in the way, and was not written by an export (or has been"
+                " edited since): move it, or choose another folder"
+            )
+        found = {file for pattern in self._rivals for file in self._path.glob(pattern)}
+        if rivals := sorted(map(str, found.difference(ours))):
+            listed = ", ".join(rivals[:_MAX_NAMED] + ["..."] * (len(rivals) > _MAX_NAMED))
+            raise FileExistsError(
+                f"trainers would read {listed} in place of this export: move what is named out"
+                f" of {self._path}, or choose another folder"
+            )
+
     def _swap(self, draft: Path, names: Sequence[str]) -> None:
         """Only renames, which a failure or an interrupt undoes."""
-        old = [file for file in (*self._ours(), self._path / MANIFEST) if file.exists()]
+        ours = self._ours()
+        self._check_way(names, ours)  # again, since writing took a while
+        old = [file for file in (*reversed(ours), self._path / MANIFEST) if file.exists()]
         moves = [(file, draft / f".old-{number}") for number, file in enumerate(old)]
         # The manifest goes first: whatever arrives after it is known to be ours.
         moves += [(draft / name, self._path / name) for name in (MANIFEST, *names)]
@@ -79,13 +96,21 @@ class OutputFolder:
         except (OSError, ValueError, TypeError):
             return {}
 
-    def _ours(self) -> set[Path]:
+    def _ours(self) -> list[Path]:
         inside = self._path.resolve()
-        return {
+        return [
             file
             for file, digest in self.written().items()
             if file.is_file() and file.resolve().is_relative_to(inside) and _hash(file) == digest
-        }
+        ]
+
+
+def _check_access(folder: Path) -> None:
+    existing = next(p for p in (folder, *folder.absolute().parents) if p.exists())
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise type(error)(f"cannot write to {folder}: {existing}: {error.strerror}") from error
 
 
 def _hash(file: Path) -> str:
