@@ -1,6 +1,7 @@
 import itertools
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,25 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import typecv_tk as tk
+from tests.reference.footage import arc, film
 from typecv_tk.sfm import export
 
 
 def listing(folder):
     return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+def read_ply(path):
+    header, body = path.read_bytes().split(b"end_header\n")
+    types = {"float": "<f4", "double": "<f8", "uchar": "u1"}
+    lines = [line.split() for line in header.decode().splitlines()]
+    vertices = np.frombuffer(body, [(w[2], types[w[1]]) for w in lines if w[0] == "property"])
+    assert ["element", "vertex", str(len(vertices))] in lines
+    return vertices
+
+
+def positions(path):
+    return np.array(read_ply(path)[["x", "y", "z"]].tolist())
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +62,7 @@ def test_colmap_reads_each_model_and_finds_our_residuals(result, exported):
 
 
 @pytest.mark.parametrize("name", ["ascent", "lateral"])
-def test_images_are_what_the_exported_pinhole_sees(exported, name):
+def test_images_are_what_the_exported_pinhole_sees(result, exported, name):
     """One lens bulges and the other pinches; a half-pixel slip would show in both."""
     pycolmap = pytest.importorskip("pycolmap")
     model = pycolmap.Reconstruction(exported / "sparse" / "0")
@@ -58,10 +73,29 @@ def test_images_are_what_the_exported_pinhole_sees(exported, name):
     i, j = tk.match(a, b).T
     offsets = a.points[i] - b.points[j]
     assert np.median(np.linalg.norm(offsets - np.median(offsets, axis=0), axis=1)) < 0.25
-    true = tk.samples.clip(name).camera
-    assert np.median(offsets, axis=0) == pytest.approx(
-        (camera.cx - true.cx, camera.cy - true.cy), abs=0.15
+    true, ours = (
+        tk.samples.clip(name).camera,
+        result.sources[["orbit", "ascent", "lateral"].index(name)].camera,
     )
+    assert np.median(offsets, axis=0) == pytest.approx(
+        (ours.cx - true.cx, ours.cy - true.cy), abs=0.15
+    )
+
+
+def test_a_trainer_that_ignores_the_principal_point_is_right(tmp_path):
+    pycolmap = pytest.importorskip("pycolmap")
+    camera = tk.Camera(384, 216, 290, 290, 203, 101)
+    take = film(tmp_path / "shifted.mp4", arc(-200, -160, 7), camera=camera)
+    built = tk.reconstruct(take, camera=camera, max_features=500, progress=False)
+    model = pycolmap.Reconstruction(built.export(tmp_path / "out", progress=False) / "sparse/0")
+    assert model.cameras[1].params[2:].tolist() == [192, 108]
+    model.update_point_3d_errors()
+    assert model.compute_mean_reprojection_error() < 1.15 * built.maps[0].errors_px.mean()
+    ideal = tk.Camera.centered(384, 216, model.cameras[1].params[0] / 384)
+    picture = tk.read_image(tmp_path / "out/images/shifted_000000.jpg")
+    a, b = tk.sift([tk.samples.render("rock", ideal, take.poses[:1])[0], picture])
+    i, j = tk.match(a, b).T
+    assert np.median(np.linalg.norm(a.points[i] - b.points[j], axis=1)) < 0.25
 
 
 def test_transforms_and_trajectories_reproject_to_the_pixels_of_colmap(result, exported):
@@ -97,6 +131,47 @@ def test_the_ply_and_the_record(result, exported):
     assert np.array_equal(vertices["rgb"], result.maps[1].colors)
     assert json.loads((exported / "record.json").read_text()) == result.record
     assert len(list((exported / "images").iterdir())) == sum(len(m.views) for m in result.maps)
+
+
+def test_each_trainer_starts_from_the_points_of_its_cameras(result, exported):
+    assert positions(exported / "init.ply") == pytest.approx(result.maps[0].points, abs=1e-5)
+    for number, found in enumerate(result.maps):
+        copy = exported / f"sparse/{number}/points3D.ply"
+        assert positions(copy) == pytest.approx(found.points, abs=1e-5)
+        assert read_ply(copy).dtype.names[3:] == ("nx", "ny", "nz", "red", "green", "blue")
+
+
+def test_a_map_far_from_the_origin_keeps_its_millimetres(twins, tmp_path):
+    far = twins.maps[0].transformed(tk.Similarity(5, np.eye(3), np.array([533000, 5152000, 400])))
+    twins.with_map(0, far).export(tmp_path, progress=False)
+    assert [np.array_equal(positions(f), far.points) for f in tmp_path.rglob("*.ply")] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("sparse/0/rigs.bin", "sparse/0/frames.bin", "sparse/0/points3D.ply", "init.ply"),
+        *("sparse/0/cameras.txt", "sparse/images.bin", "sparse/7/images.bin", "images_4/a.jpg"),
+    ],
+)
+def test_another_tools_file_neither_overrides_nor_is_lost(twins, exported, tmp_path, name):
+    folder = shutil.copytree(exported, tmp_path / "out")
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_text("theirs")
+    before = listing(folder)
+    with pytest.raises(FileExistsError, match=name.removesuffix("/a.jpg")):
+        twins.export(folder, progress=False)
+    assert listing(folder) == before
+
+
+def test_two_exports_at_once_leave_one_of_them(twins, two_sides, tmp_path):
+    def export_to(folder, built):
+        return built.export(tmp_path / folder, progress=False)
+
+    alone = [listing(export_to(*job)) for job in (("first", twins), ("second", two_sides))]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(export_to, ["both"] * 2, (twins, two_sides)))
+    assert listing(tmp_path / "both") in alone
 
 
 def test_a_used_folder_keeps_what_is_the_users_and_nothing_stale(twins, exported, tmp_path):

@@ -2,22 +2,24 @@
 
 import json
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from typecv_tk.io.colmap import MODEL_FILES, write_model
 from typecv_tk.io.output_folder import OutputFolder
-from typecv_tk.io.photos import read_image
+from typecv_tk.io.photos import read_photo
 from typecv_tk.io.ply import write_points
 from typecv_tk.io.trajectories import write_transforms, write_tum
 from typecv_tk.io.video import read_frames
 from typecv_tk.progress import Advance, Reporter
+from typecv_tk.sfm.export_names import distinct_stems, image_name, plain_stem
 from typecv_tk.sfm.inputs import Input
 from typecv_tk.sfm.keyframes import Frame
 from typecv_tk.sfm.locating import locate
@@ -27,13 +29,26 @@ from typecv_tk.threads import core_count
 
 JPEG_QUALITY = 95
 MAX_WRITERS = 8
+# Brush starts from this file, and without it from the last PLY that it finds: another map's.
+FIRST_POINTS = "init.ply"
+# What other tools leave in the folder, and trainers then read in place of the export: parts of a
+# COLMAP model, and shrunken copies of the images.
+RIVALS = (
+    *(
+        f"sparse/{folder}{part}.{kind}"
+        for folder in ("", "[0-9]/", "[0-9][0-9]/")
+        for part in ("cameras", "images", "points3D", "rigs", "frames")
+        for kind in ("bin", "txt", "ply")
+    ),
+    *(f"{folder}images_[248]{end}" for folder in ("", "maps/*/") for end in ("", "_png")),
+)
 
 
 def check_destination(folder: Path, inputs: Sequence[Input]) -> None:
     """Raise now, before any work, if an export of these inputs would be refused."""
-    photos = [file for item in inputs if item.kind == "photos" for file in item.files]
-    names = [f"images/{file.stem}.jpg" for file in photos]
-    OutputFolder(folder).check([*names, "record.json", *_model_names(0)])
+    albums = (zip(i.files, i.hashes, strict=True) for i in inputs if i.kind == "photos")
+    names = [f"images/{image_name(plain_stem(*photo), None)}" for own in albums for photo in own]
+    OutputFolder(folder, RIVALS).check([*names, "record.json", *_model_names(0)])
 
 
 def export_maps(
@@ -47,17 +62,18 @@ def export_maps(
     """Write everything aside first, so that a failure leaves the folder as it was."""
     registered = [view for found in maps for view in found.views]
     frames = {view.id: all_frames[view.id] for view in registered}
-    files, stems = locate(frames.values(), elsewhere), _stems(frames)
-    images = {view: _image_name(stems[view], frame) for view, frame in frames.items()}
+    files, stems = locate(frames.values(), elsewhere), distinct_stems(frames)
+    images = {view: image_name(stems[view], frame.index) for view, frame in frames.items()}
     trajectories: dict[str, list[View]] = defaultdict(list)
     for number, found in enumerate(maps):
         for view in found.views:
             if view.time is not None:
                 trajectories[f"maps/{number}/{stems[view.id]}.tum"].append(view)
+    # The models come last, so that none is ever there without its images.
     names = [*(f"images/{name}" for name in images.values()), *trajectories, "record.json"]
     names += [name for number in range(len(maps)) for name in _model_names(number)]
 
-    with OutputFolder(folder).replacing(names) as draft:
+    with OutputFolder(folder, RIVALS).replacing(names) as draft:
         with reporter.stage("export", len(registered)) as advance:
             sources = {view: files[frame.content] for view, frame in frames.items()}
             _write_images(draft / "images", registered, images, sources, advance)
@@ -70,13 +86,19 @@ def export_maps(
 
 def _model_names(number: int) -> list[str]:
     own = [f"maps/{number}/{name}" for name in ("points.ply", "transforms.json")]
-    return own + [f"sparse/{number}/{name}" for name in MODEL_FILES]
+    model = [f"sparse/{number}/{name}" for name in ("points3D.ply", *MODEL_FILES)]
+    return [FIRST_POINTS] * (number == 0) + own + model
 
 
 def _write_map(folder: Path, number: int, found: Map, images: Sequence[str]) -> None:
     scene, own = undistorted_scene(found.scene), folder / f"maps/{number}"
     write_model(folder / f"sparse/{number}", scene, images, found.colors)
     write_points(own / "points.ply", found.points, found.colors)
+    if number == 0:
+        write_points(folder / FIRST_POINTS, found.points, found.colors)
+    # The reference splat trainer would make this copy itself, and prefer it to any later export.
+    no_normals = np.zeros_like(found.points)
+    write_points(folder / f"sparse/{number}/points3D.ply", found.points, found.colors, no_normals)
     write_transforms(
         own / "transforms.json",
         [scene.cameras[camera] for camera in scene.view_cameras],
@@ -84,28 +106,6 @@ def _write_map(folder: Path, number: int, found: Map, images: Sequence[str]) -> 
         [f"../../images/{name}" for name in images],
         "points.ply",
     )
-
-
-def _image_name(stem: str, frame: Frame) -> str:
-    return f"{stem}.jpg" if frame.index is None else f"{stem}_{frame.index:06d}.jpg"
-
-
-def _stems(frames: Mapping[int, Frame]) -> dict[int, str]:
-    """By view id. A file whose names would collide, if only by case, adds its content id."""
-    videos = {f.content: f.file.stem.casefold() for f in frames.values() if f.index is not None}
-    video_stems = Counter(videos.values())
-    names = {view: _image_name(f.file.stem, f).casefold() for view, f in frames.items()}
-    uses = Counter(names.values())
-    clashing = {frames[view].content for view, name in names.items() if uses[name] > 1}
-    clashing |= {content for content, stem in videos.items() if video_stems[stem] > 1}
-    stems, copies = {}, Counter[str]()
-    for view, frame in sorted(frames.items()):
-        stems[view] = frame.file.stem + f"-{frame.content[:8]}" * (frame.content in clashing)
-        # One photo may lie in two folders.
-        if frame.index is None:
-            copies[frame.content] += 1
-            stems[view] += f"-{copies[frame.content]}" * (copies[frame.content] > 1)
-    return stems
 
 
 def _write_images(
@@ -126,7 +126,7 @@ def _write_images(
     def write(file: Path) -> int:
         own = by_file[file]
         indices = [view.frame for view in own if view.frame is not None]
-        pictures = read_frames(file, indices) if indices else [read_image(file)] * len(own)
+        pictures = read_frames(file, indices) if indices else [read_photo(file).rgb] * len(own)
         for view, picture in zip(own, pictures, strict=True):
             if stopped.is_set():
                 break

@@ -1,4 +1,4 @@
-"""Turns distorted cameras, with their pictures and observations, into plain pinholes."""
+"""Turns cameras, with their pictures and observations, into centred pinholes."""
 
 from dataclasses import replace
 
@@ -11,18 +11,24 @@ from typecv_tk.scene import Scene
 
 
 def pinhole(camera: Camera) -> Camera:
-    """The same size and centre without distortion, zoomed in just enough to show no blank edge."""
-    if camera.k1 == camera.k2 == 0:
-        return camera
+    """The same size and axis, centred and undistorted, and zoomed in until no edge is blank.
+
+    Some trainers take the middle of the image for the principal point, whatever a model says.
+    """
     last, along = np.array([camera.width - 1, camera.height - 1]), np.linspace(0, 1, 33)
-    zoom, center = 1.0, np.array([camera.cx, camera.cy])
+    centered = replace(camera, cx=last[0] / 2, cy=last[1] / 2, k1=0, k2=0)
+    if centered == camera:
+        return camera
+    zoom = 1.0
     for axis in (0, 1):
-        for side in (0, 1):
+        for side, outward in ((0, -1), (1, 1)):
             edge = np.outer(along, last)
             edge[:, axis] = side * last[axis]
-            reach = camera_rays("camera", camera, edge)[:, axis] * camera.lens[axis]
-            zoom = max(zoom, abs(edge[0, axis] - center[axis]) / max(np.abs(reach).min(), 1))
-    return replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom, k1=0, k2=0)
+            reach_px = outward * camera_rays("camera", camera, edge)[:, axis] * camera.lens[axis]
+            if reach_px.min() <= 0:
+                raise ValueError(f"{camera} cannot be centred: its axis lies outside its picture")
+            zoom = max(zoom, last[axis] / 2 / reach_px.min())
+    return replace(centered, fx=camera.fx * zoom, fy=camera.fy * zoom)
 
 
 class Undistorter:

@@ -1,0 +1,51 @@
+"""Names for exported pictures that every trainer reads, and no two of which are alike."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain, count
+from pathlib import Path
+
+from typecv_tk.sfm.keyframes import Frame
+
+MAX_STEM_LENGTH = 100
+
+
+def plain_stem(file: Path, content: str) -> str:
+    """The file's stem in ASCII letters, digits and `_.-`, or its id if that leaves nothing."""
+    letters = unicodedata.normalize("NFKD", file.stem)
+    unaccented = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    words = re.findall(r"[A-Za-z0-9_.-]+", unaccented)
+    return "_".join(words).lstrip(".-")[:MAX_STEM_LENGTH] or content[:8]
+
+
+def image_name(stem: str, frame_index: int | None) -> str:
+    return f"{stem}.jpg" if frame_index is None else f"{stem}_{frame_index:06d}.jpg"
+
+
+def distinct_stems(frames: Mapping[int, Frame]) -> dict[int, str]:
+    """By view id. Files whose names would collide, if only by case, add their ids."""
+    by_file: dict[str | int, list[int]] = defaultdict(list)
+    for view, frame in sorted(frames.items()):
+        by_file[view if frame.index is None else frame.content].append(view)
+    files = [(views, [frames[view] for view in views]) for views in by_file.values()]
+    plain = [plain_stem(own[0].file, own[0].content) for _, own in files]
+    wanted = [_claims(stem, own) for stem, (_, own) in zip(plain, files, strict=True)]
+    uses = Counter(chain.from_iterable(wanted))
+    stems: dict[int, str] = {}
+    taken = set(uses)
+    for (views, own), stem, claims in zip(files, plain, wanted, strict=True):
+        if any(uses[name] > 1 for name in claims):
+            with_id = f"{stem}-{own[0].content[:8]}"
+            choices = chain([with_id], (f"{with_id}-{number}" for number in count(2)))
+            stem = next(choice for choice in choices if taken.isdisjoint(_claims(choice, own)))
+            taken |= _claims(stem, own)
+        stems |= dict.fromkeys(views, stem)
+    return stems
+
+
+def _claims(stem: str, frames: Sequence[Frame]) -> set[str]:
+    """The names that a file takes: those of its pictures, and of a video's trajectory."""
+    pictures = {image_name(stem.lower(), frame.index) for frame in frames}
+    return pictures if frames[0].index is None else pictures | {f"{stem.lower()}.tum"}
