@@ -15,6 +15,7 @@ from typecv_tk.errors import DeviceError
 from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.files import PathLike
 from typecv_tk.runtime import init
+from typecv_tk.sfm.inputs import with_distinct_labels
 from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.reconstruction import Reconstruction
 from typecv_tk.widgets import lifetime, palette, pipeline
@@ -228,6 +229,8 @@ class Lab(View):
         gone = [row for row in self._rows.children if row not in rows]
         self._rows.children, self.result, self._error = rows, None, None
         lifetime.close_all(gone)
+        for row, item in zip(rows, with_distinct_labels([row.input for row in rows]), strict=True):
+            row.input = item
         self.viewer.show(None)
         self._show_rows(None)
         self._status.show(*[] if rows else [Tag("choose a sample set, or add your own footage")])

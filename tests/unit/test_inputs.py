@@ -48,8 +48,14 @@ def test_files_keep_their_order_and_single_photos_join_by_folder(tmp_path):
         ("x", "photos", ["2.jpg", "1.jpg"]),
         ("notes.txt", "video", ["notes.txt"]),
         ("3.jpg", "photos", ["3.jpg"]),
-        ("z.mp4", "video", ["z.mp4"]),
+        ("z.mp4 (2)", "video", ["z.mp4"]),
     ]
+
+
+def test_inputs_of_one_name_add_the_folders_that_tell_them_apart(tmp_path):
+    make(tmp_path, "a/DCIM/1.mp4", "a/DCIM/2.mp4", "b/DCIM/1.mp4", "c/set/3.jpg", "d/set/4.jpg")
+    labels = ["a/DCIM/1.mp4", "2.mp4", "b/DCIM/1.mp4", "c/set", "d/set"]
+    assert [source.label for source in find_inputs(tmp_path)] == labels
 
 
 def test_an_export_written_among_the_videos_is_not_read_back(tmp_path):

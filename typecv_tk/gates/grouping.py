@@ -101,7 +101,8 @@ def distractor(
     `settings` are those of `reconstruct`.
     """
     related, strangers = find_inputs(inputs), find_inputs(unrelated)
-    if repeats := [s.label for s in strangers if s.id in {item.id for item in related}]:
+    contents = {content for item in related for content in item.hashes}
+    if repeats := [s.label for s in strangers if not contents.isdisjoint(s.hashes)]:
         raise ValueError(f"unrelated has {repeats[0]}, which is among the inputs too: leave it out")
     options = Options().changed(settings, related + strangers)
     both = reconstruct_inputs(related + strangers, options, progress)

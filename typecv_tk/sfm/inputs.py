@@ -3,10 +3,12 @@
 import hashlib
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -42,6 +44,11 @@ class Input:
     id: str
     hashes: tuple[str, ...]
 
+    @property
+    def place(self) -> Path:
+        """The file or folder that it is named after."""
+        return _place(self.given, self.kind, self.files)
+
 
 class _Found(NamedTuple):
     given: Path
@@ -59,12 +66,37 @@ def find_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Input]:
     hashes = hash_files([file for entry in found for file in entry.files])
     identified = []
     for given, kind, files in found:
-        is_one = kind == "video" or files == [given.absolute()]
-        label = files[0].name if is_one else files[0].parent.resolve().name
+        label = _place(given, kind, files).name
         own = tuple(hashes[file] for file in files)
         content_id = own[0] if kind == "video" else _album_id(own)
         identified.append(Input(given, label, kind, tuple(files), content_id, own))
-    return identified
+    return with_distinct_labels(identified)
+
+
+def with_distinct_labels(inputs: Sequence[Input]) -> list[Input]:
+    """Inputs that share a label add the folders that tell them apart, or failing that a number."""
+    places = defaultdict(set)
+    for item in inputs:
+        places[item.label].add(item.place)
+    depths = {
+        label: next(n for n in count(1) if len({p.parts[-n:] for p in own}) == len(own))
+        for label, own in places.items()
+        if len(own) > 1
+    }
+    labelled: dict[str, Input] = {}
+    for item in inputs:
+        depth = depths.get(item.label)
+        label = name = Path(*item.place.parts[-depth:]).as_posix() if depth else item.label
+        if label in labelled:
+            label = next(other for n in count(2) if (other := f"{name} ({n})") not in labelled)
+        labelled[label] = replace(item, label=label)
+    return list(labelled.values())
+
+
+def _place(given: Path, kind: str, files: Sequence[Path]) -> Path:
+    folder = files[0].parent.resolve()
+    is_one = kind == "video" or list(files) == [given.absolute()]
+    return folder / files[0].name if is_one else folder
 
 
 def without_known_photos(new: Sequence[Input], old: Sequence[Input]) -> list[Input]:

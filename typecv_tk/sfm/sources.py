@@ -10,12 +10,14 @@ import numpy as np
 from typecv_tk.camera import Camera
 from typecv_tk.results import result
 from typecv_tk.sfm.graph import Keyframe
-from typecv_tk.sfm.inputs import Input
+from typecv_tk.sfm.inputs import Input, with_distinct_labels
 from typecv_tk.sfm.keypoints import Keypoints
 from typecv_tk.sfm.maps import Map
 from typecv_tk.sfm.stages import Stages
 from typecv_tk.sfm.travel import only_turns, only_zooms
 from typecv_tk.sfm.verification import Verified
+
+MAX_PHOTOS_NAMED = 8
 
 
 @result
@@ -43,6 +45,7 @@ def describe_sources(
     inputs: Sequence[Input], stages: Stages, keyframes: Sequence[Keyframe], maps: Sequence[Map]
 ) -> tuple[Source, ...]:
     """A source for each input, in the order given."""
+    inputs = with_distinct_labels(inputs)  # they may have been found at different times
     feeders = [{view.source for view in found.views} for found in maps]
     cameras = {view.id: view.camera for found in maps for view in found.views}
     shared_maps = [number for number, sources in enumerate(feeders) if len(sources) > 1]
@@ -51,24 +54,29 @@ def describe_sources(
     for number, item in enumerate(inputs):
         footage = stages.views.footage[item.id]
         own = tuple(keyframe for keyframe in keyframes if keyframe.source == number)
-        if not footage.frames:
-            tag, notes = "unreadable", list(footage.problems)
+        first = ids.index(item.id)
+        repeats = footage.frame_count - len(footage.frames) if item.kind == "photos" else 0
+        problems = footage.problems
+        if not footage.frames and not repeats:
+            tag, notes = "unreadable", list(problems)
+        elif first != number:
+            tag, notes, problems = "duplicate", [f"same content as {inputs[first].label}"], ()
         elif not own:
-            tag, notes = "duplicate", [f"same content as {inputs[ids.index(item.id)].label}"]
+            tag, notes = "duplicate", [_repeats(repeats, item, own), *problems]
         else:
             tag = _tag(stages, own, shared_maps)
             link = _link(stages, owners, number, [other.label for other in inputs])
             notes = [
                 _placed(own),
+                *([_repeats(repeats, item, own)] if repeats else []),
                 *_zoom(stages, own, cameras),
                 *link,
                 *_remedy(tag, bool(link)),
-                *footage.problems,
+                *problems,
             ]
         fed = tuple(m for m, members in enumerate(feeders) if number in members)
         camera = _camera(stages, own, cameras) if own else None
         detail = "; ".join(notes)
-        problems = () if tag == "duplicate" else footage.problems
         sources.append(
             Source(item.label, tag, detail, fed, item.id, item.files, camera, own, problems)
         )
@@ -113,10 +121,27 @@ def _zoom(stages: Stages, own: Sequence[Keyframe], cameras: Mapping[int, Camera]
 def _placed(own: Sequence[Keyframe]) -> str:
     kind = "photos" if own[0].frame is None else "keyframes"
     reasons = Counter(keyframe.reason for keyframe in own if not keyframe.registered)
-    why = ", ".join(f"{count}: {reason}" for reason, count in reasons.most_common())
+    why = ", ".join(
+        f"{_listed([k.name for k in own if k.reason == reason]) if kind == 'photos' else count}:"
+        f" {reason}"
+        for reason, count in reasons.most_common()
+    )
     return f"{len(own) - reasons.total()} of {len(own)} {kind} placed" + (
         f" ({why})" if why else ""
     )
+
+
+def _repeats(count: int, item: Input, own: Sequence[Keyframe]) -> str:
+    """Names the photos that were left out, if no unreadable ones lie among them."""
+    used = {keyframe.name for keyframe in own}
+    unused = [file.name for file in item.files if file.name not in used]
+    which = f" ({_listed(unused)})" if len(unused) == count else ""
+    return f"{count} left out as the same as another photo{which}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - MAX_PHOTOS_NAMED
+    return ", ".join(sorted(names)[:MAX_PHOTOS_NAMED]) + f" and {more} more" * (more > 0)
 
 
 def _link(stages: Stages, owners: np.ndarray, number: int, labels: list[str]) -> list[str]:

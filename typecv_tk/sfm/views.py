@@ -1,6 +1,7 @@
 """Numbers the keyframes of all inputs by content."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,6 +55,27 @@ class Views:
         """A random seed for each view, from its pixels."""
         own = [int(f.key[:8], 16) for f in self.frames] if self.canonical else range(len(self))
         return np.array(own, np.uint32) ^ np.uint32(seed)
+
+
+def each_photo_once(footage: Mapping[str, Footage], settled: Collection[str]) -> dict[str, Footage]:
+    """The footage by source id, with each photo left in only one of the sets that have its pixels.
+
+    The `settled` sources keep all theirs. Of the rest, the largest set comes first, then that with
+    the most focal lengths, and ids break ties: so the order of the inputs changes nothing.
+    """
+
+    def rank(source: str) -> tuple[object, ...]:
+        frames = footage[source].frames
+        return source not in settled, -len(frames), sum(not f.focal_ratio for f in frames), source
+
+    kept, seen = dict(footage), set[str]()
+    for source in sorted(footage, key=rank):
+        frames = footage[source].frames
+        if source not in settled:
+            fresh = tuple(f for f in frames if f.index is not None or f.key not in seen)
+            kept[source] = replace(footage[source], frames=fresh)
+        seen |= {frame.key for frame in frames if frame.index is None}
+    return kept
 
 
 def check_count(keyframes: int) -> None:
