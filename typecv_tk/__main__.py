@@ -9,6 +9,9 @@ def main() -> int:
         from typecv_tk import doctor
 
         return doctor.main()
+    from typecv_tk.io import console
+
+    console.make_harmless()
     from typecv_tk import cli
 
     return cli.main()

@@ -6,20 +6,19 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import fields
+from dataclasses import Field, fields
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
 from typecv_tk import doctor, samples
 from typecv_tk.errors import DeviceError
-from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.archive import check_target
 from typecv_tk.runtime import init
 from typecv_tk.runtime.backends import BACKENDS
 from typecv_tk.sfm.export import check_destination
 from typecv_tk.sfm.inputs import find_inputs
-from typecv_tk.sfm.options import GROWTHS, Options
+from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Reconstruction, load, reconstruct_inputs
 from typecv_tk.sfm.spreading import connect
 from typecv_tk.tutorials import open_lab
@@ -42,7 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         init(arguments.backend)
         check_destination(arguments.output, [])
         if arguments.command == "export":
-            return _written(load(arguments.saved), arguments)
+            result = load(arguments.saved)
+            _export(result, arguments)
+            return _outcome(result, arguments)
         return _reconstruct(arguments)
     except (ValueError, OSError, DeviceError) as error:
         print(f"typecv: {error}", file=sys.stderr)
@@ -65,35 +66,44 @@ def _reconstruct(arguments: argparse.Namespace) -> int:
 
     with connect(arguments.scheduler) if arguments.scheduler else nullcontext() as client:
         result = reconstruct_inputs(inputs, options, progress, None, client)
-    if not arguments.quiet:
-        print(_report(result))
+    # The work is put in safety before anything is said of it.
+    saved = None
+    try:
+        saved = arguments.save and result.save(arguments.save)
+        _export(result, arguments)
+    except (OSError, ValueError) as error:
+        raise OSError(f"{error}; {_rescued(result, saved)}") from error
+    finally:
+        if not arguments.quiet:
+            print(_report(result))
     problems = [f"{s.label}: {problem}" for s in result.sources for problem in s.problems]
     for problem in problems:
         print(f"typecv: unreadable: {problem}", file=sys.stderr)
-    try:
-        if arguments.save:
-            result.save(arguments.save)
-        return _written(result, arguments) or (INCOMPLETE if problems else 0)
-    except OSError as error:
-        raise type(error)(f"{error}; {_rescued(result)}") from error
+    return _outcome(result, arguments) or (INCOMPLETE if problems else 0)
 
 
-def _written(result: Reconstruction, arguments: argparse.Namespace) -> int:
+def _export(result: Reconstruction, arguments: argparse.Namespace) -> None:
+    if result.maps:
+        sources = getattr(arguments, "sources", None)
+        result.export(arguments.output, sources=sources, progress=not arguments.quiet)
+
+
+def _outcome(result: Reconstruction, arguments: argparse.Namespace) -> int:
     if not result.maps:
         print(f"typecv: there is no map, so {arguments.output} is left as it was", file=sys.stderr)
         return INCOMPLETE
-    sources = getattr(arguments, "sources", None)
-    result.export(arguments.output, sources=sources, progress=not arguments.quiet)
     if not arguments.quiet:
         print(f"written to {arguments.output}")
     return 0
 
 
-def _rescued(result: Reconstruction) -> str:
-    """Saves a result that could not be written, on some disk that has room, and says where."""
+def _rescued(result: Reconstruction, saved: Path | None) -> str:
+    """Says where a result that could not be written is, once it is saved on some disk with room."""
     for parent in (None, Path.home()):
         with suppress(OSError):
-            saved = result.save(Path(tempfile.mkdtemp(prefix="typecv-", dir=parent), "maps.typecv"))
+            saved = saved or result.save(
+                Path(tempfile.mkdtemp(prefix="typecv-", dir=parent), "maps.typecv")
+            )
             return f"the maps are not lost: typecv export {shlex.quote(str(saved))} -o OUT"
     return "nor was there room to save the maps elsewhere"
 
@@ -118,14 +128,30 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=version("typecv-tk"))
     commands = parser.add_subparsers(dest="command", required=True)
     reconstruct = commands.add_parser("reconstruct", help="map videos, photos and folders")
-    reconstruct.add_argument("inputs", nargs="+", metavar="INPUT")
+    reconstruct.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="a video, a photo, or a folder of either"
+    )
     export = commands.add_parser("export", help="export a saved result")
-    export.add_argument("saved", metavar="FILE")
+    export.add_argument("saved", metavar="FILE", help="a result saved by --save or result.save")
     export.add_argument("--sources", nargs="+", metavar="INPUT", help="where moved videos are now")
     for command in (reconstruct, export):
-        command.add_argument("-o", "--output", type=_path, required=True, metavar="OUT")
+        command.add_argument(
+            "-o",
+            "--output",
+            type=_path,
+            required=True,
+            metavar="OUT",
+            help="the folder to export to",
+        )
     demo = commands.add_parser("demo", help="map the built-in sample videos")
-    demo.add_argument("-o", "--output", type=_path, default=Path("typecv-demo"), metavar="OUT")
+    demo.add_argument(
+        "-o",
+        "--output",
+        type=_path,
+        default=Path("typecv-demo"),
+        metavar="OUT",
+        help="the folder to export to (default: %(default)s)",
+    )
     lab = commands.add_parser(
         "lab",
         help="open JupyterLab on a copy of the notebooks",
@@ -139,21 +165,27 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--save", type=_path, metavar="FILE", help="save the result as well")
         command.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to work on")
     for command in (reconstruct, demo, export):
-        command.add_argument("--backend", choices=BACKENDS, help="default: TYPECV_BACKEND, or auto")
+        command.add_argument(
+            "--backend",
+            choices=BACKENDS,
+            help="where the kernels run (default: TYPECV_BACKEND, or auto)",
+        )
         command.add_argument("-q", "--quiet", action="store_true", help="print only errors")
 
     settings = reconstruct.add_argument_group("settings", "the keywords of tk.reconstruct")
-    for field in fields(Options):
-        if field.name == "camera":
-            continue
-        kinds = get_args(field.type) or (field.type,)
-        how: dict[str, Any] = {"type": int if int in kinds else float, "metavar": "N"}
-        if str in kinds:
-            how = {"choices": {"retrieval": METHODS, "growth": GROWTHS}[field.name]}
-        settings.add_argument(
-            f"--{field.name.replace('_', '-')}",
-            default=argparse.SUPPRESS,
-            help=f"default: {'by input' if field.default is None else field.default}",
-            **({"action": argparse.BooleanOptionalAction} if bool in kinds else how),
-        )
+    for setting in fields(Options):
+        if setting.name != "camera":
+            settings.add_argument(f"--{setting.name.replace('_', '-')}", **_argument(setting))
     return parser
+
+
+def _argument(setting: Field[Any]) -> dict[str, Any]:
+    kinds, text = get_args(setting.type) or (setting.type,), setting.metadata["meaning"]
+    if setting.default is not None:
+        text += f" (default: {setting.default})"
+    how: dict[str, Any] = {"type": int if int in kinds else float, "metavar": "N"}
+    if bool in kinds:
+        how = {"action": argparse.BooleanOptionalAction}
+    elif setting.metadata["choices"]:
+        how = {"choices": setting.metadata["choices"]}
+    return how | {"default": argparse.SUPPRESS, "help": text.replace("%", "%%")}

@@ -1,10 +1,12 @@
 import errno
 import json
+import os
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import fields
 
 import pytest
 from PIL import Image
@@ -12,6 +14,7 @@ from PIL import Image
 from typecv_tk import cli
 from typecv_tk.progress import Reporter
 from typecv_tk.sfm import export
+from typecv_tk.sfm.options import Options
 
 
 def test_the_demo_runs_from_a_shell(tmp_path):
@@ -21,6 +24,30 @@ def test_the_demo_runs_from_a_shell(tmp_path):
     assert "tower.mp4    alone" in ran.stdout
     assert "matching" in ran.stderr
     assert sorted(p.name for p in (tmp_path / "typecv-demo/sparse").iterdir()) == ["0", "1"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("redirection", ["", ">&- 2>&-", ">/dev/full 2>/dev/full"])
+def test_output_that_cannot_be_printed_loses_no_work(takes, tmp_path, redirection):
+    shutil.copy(takes["east"], tmp_path / "日本.mp4")
+    words = "-m typecv_tk reconstruct 日本.mp4 -o out --save x.typecv --max-features 300"
+    command = f"{shlex.quote(sys.executable)} {words} {redirection}"
+    settings = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    ran = subprocess.run(command, shell=True, cwd=tmp_path, env=settings, capture_output=True)
+    assert ran.returncode == 0, ran.stderr
+    assert redirection or rb"\u65e5\u672c.mp4  alone" in ran.stdout
+    assert (tmp_path / "x.typecv").exists()
+    assert (tmp_path / "out/sparse/0/points3D.bin").exists()
+
+
+def test_the_help_explains_every_setting(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    with pytest.raises(SystemExit):
+        cli.main(["reconstruct", "--help"])
+    text = capsys.readouterr().out
+    assert "the fewest inliers that link two keyframes (default: 25)" in text
+    unexplained = [f.name for f in fields(Options) if f.metadata["meaning"] not in text]
+    assert unexplained == ["camera"]  # which is no option
 
 
 def test_an_unreadable_file_is_named_and_the_rest_written(videos, tmp_path, capsys):

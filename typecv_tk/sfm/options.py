@@ -1,8 +1,10 @@
 """The settings of a reconstruction."""
 
+# ruff: noqa: RUF009 (`setting` makes a field, not a shared default)
+
 import difflib
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,8 +12,9 @@ from typecv_tk import checks
 from typecv_tk.camera import Camera
 from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.files import as_path
-from typecv_tk.sfm.inputs import Input
-from typecv_tk.sfm.keyframes import KeyframeOptions
+from typecv_tk.sfm.inputs import Input, with_distinct_labels
+from typecv_tk.sfm.keyframes import PHOTO_EDGE, VIDEO_EDGE, KeyframeOptions
+from typecv_tk.sfm.keypoints import PHOTO_FEATURES, VIDEO_FEATURES
 
 # One value for every input, or a dict from inputs to values.
 ByInput: TypeAlias = Any
@@ -19,30 +22,105 @@ MAX_FEATURES = 32_768
 GROWTHS = ("auto", "incremental", "submaps")
 
 
+def setting(
+    default: Any,
+    meaning: str,
+    *,
+    choices: Sequence[str] = (),
+    check_each: Callable[[str, Any], Any] | None = None,
+) -> Any:
+    """A field of `Options`. The command's help is made from its `meaning` and `choices`.
+
+    One with `check_each` may be given by input: that takes a name and one value, and cleans it.
+    """
+    facts = {"meaning": meaning, "choices": choices, "check_each": check_each}
+    return field(default=default, metadata=facts)
+
+
+def _focal_ratio(name: str, value: Any) -> float:
+    try:
+        return checks.number(name, value, 0.1, 100)
+    except ValueError as error:
+        raise ValueError(f"{error}: the focal length over the long side, not pixels") from None
+
+
+def _camera(name: str, value: Any) -> Camera:
+    if not isinstance(value, Camera):
+        raise ValueError(f"{name} is a {type(value).__name__}: give a tk.Camera")
+    return value
+
+
 @dataclass(frozen=True)
 class Options(KeyframeOptions):
-    """The keywords of `reconstruct`; docs/reconstruction.md explains each."""
+    """The keywords of `reconstruct`. docs/reconstruction.md says which stage reads each."""
 
-    canonical: bool = True
-    max_features: int | None = None
-    retrieval: str = "vlad"
-    temporal: int = 3
-    k: int = 10
-    reserve: int = 3
-    expansion: bool = False
-    ratio: float = 0.8
-    focal_ratio: ByInput = None
-    camera: ByInput = None
-    shared_camera: bool = False
-    min_matches: int = 30
-    max_error_px: float = 2.0
-    seed: int = 0
-    min_edge_inliers: int = 25
-    min_component_views: int = 5
-    min_pnp_inliers: int = 12
-    growth: str = "auto"
-    refine_tracks: bool = True
-    min_video_share: float = 0.5
+    sample_fps: float = setting(
+        KeyframeOptions.sample_fps, "how many frames a second are considered as keyframes"
+    )
+    analysis_edge: int | None = setting(
+        KeyframeOptions.analysis_edge,
+        "the long side, in pixels, to which pictures are shrunk for analysis"
+        f" (default: {VIDEO_EDGE} for videos, {PHOTO_EDGE} for photos)",
+    )
+    min_shift: float = setting(
+        KeyframeOptions.min_shift, "the motion, as a share of the frame, that makes a new keyframe"
+    )
+    min_gap_s: float = setting(KeyframeOptions.min_gap_s, "the fewest seconds between keyframes")
+    max_gap_s: float = setting(
+        KeyframeOptions.max_gap_s, "the seconds after which any change makes a new keyframe"
+    )
+    max_keyframes_per_video: int = setting(
+        KeyframeOptions.max_keyframes_per_video,
+        "thin a video to so many keyframes, unless they would no longer overlap",
+    )
+    canonical: bool = setting(
+        True, "number the views by content, so that the order of the inputs changes nothing"
+    )
+    max_features: int | None = setting(
+        None,
+        "the most features in a picture"
+        f" (default: {VIDEO_FEATURES} for videos, {PHOTO_FEATURES} for photos)",
+    )
+    retrieval: str = setting("vlad", "how similar keyframes are found", choices=METHODS)
+    temporal: int = setting(3, "match each keyframe with so many that follow it in its video")
+    k: int = setting(10, "match each keyframe with so many of the most similar ones")
+    reserve: int = setting(3, "match so many of the most similar pairs between two inputs")
+    expansion: bool = setting(
+        False, "also match the neighbours in time of each good pair between two inputs"
+    )
+    ratio: float = setting(
+        0.8, "keep a match if its distance is under this share of the second best's"
+    )
+    focal_ratio: ByInput = setting(
+        None,
+        "the focal length over the long side, as a start that is then refined"
+        " (default: from metadata, or else from the footage)",
+        check_each=_focal_ratio,
+    )
+    camera: ByInput = setting(None, "a calibrated camera, which stays fixed", check_each=_camera)
+    shared_camera: bool = setting(
+        False, "give one camera to all videos of a size, and one to all photos of a size"
+    )
+    min_matches: int = setting(30, "the fewest matches for which a pair's geometry is tested")
+    max_error_px: float = setting(
+        2.0, "how far, in analysis pixels, an inlier may lie from its pair's geometry"
+    )
+    seed: int = setting(0, "the seed of all random sampling")
+    min_edge_inliers: int = setting(25, "the fewest inliers that link two keyframes")
+    min_component_views: int = setting(5, "the fewest views that make a map")
+    min_pnp_inliers: int = setting(12, "the fewest points that place a view in a map")
+    growth: str = setting(
+        "auto",
+        "grow each map view by view (incremental), map each input alone and join them (submaps),"
+        " or grow and then join what stalled (auto)",
+        choices=GROWTHS,
+    )
+    refine_tracks: bool = setting(
+        True, "sharpen each point's observations by Lucas-Kanade before the last adjustments"
+    )
+    min_video_share: float = setting(
+        0.5, "the share of an input's keyframes that a map must hold for it to count as mapped"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,15 +128,17 @@ class Options(KeyframeOptions):
         least |= {"min_component_views": 2, "min_pnp_inliers": 4}
         clean: dict[str, Any] = {n: checks.integer(n, getattr(self, n), least[n]) for n in least}
         clean |= {
-            "retrieval": checks.choice("retrieval", self.retrieval, METHODS),
             "ratio": checks.positive("ratio", self.ratio, 1),
-            "growth": checks.choice("growth", self.growth, GROWTHS),
             "max_error_px": checks.positive("max_error_px", self.max_error_px, 100),
             "seed": checks.integer("seed", self.seed, 0, 2**32 - 1),
             "min_video_share": checks.positive("min_video_share", self.min_video_share, 1),
         }
-        for name in ("canonical", "expansion", "shared_camera", "refine_tracks"):
-            clean[name] = checks.flag(name, getattr(self, name))
+        for own in fields(self):
+            name, choices = own.name, own.metadata["choices"]
+            if own.type is bool:
+                clean[name] = checks.flag(name, getattr(self, name))
+            elif choices and not own.metadata["check_each"]:
+                clean[name] = checks.choice(name, getattr(self, name), choices)
         if self.max_features is not None:
             clean["max_features"] = checks.integer(
                 "max_features", self.max_features, 16, MAX_FEATURES
@@ -68,16 +148,16 @@ class Options(KeyframeOptions):
 
     def changed(self, settings: Mapping[str, Any], inputs: Sequence[Input]) -> "Options":
         """These options with the user's settings. Those by input become dicts by content id."""
-        names = [field.name for field in fields(self)]
+        names = [own.name for own in fields(self)]
         for name in settings:
             if name not in names:
                 near = difflib.get_close_matches(name, names, n=1)
                 remedy = f"did you mean {near[0]}?" if near else f"they are {', '.join(names)}"
                 raise ValueError(f"{name} is not a setting: {remedy}")
         by_id = {
-            name: _by_id(name, settings[name], inputs, check)
-            for name, check in (("focal_ratio", _focal_ratio), ("camera", _camera))
-            if name in settings
+            own.name: _by_id(own.name, settings[own.name], inputs, own.metadata["check_each"])
+            for own in fields(self)
+            if own.metadata["check_each"] and own.name in settings
         }
         return replace(self, **{**settings, **by_id})
 
@@ -115,6 +195,7 @@ def _by_id(name: str, setting: ByInput, inputs: Sequence[Input], check: Any) -> 
     if not isinstance(setting, Mapping):
         return None if setting is None else check(name, setting)
     values: dict[str, Any] = {}
+    inputs = with_distinct_labels(inputs)
     for key, given in setting.items():
         path = as_path(f"a key of {name}", key)
         named = [item for item in inputs if _is_named(item, path)]
@@ -131,17 +212,5 @@ def _by_id(name: str, setting: ByInput, inputs: Sequence[Input], check: Any) -> 
 
 def _is_named(item: Input, path: Path) -> bool:
     places = [item.given, *item.files, *([item.files[0].parent] if item.kind == "photos" else [])]
-    return str(path) in (item.label, item.id) or path.resolve() in map(Path.resolve, places)
-
-
-def _focal_ratio(name: str, value: Any) -> float:
-    try:
-        return checks.number(name, value, 0.1, 100)
-    except ValueError as error:
-        raise ValueError(f"{error}: the focal length over the long side, not pixels") from None
-
-
-def _camera(name: str, value: Any) -> Camera:
-    if not isinstance(value, Camera):
-        raise ValueError(f"{name} is a {type(value).__name__}: give a tk.Camera")
-    return value
+    names = item.label, item.place.name, item.id
+    return path.as_posix() in names or path.resolve() in map(Path.resolve, places)
