@@ -45,6 +45,20 @@ def test_connection_counts_the_videos_of_one_map(result, two_sides):
     assert not tk.gates.connection(two_sides.rerun(min_component_views=99, progress=False))
 
 
+@pytest.mark.parametrize("condition", ["gate", "gate and True", "True and gate", "False or gate"])
+def test_a_failing_assert_shows_the_figures(two_sides, condition):
+    """Run by `exec`, as in a script or a notebook, where pytest rewrites no assert."""
+    with pytest.raises(AssertionError, match=r"^connection failed: 2 of 3 inputs share map 0"):
+        exec(f"assert {condition}", {"gate": tk.gates.connection(two_sides)})
+
+
+def test_a_failed_gate_is_otherwise_just_false(two_sides):
+    names = {"gate": tk.gates.connection(two_sides)}
+    exec("assert not gate\nassert gate or True\nassert not all([gate])\nif gate: 1 / 0", names)
+    with pytest.raises(AssertionError, match=r"^my words$"):
+        exec("assert gate, 'my words'", names)
+
+
 def test_a_gate_that_could_not_fail_is_refused(three):
     with pytest.raises(ValueError, match="only one source"):
         tk.gates.shuffle([three[0], three[0]])
