@@ -11,7 +11,7 @@ from typecv_tk.camera import centers
 from typecv_tk.progress import silent
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.lenses.cameras import Cameras
-from typecv_tk.sfm.mapping import finishing
+from typecv_tk.sfm.mapping.assembly import finishing
 from typecv_tk.sfm.mapping.assembly import map_component
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.matching.keypoints import Keypoints, ViewFeatures

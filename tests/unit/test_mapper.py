@@ -13,7 +13,7 @@ from typecv_tk.camera import centers
 from typecv_tk.sfm.graph.edges import agree_with_strongest
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.lenses.cameras import Cameras
-from typecv_tk.sfm.mapping import tracks as track_building
+from typecv_tk.sfm.mapping.assembly import tracks as track_building
 from typecv_tk.sfm.mapping.finishing import close_loops, polish, settle
 from typecv_tk.sfm.mapping.incremental import Mapper
 from typecv_tk.sfm.mapping.model import Model

@@ -7,7 +7,7 @@ import pytest
 import typecv_tk as tk
 from tests.reference.footage import CAMERA, arc
 from typecv_tk.sfm.lenses.cameras import Cameras
-from typecv_tk.sfm.mapping import patch_alignment
+from typecv_tk.sfm.mapping.assembly import patch_alignment
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.tracks import Tracks
 from typecv_tk.sfm.matching.keypoints import Keypoints, ViewFeatures

@@ -15,7 +15,7 @@ from typecv_tk.sfm.graph.edges import Edges, choose_edges
 from typecv_tk.sfm.graph.verification import Verified, verify
 from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage, read_footage_on_worker
-from typecv_tk.sfm.ingest.views import Views, check_count
+from typecv_tk.sfm.ingest.views import Views, check_count, each_photo_once
 from typecv_tk.sfm.lenses.calibration import self_calibrate
 from typecv_tk.sfm.lenses.cameras import Cameras, group_cameras
 from typecv_tk.sfm.lenses.widening import sources_to_widen
@@ -125,6 +125,7 @@ class Run:
         if not any(found.frames for found in footage.values()):
             reasons = (f"{item.label}: {'; '.join(footage[item.id].problems)}" for item in new)
             raise InputError(f"no input can be read. {'. '.join(reasons)}")
+        footage = each_photo_once(footage, self.known.views.footage if self.known else ())
         views = Views.of(footage, self.options.canonical)
         check_count(len(views))
         group_cameras(
