@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks
+from typecv_tk import checks, images
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.corners import SOBEL, candidates, spread_out
 from typecv_tk.flow.following import Method, follow
@@ -58,6 +58,9 @@ def calcOpticalFlowPyrLK(
     arguments.same_size(prevImg=first[0], nextImg=second[0])
     if len(first) != len(second):
         raise ValueError(f"prevImg has {len(first)} channels but nextImg has {len(second)}")
+    # OpenCV's units are those of bytes, so a deeper picture counts as the bytes that it would be.
+    scale, _ = images.scales_of(prevImg, nextImg, gain_bias=False)
+    first, second = scale.levels(first), scale.levels(second)
     starts = _points("prevPts", prevPts)
     if len(starts) == 0:
         return None, None, None
@@ -136,7 +139,7 @@ def goodFeaturesToTrack(
     harris_k = checks.number("k", k) if useHarrisDetector else None
     allowed = arguments.mask_of(mask, image=grey)
 
-    [[level]] = pyramid.build([grey], 1)
+    [[level]] = pyramid.build([images.scale_of(image).levels(grey)], 1)
     if len(blur) > 1:
         pyramid.blur([level], np.divide(blur, sum(blur)))
     found = candidates(level, quality, allowed, block, cross_smoothing, harris_k)

@@ -1,4 +1,7 @@
-"""Turns the images that users give into the grey ones that kernels take."""
+"""Turns the images that users give into the grey ones that kernels take, or into bytes."""
+
+import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,12 +11,42 @@ from typecv_tk import checks
 
 MAX_INTENSITY = 1e15  # kernels sum squares in float32
 
+_USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
+_DARKEST = 1 / 4  # a picture that stays under this share of a white was not made for that white
+_FAINTEST = 1 / 16  # one that spans less of its own level sits on a pedestal, as thermal ones do
+_LIKE = 8  # scales within this factor of each other can serve for each other
+_STRIP_VALUES = 2**20
+
+
+class Span(NamedTuple):
+    """The values of an array that stand for black and for white."""
+
+    black: float
+    white: float
+
+
+class Scale(NamedTuple):
+    """intensity = black + unit · level, where a picture's levels run from 0 to about 1.
+
+    Kernels that work on levels have the same precision and thresholds at any gain.
+    """
+
+    black: float = 0.0
+    unit: float = 1.0
+
+    def levels(self, grey: np.ndarray) -> np.ndarray:
+        """Those of a `grey`, in the same form. May share its memory."""
+        if self == Scale():
+            return grey
+        intensities = grey / np.float32(255) if grey.dtype == np.uint8 else grey
+        return (intensities - np.float32(self.black)) / np.float32(self.unit)
+
 
 def grey(name: str, value: ArrayLike) -> np.ndarray:
     """The argument `name` as contiguous grey (H, W): uint8 if it is grey uint8, else float32.
 
-    Bytes stay bytes, a quarter of the upload, and stand for 0..1. Other integers are scaled to
-    0..1 by their type's range; floats are taken as they are. May share the caller's memory.
+    Bytes stay bytes, a quarter of the upload, and stand for 0..1. The values are intensities, as
+    `type_span` says. May share the caller's memory.
     """
     image = checks.image(name, value)
     if image.size == 0:
@@ -25,21 +58,79 @@ def grey(name: str, value: ArrayLike) -> np.ndarray:
     values: np.ndarray = np.ascontiguousarray(image, np.float32)
     if values.ndim == 3:
         values = cv2.cvtColor(values, cv2.COLOR_RGBA2GRAY)
-    if image.dtype.kind in "iu":
-        limits = np.iinfo(image.dtype)
-        if limits.min:
-            values -= np.float32(limits.min)
-        values /= np.float32(limits.max - limits.min)
+    black, white = type_span(image.dtype)
+    if black:
+        values -= np.float32(black)
+    if white != 1:
+        values /= np.float32(white - black)
     return values
 
 
-def rgb_bytes(name: str, value: ArrayLike) -> np.ndarray:
-    """Any image as uint8 (H, W, 3), which may be the caller's memory."""
+def type_span(dtype: np.dtype) -> Span:
+    """The values of intensity 0 and 1: the range of an 8- or 16-bit integer, else 0 and 1."""
+    if dtype.kind in "iu" and dtype.itemsize <= 2:
+        return Span(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return Span(0, 1)
+
+
+def span_of(image: np.ndarray) -> Span:
+    """Judged by the values, since a type does not tell: 12 bits come in 16, and bytes as floats."""
+    if image.dtype == np.uint8 or image.size == 0:
+        return type_span(image.dtype)
+    colours = image[..., :3] if image.ndim == 3 else image
+    low, high = float(colours.min()), float(colours.max())
+    is_whole = image.dtype.kind in "iu"
+    if is_whole and low >= 0 and high <= 255:
+        return Span(0, 255)
+    if 0 < high - low < _FAINTEST * abs(high):
+        return Span(low, high)
+    if not is_whole and high > 1:
+        high = _without_glints(colours, high)
+    usual = [Span(0, white) for white in _USUAL_WHITES]
+    if is_whole:
+        usual.append(Span(np.iinfo(image.dtype).min, np.iinfo(image.dtype).max))
+    low = min(low, 0)
+    for black, white in usual:
+        if black <= low and high <= white and high - low > _DARKEST * (white - black):
+            return Span(black, white)
+    return Span(low, high if high > low else low + max(abs(low), 1))
+
+
+def _without_glints(colours: np.ndarray, brightest: float) -> float:
+    """In linear light made for 0..1, the sun or a lamp may still be a thousand times as bright."""
+    step = 1 + math.isqrt(colours.shape[0] * colours.shape[1]) // 256
+    bright = float(np.quantile(colours[::step, ::step].astype(np.float64), 0.99))
+    return max(bright, 1) if 0 < bright < min(2, brightest / 2) else brightest
+
+
+def scale_of(image: ArrayLike, like: Scale | None = None) -> Scale:
+    """The scale of a checked image. It is `like`, that of an earlier one, wherever that serves."""
+    array = np.asarray(image)
+    (black, white), (zero, one) = span_of(array), type_span(array.dtype)
+    unit = max((white - black) / (one - zero), float(np.finfo(np.float32).tiny))
+    own = Scale((black - zero) / (one - zero), unit)
+    if like is None or abs(own.black - like.black) > _LIKE * own.unit:
+        return own
+    return like if 1 / _LIKE <= own.unit / like.unit <= _LIKE else own
+
+
+def scales_of(image0: ArrayLike, image1: ArrayLike, gain_bias: bool) -> tuple[Scale, Scale]:
+    """Those of two images to be compared. They differ only for a method that allows for it."""
+    first = scale_of(image0)
+    second = scale_of(image1, like=first)
+    wider = max(first, second, key=lambda scale: scale.unit)
+    return (first, second) if gain_bias else (wider, wider)
+
+
+def rgb_bytes(name: str, value: ArrayLike, span: Span | None = None) -> np.ndarray:
+    """Any image as uint8 (H, W, 3), which may be the caller's memory. By default, in its span."""
     image = checks.image(name, value)
+    colours = image[..., :3] if image.ndim == 3 else image
     if image.dtype != np.uint8:
-        low, high = 0, 1
-        if image.dtype.kind in "iu":
-            low, high = np.iinfo(image.dtype).min, np.iinfo(image.dtype).max
-        unit = (image.astype(np.float64) - low) / (high - low)
-        image = np.rint(255 * unit.clip(0, 1)).astype(np.uint8)
-    return np.ascontiguousarray(np.dstack([image] * 3) if image.ndim == 2 else image[..., :3])
+        black, white = span or span_of(colours)
+        deep, colours = colours, np.empty(colours.shape, np.uint8)
+        rows = 1 + _STRIP_VALUES // max(math.prod(deep.shape[1:]), 1)
+        for top in range(0, len(deep), rows):
+            unit = (deep[top : top + rows].astype(np.float64) - black) / (white - black)
+            colours[top : top + rows] = np.rint(255 * unit.clip(0, 1))
+    return np.ascontiguousarray(np.dstack([colours] * 3) if colours.ndim == 2 else colours)

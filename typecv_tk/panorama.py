@@ -66,15 +66,15 @@ def mosaic(images: Iterable[ArrayLike], *, progress: Progress = True) -> Mosaic:
 
 def _place(pictures: list[np.ndarray], advance: Advance) -> list[_Placement]:
     """Each image is aligned with a key image, not its neighbour, so that less error piles up."""
-    key = arguments.grey_holding("images[0]", pictures[0], _MIN_SIDE)
-    features, placements = sift(key), [_Placement(np.eye(3), np.eye(2))]
-    key_placement = placements[0]
-    for index in range(1, len(pictures)):
-        grey = arguments.grey_holding(f"images[{index}]", pictures[index], _MIN_SIDE)
-        features, earlier = sift(grey), features
+    for index, picture in enumerate(pictures):
+        arguments.grey_holding(f"images[{index}]", picture, _MIN_SIDE)
+    features, placements = sift(pictures[0]), [_Placement(np.eye(3), np.eye(2))]
+    key, key_placement = pictures[0], placements[0]
+    for index, picture in enumerate(pictures[1:], start=1):
+        features, earlier = sift(picture), features
         step = _matched(earlier, features, index)
         start = step @ placements[-1].matrix @ np.linalg.inv(key_placement.matrix)
-        fit = align(key, grey, warp="homography", initial=start, levels=3)
+        fit = align(key, picture, warp="homography", initial=start, levels=3)
         matrix, exposure = start, placements[-1].exposure @ np.linalg.inv(key_placement.exposure)
         if fit.residual <= MAX_RESIDUAL:
             matrix, exposure = fit.matrix, np.array([[fit.gain, fit.bias], [0, 1]])
@@ -82,7 +82,7 @@ def _place(pictures: list[np.ndarray], advance: Advance) -> list[_Placement]:
             _Placement(matrix @ key_placement.matrix, exposure @ key_placement.exposure)
         )
         if fit.overlap < _KEY_OVERLAP or fit.residual > MAX_RESIDUAL:
-            key, key_placement = grey, placements[-1]
+            key, key_placement = picture, placements[-1]
         advance(1)
     return placements
 

@@ -11,7 +11,7 @@ import numpy as np
 from typecv_tk import checks, threads
 from typecv_tk.camera import zoomed
 from typecv_tk.features.scale_space import MIN_IMAGE_SIDE, ScaleSpace
-from typecv_tk.images import grey
+from typecv_tk.images import grey, scale_of
 from typecv_tk.kernels.descriptors import LENGTH
 from typecv_tk.results import result
 from typecv_tk.runtime import on_device
@@ -20,8 +20,8 @@ from typecv_tk.runtime import on_device
 MAX_PIXELS = 16_000_000
 
 _MIN_RESPONSE = 0.02 / 3
-# An image whose standard deviation is under the first has its threshold lowered in proportion,
-# as far as the second: beyond that, noise would pass.
+# An image whose standard deviation is under the first share of its white has its threshold lowered
+# in proportion, as far as the second: beyond that, noise would pass.
 _FULL_CONTRAST = 0.16
 _LEAST_CONTRAST = 0.04
 
@@ -97,17 +97,27 @@ def _extract_alike(
         return
     space = ScaleSpace(height, width, len(indices))
     each = threads.each if np.ndim(images[indices[0]]) == 3 else map  # colour is slow to convert
+
+    def levelled(index: int) -> tuple[np.ndarray, float]:
+        intensities, scale = grey(f"images[{index}]", images[index]), scale_of(images[index])
+        return scale.levels(intensities), scale.unit
+
     for start in range(0, len(indices), space.batch_size):
         batch = indices[start : start + space.batch_size]
-        greys = list(each(lambda index: grey(f"images[{index}]", images[index]), batch))
+        greys, units = map(list, zip(*each(levelled, batch), strict=True))
         if shrink > 1:
             greys = [cv2.resize(g, (width, height), interpolation=cv2.INTER_AREA) for g in greys]
         zoom = np.array([shape[1] / width, shape[0] / height], np.float32)
-        yield dict(zip(batch, _extract_batch(space, greys, max_features, zoom), strict=True))
+        found = _extract_batch(space, greys, units, max_features, zoom)
+        yield dict(zip(batch, found, strict=True))
 
 
 def _extract_batch(
-    space: ScaleSpace, greys: list[np.ndarray], max_features: int, zoom: np.ndarray
+    space: ScaleSpace,
+    greys: list[np.ndarray],
+    units: list[float],
+    max_features: int,
+    zoom: np.ndarray,
 ) -> list[Features]:
     space.build(greys)
     found = space.find_keypoints([_min_response(image) for image in greys])
@@ -122,7 +132,8 @@ def _extract_batch(
     points = found["point"] * pixel[:, None]
     if (zoom != 1).any():
         points = zoomed(points, zoom)
-    fields = (points, found["sigma"] * pixel * zoom.mean(), angles, found["response"], descriptors)
+    responses = found["response"] * np.array(units, np.float32)[found["image"]]
+    fields = (points, found["sigma"] * pixel * zoom.mean(), angles, responses, descriptors)
     bounds = itertools.pairwise(itertools.accumulate(map(len, kept), initial=0))
     return [Features(*(field[start:end] for field in fields)) for start, end in bounds]
 

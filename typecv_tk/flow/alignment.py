@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks
+from typecv_tk import checks, images
 from typecv_tk.flow import arguments, pyramid, warps
 from typecv_tk.flow.descent import Descent, State
 from typecv_tk.flow.normal_equations import LOSSES, Estimate, Frame, Objective
@@ -84,6 +84,8 @@ def align(
     count = pyramid.levels_that_fit(first.shape + second.shape, _MIN_LEVEL_SIDE, most)
     residual_limit = arguments.limit("max_residual", max_residual)
     loss, gain_bias = checks.choice("loss", loss, LOSSES), checks.flag("gain_bias", gain_bias)
+    scales = images.scales_of(template, image, gain_bias)
+    first, second = scales[0].levels(first), scales[1].levels(second)
     corners = warps.corners_of(first.shape[::-1])
     start = _initial(initial, family, corners)
 
@@ -104,14 +106,20 @@ def align(
     state = State(Estimate(warps.nearest(family, frame.warp_of(start)), *exposure))
     before, after = (_pyramid(grey, count, spline=True) for grey in (first, second))
     state = pyramid.coarse_to_fine(before, after, descent.refine, state)
-    return _report(state, family, frame, residual_limit)
+    return _report(state, family, frame, scales, residual_limit)
 
 
 def _pyramid(grey: np.ndarray, levels: int, spline: bool) -> pyramid.Pyramid:
     return pyramid.build([grey], levels, spline=spline, lasting=True)[0]
 
 
-def _report(state: State, family: str, frame: Frame, max_residual: float) -> Alignment:
+def _report(
+    state: State,
+    family: str,
+    frame: Frame,
+    scales: tuple[images.Scale, images.Scale],
+    max_residual: float,
+) -> Alignment:
     def in_pixels(warp: np.ndarray) -> np.ndarray:
         return warps.nearest(family, frame.matrix_of(warp))
 
@@ -122,7 +130,10 @@ def _report(state: State, family: str, frame: Frame, max_residual: float) -> Ali
     )
     estimate = state.estimate
     fits = state.residual <= max_residual and state.overlap >= _LEAST_OVERLAP
-    gain, bias = float(estimate.gain), float(estimate.bias - estimate.gain * frame.grey)
+    before, after = scales
+    gain = float(estimate.gain) * after.unit / before.unit
+    level_bias = float(estimate.bias - estimate.gain * frame.grey)
+    bias = after.black + after.unit * level_bias - gain * before.black
     converged, matrix = bool(state.settled and fits), in_pixels(estimate.warp)
     return Alignment(matrix, converged, gain, bias, state.residual, state.overlap, history)
 

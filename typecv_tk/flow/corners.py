@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks
+from typecv_tk import checks, images
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.pyramid import Level
 from typecv_tk.kernels.flow import tensor
@@ -73,7 +73,8 @@ def good_features(
     allowed = arguments.mask_of(mask, image=grey)
     if grey.size == 0:
         return np.zeros((0, 2), np.float32)
-    found = candidates(pyramid.build([grey], 1)[0][0], quality, allowed)
+    [[level]] = pyramid.build([images.scale_of(image).levels(grey)], 1)
+    found = candidates(level, quality, allowed)
     return spread_out(found, grey.shape, min_distance_px, max_count)
 
 

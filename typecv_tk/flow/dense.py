@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks
+from typecv_tk import checks, images
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.pyramid import Level
 from typecv_tk.flow.sparse import eigenvalue_bounds
@@ -69,7 +69,9 @@ def dense_flow(
     robust = checks.choice("penalty", penalty, ("charbonnier", "squared")) == "charbonnier"
     rounds = -(-checks.integer("iterations", iterations, 1, 100_000) // variational.SWEEPS)
     median, gain_bias = checks.flag("median", median), checks.flag("gain_bias", gain_bias)
-    least, roundness = eigenvalue_bounds(min_eigenvalue, first)
+    scale, scale1 = images.scales_of(image0, image1, gain_bias)
+    first, second = scale.levels(first), scale1.levels(second)
+    least, roundness = eigenvalue_bounds(min_eigenvalue, first, scale.unit)
 
     # In these units the settings suit dim and bright images alike.
     energy = pyramid.gradient_energy(first)
@@ -88,12 +90,12 @@ def dense_flow(
             fields.enlarge(flow, spare, size)
             flow, spare = spare, flow
         side = window if is_local else (window >> level0.index) | 1
-        images = level0.pixels, level0.layout, unit, light, int(gain_bias)
+        pair = level0.pixels, level0.layout, unit, light, int(gain_bias)
         for _ in range(warps):
             if is_local:
-                dense.lucas_kanade(*images, flow, tensors, transposed, side, spare, int(median))
+                dense.lucas_kanade(*pair, flow, tensors, transposed, side, spare, int(median))
                 continue
-            dense.linearise(*images, flow, tensors, transposed, side)
+            dense.linearise(*pair, flow, tensors, transposed, side)
             for _ in range(rounds):
                 variational.improve(tensors, weights, flow, size, smoothness, int(robust))
             if median:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks
+from typecv_tk import checks, images
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.following import Method, follow
 from typecv_tk.flow.pyramid import Pyramid
@@ -112,7 +112,9 @@ def track(
     checks.choice("interpolation", interpolation, pyramid.INTERPOLATIONS)
     residual_limit = arguments.limit("max_residual", max_residual)
     backward_limit = arguments.limit("max_backward_px", max_backward_px)
-    least, roundness = eigenvalue_bounds(min_eigenvalue, first)
+    scale, scale1 = images.scales_of(image0, image1, checks.flag("gain_bias", gain_bias))
+    first, second = scale.levels(first), scale1.levels(second)
+    least, roundness = eigenvalue_bounds(min_eigenvalue, first, scale.unit)
     method = Method(
         window=(window, window),
         iterations=checks.integer("iterations", iterations, 1, 1000),
@@ -120,7 +122,7 @@ def track(
         min_eigenvalue=least,
         min_roundness=roundness,
         sigma=arguments.window_sigma(window, weights, sigma),
-        gain_bias=checks.flag("gain_bias", gain_bias),
+        gain_bias=bool(gain_bias),
         search=checks.flag("search", search),
         taps=pyramid.INTERPOLATIONS[interpolation],
         history=checks.flag("history", history),
@@ -128,7 +130,9 @@ def track(
     levels = pyramid.levels_that_fit(first.shape, MIN_LEVEL_SIDE, levels)
     spline = interpolation == "cubic"
     before, after = pyramid.build([first, second], levels, presmooth, spline)
-    return track_between(before, after, starts, guess, method, residual_limit, backward_limit)
+    found = track_between(before, after, starts, guess, method, residual_limit, backward_limit)
+    smaller, larger = (v * scale.unit**2 for v in (found.min_eigenvalue, found.max_eigenvalue))
+    return replace(found, min_eigenvalue=smaller, max_eigenvalue=larger)
 
 
 def track_between(
@@ -185,14 +189,19 @@ def _history(steps: np.ndarray) -> TrackHistory:
     return TrackHistory(np.ldexp(rows[:, :2], level[:, None]), level, rows[:, 2])
 
 
-def eigenvalue_bounds(min_eigenvalue: object, grey: np.ndarray) -> tuple[float, float]:
-    """The least smaller eigenvalue, and its least share of the larger, that a setting asks for."""
+def eigenvalue_bounds(
+    min_eigenvalue: object, grey: np.ndarray, unit: float = 1
+) -> tuple[float, float]:
+    """The least smaller eigenvalue, and its least share of the larger, that a setting asks for.
+
+    A number is in intensities, of which the grey image's 1 stands for `unit`.
+    """
     if isinstance(min_eigenvalue, str):
         checks.choice("min_eigenvalue", min_eigenvalue, ["auto"])
         return AUTO_SHARE * pyramid.gradient_energy(grey), AUTO_ROUNDNESS
     if min_eigenvalue is None:
         return -1, 0
-    return checks.number("min_eigenvalue", min_eigenvalue, 0), 0
+    return checks.number("min_eigenvalue", min_eigenvalue, 0) / unit**2, 0
 
 
 def _initial_flow(value: ArrayLike | None, points: np.ndarray) -> np.ndarray:
