@@ -1,6 +1,7 @@
 """Small pictures and videos with known content."""
 
 import functools
+import struct
 from fractions import Fraction
 
 import av
@@ -71,6 +72,29 @@ def write_clip(path, images, *, ticks=None, prepare=None, muxer=None, convert=No
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def atom(kind, *contents):
+    return struct.pack(">I4s", 8 + sum(map(len, contents)), kind) + b"".join(contents)
+
+
+def add_atom(path, parents, new):
+    """Appends to the last of these nested atoms, in a file whose index comes at its end."""
+    content = bytearray(path.read_bytes())
+    at = content.rindex(b"moov")
+    for kind in parents:
+        at = content.index(kind, at)
+        (size,) = struct.unpack_from(">I", content, at - 4)
+        struct.pack_into(">I", content, at - 4, size + len(new))
+    content[at - 4 + size : at - 4 + size] = new
+    path.write_bytes(content)
+    return path
+
+
+def add_clean_aperture(path, width, height, right=0, down=0):
+    ratios = struct.pack(">8i", width, 1, height, 1, int(2 * right), 2, int(2 * down), 2)
+    parents = b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"
+    return add_atom(path, parents, atom(b"clap", ratios))
 
 
 def truncate(path, share):

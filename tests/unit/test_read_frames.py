@@ -1,17 +1,31 @@
 import os
 import shutil
 import socket
+import struct
 from fractions import Fraction
 
 import av
 import cv2
 import numpy as np
 import pytest
+import tifffile
 
 import typecv_tk as tk
-from tests.reference.clips import add_track, difference, pan, truncate, write_clip
+from tests.reference.clips import (
+    add_atom,
+    add_clean_aperture,
+    add_track,
+    atom,
+    difference,
+    pan,
+    truncate,
+    write_clip,
+)
 from typecv_tk.io import video as video_module
 from typecv_tk.io.decoding import Video
+from typecv_tk.io.pictures import Converter
+from typecv_tk.sfm.inputs import find_inputs
+from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
 
 IMAGES = pan(range(0, 160, 4))
 CODING_ERROR = 4  # grey levels; a neighbouring frame differs by 20
@@ -107,6 +121,134 @@ def test_hdr_is_tone_mapped(tmp_path, codec, transfer, signals):
     path = write_clip(tmp_path / "a.mp4", [image], codec=codec, layout="yuv420p10le", prepare=tag)
     expected = [[0] * 3, [108] * 3, [232] * 3, [252] * 3]
     np.testing.assert_allclose(next(tk.read_frames(path))[16, 8::16], expected, atol=4)
+
+
+@pytest.mark.parametrize(
+    ("size", "matrix"),
+    [((1280, 720), 1), ((720, 1280), 1), ((1024, 768), 1), ((720, 576), 6), ((540, 960), 6)],
+)
+def test_an_untagged_video_has_the_matrix_of_its_size(tmp_path, size, matrix):
+    def tag(stream):
+        stream.codec_context.colorspace = matrix
+
+    def pictures(name, prepare):
+        image = np.full((*size[::-1], 3), (200, 60, 30), np.uint8)
+        convert = {"dst_colorspace": "ITU709" if matrix == 1 else "ITU601"}
+        with Video(write_clip(tmp_path / name, [image], prepare=prepare, convert=convert)) as video:
+            picture = next(video.pictures())
+            assert picture.frame.colorspace == (matrix if prepare else 2)
+            return picture.rgb(), picture.grey((64, 64))
+
+    untagged = pictures("a.mp4", None)
+    np.testing.assert_allclose(untagged[0][9, 9], (200, 60, 30), atol=3)
+    np.testing.assert_equal(untagged, pictures("b.mp4", tag))
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+@pytest.mark.parametrize(
+    ("aperture", "shown"),
+    [
+        ((120, 100), np.s_[10:110, 20:140]),
+        ((101, 60, -26.5, 20), np.s_[50:110, 3:104]),
+        ((200, 100), np.s_[:]),  # which does not fit
+    ],
+)
+def test_the_clean_aperture_is_shown(tmp_path, aperture, shown, turns):
+    def tag(stream):
+        stream.set_display_rotation(90 * turns)
+
+    path = add_clean_aperture(write_clip(tmp_path / "a.mov", IMAGES[:2], prepare=tag), *aperture)
+    expected = [np.rot90(image[shown], turns) for image in IMAGES[:2]]
+    assert_frames(path, expected)
+    with Video(path) as video:
+        grey = next(video.pictures()).grey((20, 20))
+    small = cv2.resize(expected[0], (20, 20), interpolation=cv2.INTER_AREA)
+    assert difference(grey, cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)) < 2
+
+
+@pytest.mark.parametrize("version", [b"", bytes(4)])
+@pytest.mark.parametrize(
+    ("kind", "value", "focal_mm"),
+    [
+        (1, b"26", 26),
+        (21, struct.pack(">h", 26), 26),
+        (23, struct.pack(">f", 13.5), 13.5),
+        (1, b"wide", None),
+        (1, b"nan", None),
+    ],
+)
+def test_the_focal_length_is_read_from_the_track(tmp_path, version, kind, value, focal_mm):
+    names = b"lens_model", b"focal_length.35mm_equivalent"
+    keys = [atom(b"mdta", b"com.apple.quicktime.camera.", name) for name in names]
+    items = [
+        atom(struct.pack(">I", number), atom(b"data", struct.pack(">II", kind, 0), value))
+        for number, kind, value in [(1, 1, b"5.1"), (2, kind, value)]
+    ]
+    meta = atom(
+        b"meta",
+        version,
+        atom(b"hdlr", bytes(8), b"mdta", bytes(14)),
+        atom(b"keys", struct.pack(">II", 0, 2), *keys),
+        atom(b"ilst", *items),
+    )
+    path = add_atom(write_clip(tmp_path / "a.mov", IMAGES[:1]), [b"moov", b"trak"], meta)
+    with Video(path) as video:
+        assert video.focal_ratio == (focal_mm and pytest.approx(focal_mm / 34.6))
+    assert_frames(path, IMAGES[:1])
+
+
+def test_a_16_bit_video_keeps_its_depth_and_gives_good_bytes(tmp_path):
+    deep = np.rint(IMAGES[0] * (4095 / 255)).astype(np.uint16)
+    path = write_clip(tmp_path / "a.mkv", [deep], codec="ffv1", layout="gbrp16le")
+    np.testing.assert_array_equal(next(tk.read_frames(path)), deep, strict=True)
+    np.testing.assert_array_equal(next(video_module.read_pictures(path, [0])).rgb(), IMAGES[0])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "settings"),
+    [
+        (np.uint8, {"compression": "lzw"}),
+        (np.uint16, {"imagej": True}),
+        (np.uint16, {"imagej": True, "truncate": True, "byteorder": ">"}),
+        (np.float32, {"ome": True}),
+    ],
+)
+def test_a_tiff_stack_is_a_video(tmp_path, dtype, settings):
+    stack = np.array(IMAGES[:6], dtype)[..., 1]
+    tifffile.imwrite(tmp_path / "a.tif", stack, **settings)
+    expected = np.stack([stack] * 3, axis=-1)
+    np.testing.assert_array_equal(list(tk.read_frames(tmp_path / "a.tif")), expected, strict=True)
+    chosen = list(tk.read_frames(tmp_path / "a.tif", [5, 0, 5]))
+    np.testing.assert_array_equal(chosen, expected[[5, 0, 5]])
+    with pytest.raises(ValueError, match="indices holds 6"):
+        tk.read_frames(tmp_path / "a.tif", [6])
+
+
+@pytest.mark.parametrize("settings", [{}, {"compression": "zlib"}, {"imagej": True}])
+def test_a_truncated_stack_gives_its_start_and_says_so(tmp_path, settings):
+    tifffile.imwrite(tmp_path / "a.tif", np.array(IMAGES[:6]), **settings)
+    with pytest.warns(UserWarning, match=r"a\.tif: .*truncated"):
+        frames = list(tk.read_frames(truncate(tmp_path / "a.tif", 0.6)))
+    assert 0 < len(frames) < 6
+    np.testing.assert_array_equal(frames, IMAGES[: len(frames)])
+
+
+@pytest.mark.parametrize("error", [av.error.NotImplementedError(95, "no"), IndexError, cv2.error])
+@pytest.mark.parametrize(("part", "step"), [(Converter, "_scaled"), (Video, "_time_of")])
+def test_a_decoders_error_stays_with_its_file(tmp_path, clip, monkeypatch, part, step, error):
+    sound = getattr(part, step)
+
+    def failing(self, frame, *rest):
+        if frame.width == 64 and frame.pts:
+            raise error
+        return sound(self, frame, *rest)
+
+    monkeypatch.setattr(part, step, failing)
+    bad = write_clip(tmp_path / "a.mp4", pan([0, 9, 18], (64, 48)))
+    lost, whole = read_footage(find_inputs([bad, clip]), KeyframeOptions(), lambda count: None)
+    assert (len(lost.frames), len(lost.problems), whole.frame_count) == (0, 1, len(IMAGES))
+    with pytest.raises(tk.InputError, match=r"a\.mp4"):
+        list(tk.read_frames(bad))
 
 
 @pytest.mark.parametrize("first_field", ["tff", "bff"])

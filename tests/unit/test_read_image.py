@@ -1,6 +1,9 @@
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
@@ -12,6 +15,7 @@ from typecv_tk.io.photos import read_photo
 
 RGB = texture(96, 64)
 GREY = RGB[..., 1]
+DEEP = RGB * np.uint16(257)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "heic"])
@@ -29,23 +33,80 @@ def test_exif_orientation(tmp_path, suffix, orientation):
 
 
 @pytest.mark.parametrize(
-    ("name", "stored", "expected"),
+    ("name", "stored"),
     [
-        ("grey.png", GREY, GREY[..., None]),
-        ("grey16.png", GREY * np.uint16(257), GREY[..., None]),
-        ("grey16.pgm", GREY * np.uint16(257), GREY[..., None]),
-        ("grey16.tif", GREY * np.uint16(257), GREY[..., None]),
-        ("float.tif", GREY / np.float32(255), GREY[..., None]),
-        ("rgb16.png", RGB[..., ::-1] * np.uint16(257), RGB),
-        ("rgb16.tif", RGB[..., ::-1] * np.uint16(257), RGB),
-        ("alpha.png", np.dstack([RGB[..., ::-1], GREY]), RGB),
+        (f"a.{suffix}", stored)
+        for picture in (GREY, RGB, np.dstack([RGB, GREY]))
+        for stored, suffixes in [
+            (picture, "png tif"),
+            (picture * np.uint16(257), "png tif pnm jp2"),
+            (np.rint(picture * (4095 / 255)).astype(np.uint16), "png tif"),
+            (picture / np.float32(255), "tif"),
+            (picture.astype(np.float64), "tif"),
+            (picture.astype(np.int16), "tif"),
+            (picture.astype(np.int32), "tif"),
+        ]
+        for suffix in suffixes.split()
+        if suffix in ("png", "tif") or picture.shape[-1] != 4
     ],
 )
-def test_depths_and_channels(tmp_path, name, stored, expected):
-    assert cv2.imwrite(str(tmp_path / name), stored)
+def test_depth_is_kept_and_the_bytes_are_well_scaled(tmp_path, name, stored):
+    is_grey = stored.ndim == 2
+    bgr = stored if is_grey else stored[..., [2, 1, 0, 3][: stored.shape[2]]]
+    lossless = [cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000] if "jp2" in name else []
+    assert cv2.imwrite(str(tmp_path / name), bgr, lossless)
+    image = tk.read_image(tmp_path / name)
+    assert image.dtype == stored.dtype and image.flags.c_contiguous and image.flags.writeable
+    np.testing.assert_array_equal(image, np.dstack([stored] * 3)[..., :3])
     np.testing.assert_array_equal(
-        tk.read_image(tmp_path / name), np.broadcast_to(expected, RGB.shape)
+        read_photo(tmp_path / name).rgb, np.dstack([GREY] * 3) if is_grey else RGB
     )
+
+
+@pytest.mark.parametrize(
+    ("stored", "settings"),
+    [
+        (np.moveaxis(DEEP, 2, 0), {"planarconfig": "separate", "photometric": "rgb"}),
+        (DEEP, {"byteorder": ">", "tile": (16, 16), "compression": "zlib"}),
+        (DEEP, {"bigtiff": True}),
+        (np.rot90(DEEP), {"extratags": [(Tag.Orientation, "H", 1, 6)]}),
+        (~DEEP, {"photometric": "miniswhite", "planarconfig": "contig"}),
+    ],
+)
+def test_layouts_of_a_deep_tiff(tmp_path, stored, settings):
+    focal = (Tag.FocalLengthIn35mmFilm, "H", 1, 27)
+    extra = {"extratags": [*settings.get("extratags", []), focal]}
+    tifffile.imwrite(tmp_path / "a.tif", stored, **settings | extra)
+    photo = read_photo(tmp_path / "a.tif")
+    assert photo.pixels.dtype == np.uint16 and photo.focal_ratio == pytest.approx(0.75)
+    np.testing.assert_array_equal(photo.pixels, DEEP)
+
+
+def test_holes_and_glints_do_not_darken_a_float_photo(tmp_path):
+    light, expected = RGB / np.float32(255), RGB.copy()
+    light[0, 0], expected[0, 0] = (np.nan, np.inf, 5000), (0, 0, 255)
+    tifffile.imwrite(tmp_path / "a.tif", light)
+    np.testing.assert_array_equal(tk.read_image(tmp_path / "a.tif"), light)
+    np.testing.assert_array_equal(read_photo(tmp_path / "a.tif").rgb, expected)
+
+
+@pytest.mark.parametrize("marked", [False, True])
+def test_a_preview_makes_no_stack(tmp_path, marked):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        writer.write(RGB)
+        writer.write(RGB[4:, 6:] if marked else RGB[::4, ::4], subfiletype=int(marked))
+    np.testing.assert_array_equal(tk.read_image(tmp_path / "a.tif"), RGB)
+    assert len(list(tk.read_frames(tmp_path / "a.tif"))) == 1
+
+
+@pytest.mark.parametrize("suffix", ["tif", "gif", "png"])
+def test_a_stack_is_no_photo(tmp_path, suffix):
+    first, *rest = (Image.fromarray(np.roll(RGB, shift, 1)).convert("P") for shift in range(3))
+    first.save(tmp_path / f"a.{suffix}", save_all=True, append_images=rest)
+    with pytest.raises(tk.InputError, match=r"a stack of 3 pictures.*read_frames"):
+        tk.read_image(tmp_path / f"a.{suffix}")
+    for frame, page in zip(tk.read_frames(tmp_path / f"a.{suffix}"), [first, *rest], strict=True):
+        np.testing.assert_array_equal(frame, page.convert("RGB"))
 
 
 @pytest.mark.parametrize(("mode", "suffix"), [("P", "png"), ("CMYK", "tif"), ("LA", "png")])
@@ -58,7 +119,7 @@ def test_other_modes(tmp_path, mode, suffix):
 def test_unreadable_files(tmp_path):
     (tmp_path / "empty.jpg").touch()
     (tmp_path / "words.png").write_text("Not a picture.")
-    for suffix in ("jpg", "png", "heic"):
+    for suffix in ("jpg", "png", "heic", "tif", "webp"):
         Image.fromarray(RGB).save(tmp_path / f"cut.{suffix}")
         truncate(tmp_path / f"cut.{suffix}", 0.6)
     for path in [*tmp_path.iterdir(), tmp_path / "missing.jpg", tmp_path]:
@@ -70,8 +131,30 @@ def test_unreadable_files(tmp_path):
 
 def test_an_enormous_photo_is_refused_from_its_header(tmp_path):
     (tmp_path / "a.pgm").write_bytes(b"P5 20000 20000 255 ")
-    with pytest.raises(tk.InputError, match="178 megapixels"):
+    with pytest.raises(tk.InputError, match="268 megapixels"):
         tk.read_image(tmp_path / "a.pgm")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", ["jpg", "heic", "png", "tif"])
+def test_pillows_own_limit_is_neither_heeded_nor_changed(tmp_path, monkeypatch, suffix):
+    Image.new("RGB", (2100, 1100), "white").save(tmp_path / f"a.{suffix}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 2**20)
+    assert tk.read_image(tmp_path / f"a.{suffix}").min() == 255
+    assert Image.MAX_IMAGE_PIXELS == 2**20
+
+
+def test_a_200_megapixel_photo_is_read(tmp_path):
+    stored, sideways = Image.new("L", (16320, 12240)), Image.Exif()
+    stored.paste(255, (0, 0, 16, 16))
+    sideways[Tag.Orientation] = 6
+    stored.save(tmp_path / "a.jpg", exif=sideways)
+    tracemalloc.start()
+    image = tk.read_image(tmp_path / "a.jpg")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert image.shape == (16320, 12240, 3) and peak < 2.1 * image.nbytes
+    assert (image[0, 0, 0], image[0, -1, 0]) == (0, 255)
 
 
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF")

@@ -1,8 +1,12 @@
+from fractions import Fraction
+
+import av
 import cv2
 import numpy as np
 import pytest
 
 import typecv_tk as tk
+from tests.reference.clips import add_track, pan, write_clip
 from tests.reference.flow import moved
 from tests.reference.flow_data import shake_px
 from typecv_tk.io.video_writer import write_video
@@ -60,6 +64,75 @@ def test_a_cut_is_left_alone(tmp_path):
     assert found.measured.tolist() == [True, True, True, False, False, True]
     np.testing.assert_allclose(found.matrices[:, :2, :2] / found.zoom, [np.eye(2)] * 6, atol=1e-3)
     assert found.zoom < 1.01
+
+
+def timing(path):
+    """When each frame is shown, and when the video ends."""
+    with av.open(path) as container:
+        return [*(frame.time for frame in container.decode(video=0)), container.duration / 1e6]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_uneven_frames_keep_their_times_and_a_steady_pan(tmp_path, suffix):
+    ticks = [0, 1, 2, 3, 7, 8, 12, 16, 17, 18, 19, 25, 26, 27]
+    video = write_clip(tmp_path / f"a.{suffix}", pan([2 * tick for tick in ticks]), ticks=ticks)
+    found = tk.stabilize(video, tmp_path / f"b.{suffix}", progress=False)
+    np.testing.assert_allclose(timing(found.path), timing(video), atol=1e-3)
+    np.testing.assert_allclose(found.matrices, [np.eye(3)] * len(ticks), atol=0.25)
+
+
+def write_with_a_beep(path, codec, start_s):
+    """A second of video, with a beep from its middle on."""
+    with av.open(path, "w") as container:
+        pictures = add_track(container, (48, 64), fps=10)
+        sound = container.add_stream(codec, rate=48000, layout="stereo")
+        beep = 0.5 * np.sin(np.arange(4800, dtype=np.float32) * (2 * np.pi / 48))
+        for tick, image in enumerate(pan(range(10), (64, 48))):
+            frame = av.VideoFrame.from_ndarray(image)
+            part = av.AudioFrame.from_ndarray(np.stack([beep * (tick >= 5)] * 2), "fltp", "stereo")
+            frame.pts, frame.time_base = 10 * start_s + tick, Fraction(1, 10)
+            part.pts, part.time_base, part.sample_rate = 4800 * frame.pts, Fraction(1, 48000), 48000
+            container.mux(pictures.encode(frame) + sound.encode(part))
+        container.mux(pictures.encode() + sound.encode())
+    return path
+
+
+def beep_s(path):
+    """When the beep starts and ends, counted from the first picture."""
+    with av.open(path) as container:
+        mono, loud = av.AudioResampler("flt", "mono"), []
+        for frame in container.decode(audio=0):
+            (part,) = mono.resample(frame)
+            loud += list(frame.time + np.flatnonzero(abs(part.to_ndarray()) > 0.2) / frame.rate)
+    return np.array([loud[0], loud[-1]]) - timing(path)[0]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mov", "mkv"])
+@pytest.mark.parametrize(
+    ("name", "codec", "start_s"),
+    [
+        ("a.mp4", "aac", 0),
+        ("a.mov", "pcm_s16le", 0),
+        ("a.mts", "ac3", 7),
+        ("a.ts", "aac", 7),
+        ("a.mkv", "libopus", 0),
+        ("a.mkv", "mp3", 2),
+    ],
+)
+def test_the_sound_stays_in_step(tmp_path, name, codec, start_s, suffix):
+    video = write_with_a_beep(tmp_path / name, codec, start_s)
+    found = tk.stabilize(video, tmp_path / f"b.{suffix}", progress=False)
+    np.testing.assert_allclose(beep_s(found.path), beep_s(video), atol=0.01)
+    np.testing.assert_allclose(beep_s(found.path), (0.5, 1), atol=0.02)
+
+
+def test_a_deep_video_fades_without_flicker(tmp_path):
+    still = pan([0])[0]
+    fade = [still * np.uint16(gain) for gain in (16, 8, 3, 1)]
+    video = write_clip(tmp_path / "a.mkv", fade, codec="ffv1", layout="gbrp16le")
+    found = tk.stabilize(video, tmp_path / "b.mp4", progress=False)
+    means = [frame.mean() for frame in tk.read_frames(found.path)]
+    np.testing.assert_allclose(means, [frame.mean() / 16 for frame in fade], atol=3)
 
 
 def test_bad_paths_are_refused_before_the_work(tmp_path):

@@ -1,7 +1,9 @@
 """Steadies a video: measures the camera's path, smooths it, and redraws each frame to suit."""
 
 import itertools
+import math
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,12 @@ from scipy import ndimage
 from typecv_tk import checks
 from typecv_tk.flow import warps
 from typecv_tk.flow.alignment import MAX_RESIDUAL, align
+from typecv_tk.images import Span, rgb_bytes, span_of
 from typecv_tk.io.decoding import Video
 from typecv_tk.io.drafts import replacing
 from typecv_tk.io.files import PathLike, as_path
 from typecv_tk.io.video import read_frames
-from typecv_tk.io.video_writer import write_video
+from typecv_tk.io.video_writer import SUFFIXES, Original, write_video
 from typecv_tk.kernels.flow import painting
 from typecv_tk.kernels.types import u8
 from typecv_tk.progress import Advance, Progress, Reporter
@@ -23,6 +26,8 @@ from typecv_tk.runtime import download, empty, on_device, upload
 
 _MIN_SIDE, _ANALYSIS_EDGE = 8, 360
 _GIVE_S = 0.25  # how gradually a correction gives way to the border
+_CLOCK_S = 0.0011  # some containers round times to the millisecond
+_LONGEST_PAUSE = 100  # in usual frame intervals; a longer one counts as this
 
 
 @result
@@ -43,7 +48,7 @@ def stabilize(
     max_zoom: float = 1.25,
     progress: Progress = True,
 ) -> Stabilization:
-    """Write a steadied copy of `video`, of the same size and without sound, to `output`.
+    """Write a steadied copy of `video`, with the same size, timing and sound, to `output`.
 
     Shifts, turns and zooms that are quicker than `smoothing_s` are taken out; a pan stays. The
     picture is enlarged just enough to hide the borders, up to `max_zoom`; beyond that, the
@@ -58,30 +63,56 @@ def stabilize(
         raise ValueError(f"video is {size[0]}×{size[1]}: give one of {_MIN_SIDE} px or more across")
     if target.exists() and target.samefile(source):
         raise ValueError(f"output={str(target)!r} is the video itself: give another path")
-    plans: list[Stabilization] = []
-
-    # Lazy, so that the writer refuses a bad `output` before the work starts.
-    def frames() -> Iterator[np.ndarray]:
-        with Video(source) as counted:
-            count = sum(1 for _ in counted.pictures())
-        with reporter.stage("measuring", count) as advance:
-            steps = _measure(source, size, advance)
-        measured = ~np.isnan(steps[:, 0])
-        shots = np.split(np.nan_to_num(steps), np.flatnonzero(~measured))
-        corrections = np.concatenate(
-            [_corrections(shot, smoothing_s * fps) for shot in shots if len(shot)]
-        )
-        matrices, zoom = _cropped(corrections, size, max_zoom, fps)
-        plans.append(Stabilization(target, matrices, zoom, measured))
-        with reporter.stage("writing", len(matrices)) as advance:
-            for frame, matrix in zip(read_frames(source), matrices, strict=True):
-                yield _redraw(frame, matrix)
-                advance(1)
+    checks.choice("output's suffix", target.suffix.lower(), SUFFIXES)
 
     target.parent.mkdir(parents=True, exist_ok=True)
     with Reporter(progress) as reporter, replacing(target) as draft:
-        write_video(draft, frames(), fps=fps)
-    return plans[0]
+        original, span = _survey(source)
+        beats, rate = _beats(np.array(original.times[:-1]), fps)
+        with reporter.stage("measuring", len(beats)) as advance:
+            steps = _measure(source, size, advance)
+        measured = ~np.isnan(steps[:, 0])
+        shots = np.split(np.arange(len(steps)), np.flatnonzero(~measured))
+        corrections = np.concatenate(
+            [_corrections(np.nan_to_num(steps[s]), beats[s], smoothing_s * rate) for s in shots]
+        )
+        matrices, zoom = _cropped(corrections, size, max_zoom, rate)
+        with reporter.stage("writing", len(matrices)) as advance:
+            write_video(
+                draft, _steadied(source, matrices, span, advance), fps=fps, original=original
+            )
+    return Stabilization(target, matrices, zoom, measured)
+
+
+def _survey(source: Path) -> tuple[Original, Span | None]:
+    """The video's timing and, if its frames are deep, one span for them all."""
+    times, spans = [], []
+    with Video(source) as video:
+        for picture in video.pictures():
+            times.append(picture.time)
+            if picture.converter.is_deep:
+                spans.append(span_of(picture.at_own_depth()))
+        time_base = video.time_base or Fraction(1, 90_000)
+        last_s = float(picture.frame.duration * time_base) or 1 / video.frame_rate
+    span = Span(min(s.black for s in spans), max(s.white for s in spans)) if spans else None
+    return Original(source, time_base, [*times, times[-1] + last_s]), span
+
+
+def _beats(times: np.ndarray, fps: float) -> tuple[np.ndarray, float]:
+    """The frames' times in units of their usual interval, and the number of those in a second."""
+    even = np.arange(len(times), dtype=float)
+    if np.abs(times - times[0] - even / fps).max() <= _CLOCK_S:
+        return even, fps
+    rate = 1 / float(np.median(np.diff(times)))
+    return np.cumsum(np.minimum(np.diff(times, prepend=times[0]) * rate, _LONGEST_PAUSE)), rate
+
+
+def _steadied(
+    source: Path, matrices: np.ndarray, span: Span | None, advance: Advance
+) -> Iterator[np.ndarray]:
+    for frame, matrix in zip(read_frames(source), matrices, strict=True):
+        yield _redraw(rgb_bytes("frame", frame, span), matrix)
+        advance(1)
 
 
 def _measure(source: Path, size: tuple[int, int], advance: Advance) -> np.ndarray:
@@ -104,15 +135,21 @@ def _measure(source: Path, size: tuple[int, int], advance: Advance) -> np.ndarra
     return np.array(steps)
 
 
-def _corrections(steps: np.ndarray, sigma_frames: float) -> np.ndarray:
+def _corrections(steps: np.ndarray, beats: np.ndarray, sigma_beats: float) -> np.ndarray:
     """The motion (a, b) that takes each frame of a shot from its path to a smooth one."""
-    turns = _to_smooth(np.cumsum(steps[:, 0]), sigma_frames)
-    shifts = _to_smooth(np.cumsum(np.exp(turns) * steps[:, 1]), sigma_frames)
-    return np.column_stack([turns, shifts])
+    every_beat = np.linspace(beats[0], beats[-1], 1 + math.ceil(beats[-1] - beats[0]))
+
+    def to_smooth(path: np.ndarray) -> np.ndarray:
+        # In time, not in frames: a steady pan goes further during a longer interval.
+        resampled = np.interp(every_beat, beats, path)
+        return np.interp(beats, every_beat, _smoothed(resampled, sigma_beats)) - path
+
+    turns = to_smooth(np.cumsum(steps[:, 0]))
+    return np.column_stack([turns, to_smooth(np.cumsum(np.exp(turns) * steps[:, 1]))])
 
 
-def _to_smooth(path: np.ndarray, sigma_frames: float) -> np.ndarray:
-    """From the path to a line fitted around each frame, which unlike a mean keeps a pan's ends."""
+def _smoothed(path: np.ndarray, sigma_frames: float) -> np.ndarray:
+    """A line fitted around each frame, which unlike a mean keeps a pan's ends."""
     reach = min(int(3 * sigma_frames) + 1, len(path))
     offsets = np.arange(-reach, reach + 1)
     weights = np.exp(-0.5 * (offsets / sigma_frames) ** 2)
@@ -122,8 +159,7 @@ def _to_smooth(path: np.ndarray, sigma_frames: float) -> np.ndarray:
 
     count, first, second = (moment(np.ones(len(path)), power) for power in range(3))
     second += 1e-9  # a single frame fixes no slope
-    smooth = (second * moment(path, 0) - first * moment(path, 1)) / (count * second - first**2)
-    return smooth - path
+    return (second * moment(path, 0) - first * moment(path, 1)) / (count * second - first**2)
 
 
 def _cropped(

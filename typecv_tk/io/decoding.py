@@ -11,6 +11,8 @@ import av
 import numpy as np
 from av.stream import Disposition
 
+from typecv_tk.io import colour_matrices, quicktime
+from typecv_tk.io.faults import blamed_on
 from typecv_tk.io.files import check_file, unreadable
 from typecv_tk.io.pictures import Converter
 
@@ -22,7 +24,9 @@ _CONTAINERS = (
     "yuv4mpegpipe,h264,hevc,m4v,obu"
 )
 _TRANSPORT_PACKET_BYTES = (188, 192, 204)
-_APPLE_FOCAL = "com.apple.quicktime.camera.focal_length.35mm_equivalent"
+_PLAUSIBLE_FOCALS_35MM = (7, 1400)
+_UNDECODABLE = "its decoder failed"
+_UNCONVERTIBLE = "its frames cannot be converted to RGB"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +37,26 @@ class Picture:
     time: float
     frame: av.VideoFrame
     converter: Converter
+    path: Path
 
     @property
     def size(self) -> tuple[int, int]:
         return self.converter.size
 
     def rgb(self, size: tuple[int, int] | None = None) -> np.ndarray:
-        return self.converter.rgb(self.frame, size or self.size)
+        with blamed_on(self.path, _UNCONVERTIBLE):
+            return self.converter.rgb(self.frame, size or self.size)
 
     def grey(self, size: tuple[int, int] | None = None) -> np.ndarray:
-        return self.converter.grey(self.frame, size or self.size)
+        with blamed_on(self.path, _UNCONVERTIBLE):
+            return self.converter.grey(self.frame, size or self.size)
+
+    def at_own_depth(self) -> np.ndarray:
+        """As `rgb`, but a 16-bit video keeps its samples."""
+        if not self.converter.is_deep:
+            return self.rgb()
+        with blamed_on(self.path, _UNCONVERTIBLE):
+            return self.converter.words(self.frame, self.size)
 
 
 class Video:
@@ -50,15 +64,19 @@ class Video:
 
     def __init__(self, path: Path):
         self.path = path
-        self._container = _open(path)
+        self._container = open_container(path)
         try:
-            self._stream = _main_stream(self._container, path)
+            with blamed_on(path, "its header is damaged"):
+                self._stream = _main_stream(self._container, path)
+                self._notes = quicktime.TrackNotes()
+                if self._container.format.name.startswith("mov"):
+                    self._notes = quicktime.track_notes(path, self._stream.id)
         except BaseException:
             self._container.close()
             raise
         self.pixels = self._stream.width * self._stream.height
         self.frame_rate = float(self._stream.guessed_rate or self._stream.average_rate or 25)
-        self.frame_count, self._time_base = 0, self._stream.time_base
+        self.frame_count, self.time_base = 0, self._stream.time_base
         self._time = -1 / self.frame_rate
         self._damage_time: float | None = None
         self._packets_end = 0.0
@@ -77,20 +95,26 @@ class Video:
     @property
     def focal_ratio(self) -> float | None:
         """The focal length over the long side, where the camera has noted it."""
-        noted = {**self._container.metadata, **self._stream.metadata}.get(_APPLE_FOCAL, "")
+        noted = {**self._container.metadata, **self._stream.metadata}.get(quicktime.FOCAL_KEY, "")
+        focal_mm = self._notes.focal_35mm or (float(noted) if noted.isdecimal() else 0)
+        shortest, longest = _PLAUSIBLE_FOCALS_35MM
         # Video spans the width of a 4:3 sensor, which is 34.6 mm on the scale of 35 mm film.
-        return int(noted) / 34.6 if noted.isdecimal() and int(noted) > 0 else None
+        return focal_mm / 34.6 if shortest <= focal_mm <= longest else None
 
     def pictures(self) -> Iterator[Picture]:
         """Every frame that can be decoded, in the order shown, with times that always rise."""
         converter = None
-        for frame in self._frames():
-            converter = converter or Converter(frame, self._stream.sample_aspect_ratio)
-            self._time = self._time_of(frame)
-            if frame.is_corrupt:
-                self._note_damage()
-            self.frame_count += 1
-            yield Picture(self.frame_count - 1, self._time, frame, converter)
+        with blamed_on(self.path, _UNDECODABLE):
+            for frame in self._frames():
+                if colour_matrices.matrix_of(frame) == colour_matrices.IPT:
+                    raise unreadable(self.path, "its colours need Dolby Vision: export it as HDR10")
+                pixel_aspect = self._stream.sample_aspect_ratio
+                converter = converter or Converter(frame, pixel_aspect, self._notes.crop)
+                self._time = self._time_of(frame)
+                if frame.is_corrupt:
+                    self._note_damage()
+                self.frame_count += 1
+                yield Picture(self.frame_count - 1, self._time, frame, converter, self.path)
         if converter is None:
             raise unreadable(self.path, "no frame can be decoded")
 
@@ -112,7 +136,8 @@ class Video:
         """False if the video surely has no such frame. Decodes nothing, but uses up the pass."""
         if index < self._stream.frames:
             return True
-        return any(count > index for count, _ in enumerate(self._packets(), start=1))
+        with blamed_on(self.path, _UNDECODABLE):
+            return any(count > index for count, _ in enumerate(self._packets(), start=1))
 
     def _frames(self) -> Iterator[av.VideoFrame]:
         packets = self._packets()
@@ -157,8 +182,8 @@ class Video:
     def _time_of(self, frame: av.VideoFrame) -> float:
         # AVI stamps frames in the order stored, which is not the order shown.
         stamp = frame.dts if self._container.format.name == "avi" else frame.pts
-        if stamp is not None and self._time_base:
-            time = _seconds(stamp, self._time_base)
+        if stamp is not None and self.time_base:
+            time = _seconds(stamp, self.time_base)
             if time > self._time or self.frame_count == 0:
                 return time
         return self._time + 1 / self.frame_rate
@@ -178,18 +203,14 @@ def _seconds(ticks: int, time_base: Fraction) -> float:
     return ticks * time_base.numerator / time_base.denominator
 
 
-def _open(path: Path) -> av.container.InputContainer:
+def open_container(path: Path) -> av.container.InputContainer:
     check_file(path)
-    try:
+    with blamed_on(path, "not a video, or one cut off before it was finished"):
         return av.open(
             f"file:{path.absolute()}",
             container_options={"protocol_whitelist": "file", "format_whitelist": _CONTAINERS},
             metadata_errors="replace",
         )
-    except PermissionError as error:
-        raise unreadable(path, "permission denied") from error
-    except av.FFmpegError as error:
-        raise unreadable(path, "not a video, or one cut off before it was finished") from error
 
 
 def _main_stream(container: av.container.InputContainer, path: Path) -> av.VideoStream:

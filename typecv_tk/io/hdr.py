@@ -21,11 +21,22 @@ def to_standard_range(rgb: np.ndarray, transfer: int) -> np.ndarray:
     return _byte_table()[np.asarray(light, np.uint16)]
 
 
+def linear(signal: np.ndarray, transfer: int) -> np.ndarray:
+    """Light from 0 to 1: the display's for PQ, and the scene's for HLG."""
+    if transfer == PQ:
+        root = signal ** (1 / 78.84375)
+        ratio = np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)
+        return ratio ** (1 / 0.1593017578125)
+    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    return np.where(signal <= 0.5, signal**2 / 3, bright)
+
+
 @functools.cache
 def _light_table(transfer: int) -> np.ndarray:
     """For each 16-bit signal, 16-bit linear light with the highlights rolled off."""
     signal = np.linspace(0, 1, 2**16)
-    light = (_pq_nits(signal) if transfer == PQ else _hlg_nits(signal)) / _WHITE_NITS
+    share = linear(signal, transfer)
+    light = (10000 * share if transfer == PQ else 1000 * share**1.2) / _WHITE_NITS
     excess = np.maximum(light - _KNEE, 0)
     rolled = np.minimum(light, _KNEE) + excess / (1 + excess / (1 - _KNEE))
     return np.rint(65535 * rolled).astype(np.uint16)
@@ -34,14 +45,3 @@ def _light_table(transfer: int) -> np.ndarray:
 @functools.cache
 def _byte_table() -> np.ndarray:
     return np.rint(255 * np.linspace(0, 1, 2**16) ** (1 / 2.4)).astype(np.uint8)
-
-
-def _pq_nits(signal: np.ndarray) -> np.ndarray:
-    root = signal ** (1 / 78.84375)
-    ratio = np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)
-    return 10000 * ratio ** (1 / 0.1593017578125)
-
-
-def _hlg_nits(signal: np.ndarray) -> np.ndarray:
-    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
-    return 1000 * np.where(signal <= 0.5, signal**2 / 3, bright) ** 1.2

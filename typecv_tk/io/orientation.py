@@ -30,11 +30,16 @@ class Orientation(NamedTuple):
         """The upright size for a stored one, and the other way round."""
         return (size[1], size[0]) if self.swap else size
 
+    def view(self, stored: np.ndarray) -> np.ndarray:
+        """An upright view of an array of any type. Copying it is slower than `upright`."""
+        picture = stored.swapaxes(0, 1) if self.swap else stored
+        return picture[:: -1 if self.reverse_y else 1, :: -1 if self.reverse_x else 1]
+
     def upright(self, stored: np.ndarray) -> np.ndarray:
-        """A new, contiguous, upright array."""
-        picture = cv2.transpose(stored) if self.swap else stored
+        """A new, contiguous, upright array, of a type that OpenCV knows."""
+        picture = cv2.transpose(stored) if self.swap else stored.copy()
         if self.reverse_x:
-            picture = cv2.flip(picture, 1)
+            cv2.flip(picture, 1, picture)
         if self.reverse_y:
-            picture = cv2.flip(picture, 0)
-        return stored.copy() if picture is stored else picture
+            cv2.flip(picture, 0, picture)
+        return picture

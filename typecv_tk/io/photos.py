@@ -1,86 +1,110 @@
 """Reads photos."""
 
 import contextlib
-import struct
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
-from typecv_tk.io import exif
-from typecv_tk.io.files import PathLike, as_path, check_file, unreadable
+from typecv_tk.images import rgb_bytes
+from typecv_tk.io import exif, stills
+from typecv_tk.io.faults import blamed_on
+from typecv_tk.io.files import PathLike, as_path, unreadable
 from typecv_tk.io.orientation import Orientation
+from typecv_tk.io.tiffs import Tiff, is_tiff
 from typecv_tk.results import result
 
-pillow_heif.register_heif_opener()
-# Pillow warns from 89 megapixels, which cameras exceed. It still refuses twice that.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
-# Pillow knows more, and hands some of them to other programs.
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "PPM", "GIF", "JPEG2000")
-# What Pillow's decoders raise for a damaged file.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
+_OnSize = Callable[[int], object]
 
 
 @result
 class Photo:
-    """Upright RGB bytes, with the lens and its focal length over the long side from EXIF."""
+    """Upright RGB at its own depth, with the lens and its focal length over the long side."""
 
-    rgb: np.ndarray
+    pixels: np.ndarray
     lens: str
     focal_ratio: float | None
 
+    @property
+    def rgb(self) -> np.ndarray:
+        """The pixels as bytes. One that is not a number, as where a float TIFF has a hole, is 0."""
+        known = self.pixels
+        if known.dtype.kind == "f":
+            known = np.nan_to_num(known, posinf=0, neginf=0)
+        return rgb_bytes("photo", known)
+
 
 def read_image(path: PathLike) -> np.ndarray:
-    """A local photo as upright RGB bytes (height, width, 3).
+    """A local photo as upright RGB (height, width, 3), without alpha.
 
-    Sixteen bits are scaled to eight, and alpha is dropped. Raises `InputError` for a missing,
-    unreadable or truncated file.
+    It is bytes, unless the file holds 16-bit, wider or float samples: those are given as they are.
+    Raises `InputError` for a missing, unreadable or truncated file, and for a stack of pictures,
+    which `read_frames` reads.
     """
-    return read_photo(as_path("path", path)).rgb
+    return read_photo(as_path("path", path)).pixels
 
 
-def read_photo(path: Path, on_size: Callable[[int], object] = lambda pixels: None) -> Photo:
+def read_photo(path: Path, on_size: _OnSize = lambda pixels: None) -> Photo:
     """A photo with its lens. `on_size` learns the number of pixels before they are decoded."""
-    check_file(path)
-    try:
-        with Image.open(path, formats=_FORMATS) as image:
-            on_size(image.width * image.height)
-            # Loading turns a TIFF upright and drops its orientation, so the tags are read after.
-            image.load()
-            tags, stored = _tags(image), _rgb(image)
-    except Image.DecompressionBombError as error:
-        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
-        raise unreadable(path, f"it has more than {limit} megapixels") from error
-    except Image.UnidentifiedImageError as error:
-        raise unreadable(path, "not a photo in a known format") from error
-    except PermissionError as error:
-        raise unreadable(path, "permission denied") from error
-    except _DAMAGE as error:
-        raise unreadable(path, "the photo is damaged or truncated") from error
-    rgb = Orientation.from_exif(tags.get(ExifTags.Base.Orientation)).upright(stored)
-    return Photo(rgb, exif.lens(tags), exif.focal_ratio(tags, (rgb.shape[1], rgb.shape[0])))
+    pixels, tags = (_read_tiff if is_tiff(path) else _read_still)(path, on_size)
+    return Photo(pixels, exif.lens(tags), exif.focal_ratio(tags, pixels.shape[1::-1]))
 
 
-def _tags(image: Image.Image) -> exif.Tags:
+def _read_tiff(path: Path, on_size: _OnSize) -> tuple[np.ndarray, exif.Tags]:
+    with Tiff(path) as tiff:
+        _admit(path, tiff.count, tiff.pixels, on_size)
+        return tiff.picture(0), _tags(tiff.exif)
+
+
+def _read_still(path: Path, on_size: _OnSize) -> tuple[np.ndarray, exif.Tags]:
+    with contextlib.ExitStack() as held:
+        with blamed_on(path, stills.DAMAGED):
+            image = stills.open_still(held.enter_context(path.open("rb")), path)
+            held.callback(image.close)
+            # A JPEG or HEIF may hold previews and depth maps too, but it names its main picture.
+            count = getattr(image, "n_frames", 1) if image.format in ("GIF", "PNG") else 1
+        _admit(path, count, image.width * image.height, on_size)
+        with blamed_on(path, stills.DAMAGED):
+            stored, tags = _stored(image, path), _tags(image.getexif)
+            image.close()
+            orientation = Orientation.from_exif(tags.get(ExifTags.Base.Orientation))
+            return orientation.upright(stored) if any(orientation) else stored, tags
+
+
+def _admit(path: Path, count: int, pixels: int, on_size: _OnSize) -> None:
+    if count > 1:
+        raise unreadable(path, f"a stack of {count} pictures, not a photo: tk.read_frames reads it")
+    stills.check_size(path, pixels)
+    on_size(pixels)
+
+
+def _tags(read: Callable[[], Image.Exif]) -> exif.Tags:
     """As much of the EXIF as can be read: damage there does not spoil the pixels."""
     tags: dict[int, object] = {}
-    with contextlib.suppress(*_DAMAGE):
-        main = image.getexif()
+    with contextlib.suppress(Exception):
+        main = read()
         tags.update(main)
         tags.update(main.get_ifd(ExifTags.IFD.Exif))
     return tags
 
 
-def _rgb(image: Image.Image) -> np.ndarray:
-    # Pillow's own conversion clips deep grey, where it should scale.
+def _stored(image: ImageFile.ImageFile, path: Path) -> np.ndarray:
+    """RGB in a new array. Pillow keeps the depth of grey only, so OpenCV decodes deep colour."""
     if image.mode.startswith(("I", "F")):
-        scale = np.float32(255 if image.mode == "F" else 1 / 257)
-        grey = np.nan_to_num(np.asarray(image, np.float32)).clip(0, 255 / scale) * scale
-        return np.broadcast_to(np.rint(grey).astype(np.uint8)[..., None], (*grey.shape, 3))
-    if image.mode in ("RGB", "RGBA"):
-        return np.asarray(image)[..., :3]
-    return np.asarray(image.convert("RGBA"))[..., :3]
+        grey = np.asarray(image, np.float32 if image.mode == "F" else np.uint16)
+        return stills.three_channels(grey).copy()
+    if _may_be_deep(image):
+        image.load()  # which finds damage without printing
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+        bgr = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+        if bgr is not None and bgr.itemsize > 1:
+            return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, bgr)
+    return stills.rgb_of(image)
+
+
+def _may_be_deep(image: ImageFile.ImageFile) -> bool:
+    if image.format == "PNG":
+        return ";16" in str(image.tile[0][3])
+    return image.format in ("PPM", "JPEG2000")

@@ -1,0 +1,58 @@
+"""Opens and decodes a still picture with Pillow, under our limit on its size and not Pillow's."""
+
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageFile
+
+from typecv_tk.io.files import unreadable
+
+pillow_heif.register_heif_opener()
+
+MAX_PIXELS = 2**28
+DAMAGED = "the photo is damaged or truncated"
+
+# Pillow knows more, and hands some of them to other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "PPM", "GIF", "JPEG2000")
+_STRIP_PIXELS = 2**20
+
+
+def open_still(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
+    """As `Image.open`, whose limit on the size is one setting for the whole process."""
+    Image.init()
+    prefix = file.read(16)
+    for opener, accepts in (Image.OPEN[name] for name in _FORMATS if name in Image.OPEN):
+        if accepts is None or accepts(prefix) is True:
+            file.seek(0)
+            try:
+                return opener(file, "")
+            except (SyntaxError, IndexError, TypeError, struct.error):
+                continue  # AVIF and HEIF begin alike
+    raise unreadable(path, "not a photo in a known format")
+
+
+def check_size(path: Path, pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise unreadable(path, f"it has more than {MAX_PIXELS // 10**6} megapixels")
+
+
+def rgb_of(image: Image.Image) -> np.ndarray:
+    """The pixels as RGB bytes. Strip by strip, since Pillow makes two copies of what it gives."""
+    image.load()
+    rgb = np.empty((image.height, image.width, 3), np.uint8)
+    rows = max(1, _STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        colours = strip if strip.mode in ("RGB", "RGBA") else strip.convert("RGBA")
+        rgb[top : top + rows] = np.asarray(colours)[..., :3]
+    return rgb
+
+
+def three_channels(samples: np.ndarray) -> np.ndarray:
+    """An RGB view of grey or RGB samples, with or without alpha."""
+    samples = np.atleast_3d(samples)
+    colours = samples[..., : 3 if samples.shape[2] >= 3 else 1]
+    return np.broadcast_to(colours, (*samples.shape[:2], 3))
