@@ -15,6 +15,7 @@ _USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 _DARKEST = 1 / 4  # a picture that stays under this share of a white was not made for that white
 _FAINTEST = 1 / 16  # one that spans less of its own level sits on a pedestal, as thermal ones do
 _LIKE = 8  # scales within this factor of each other can serve for each other
+_FEWEST_STEPS = 16  # a picture with fewer values is a drawing or a mask
 _STRIP_VALUES = 2**20
 
 
@@ -98,9 +99,30 @@ def span_of(image: np.ndarray) -> Span:
 
 def _without_glints(colours: np.ndarray, brightest: float) -> float:
     """In linear light made for 0..1, the sun or a lamp may still be a thousand times as bright."""
-    step = 1 + math.isqrt(colours.shape[0] * colours.shape[1]) // 256
-    bright = float(np.quantile(colours[::step, ::step].astype(np.float64), 0.99))
+    bright = float(np.quantile(_sample(colours), 0.99))
     return max(bright, 1) if 0 < bright < min(2, brightest / 2) else brightest
+
+
+def _sample(image: np.ndarray) -> np.ndarray:
+    step = 1 + math.isqrt(image.shape[0] * image.shape[1]) // 128
+    return np.atleast_3d(image)[::step, ::step, :3].astype(np.float64)
+
+
+def proportional_scale_of(image: ArrayLike) -> Scale:
+    """As `scale_of`, but in exact proportion to the gain, for thresholds that are shares of white.
+
+    White is the brightest value. Bytes have theirs 255 steps up, and so do bytes times any gain.
+    """
+    array, scale = np.asarray(image), scale_of(image)
+    black, white = span_of(array)
+    if black != 0 or (array.dtype.kind in "iu" and white == 255):
+        return scale
+    brightest = min(float(np.atleast_3d(array)[..., :3].max()), white)
+    steps = np.diff(np.unique(_sample(array)))
+    as_bytes = 255 * float(np.median(steps)) if len(steps) >= _FEWEST_STEPS else 0
+    share = max(brightest, as_bytes) / white
+    # What is off the usual white by rounding alone keeps it.
+    return scale if share == 0 or abs(share - 1) < 0.001 else Scale(scale.black, scale.unit * share)
 
 
 def scale_of(image: ArrayLike, like: Scale | None = None) -> Scale:

@@ -95,6 +95,13 @@ def test_bytes_beside_another_form(call, form):
     assert_same(CALLS[call](FORMS[form](FIRST), SECOND), call)
 
 
+@pytest.mark.parametrize("gain", [0.3 / 255, 1 / 255, 0.4, 40])
+@pytest.mark.parametrize("picture", [FIRST, SECOND, FIRST // 5, WALL**2, WALL > 0.5])
+def test_sifts_thresholds_follow_any_gain(picture, gain):
+    found, expected = tk.sift(picture * float(gain)), tk.sift(picture)
+    assert len(expected) > 20 and len(found) == pytest.approx(len(expected), rel=0.01)
+
+
 def test_figures_keep_the_units_of_the_images():
     first, second = FIRST.astype(np.int32), SECOND * 1e3 + 1e7
     tensor = tk.structure_tensor(first).min_eigenvalue[POINTS[:, 1], POINTS[:, 0]]

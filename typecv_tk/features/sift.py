@@ -11,7 +11,7 @@ import numpy as np
 from typecv_tk import checks, threads
 from typecv_tk.camera import zoomed
 from typecv_tk.features.scale_space import MIN_IMAGE_SIDE, ScaleSpace
-from typecv_tk.images import grey, scale_of
+from typecv_tk.images import grey, proportional_scale_of
 from typecv_tk.kernels.descriptors import LENGTH
 from typecv_tk.results import result
 from typecv_tk.runtime import on_device
@@ -99,7 +99,8 @@ def _extract_alike(
     each = threads.each if np.ndim(images[indices[0]]) == 3 else map  # colour is slow to convert
 
     def levelled(index: int) -> tuple[np.ndarray, float]:
-        intensities, scale = grey(f"images[{index}]", images[index]), scale_of(images[index])
+        intensities = grey(f"images[{index}]", images[index])
+        scale = proportional_scale_of(images[index])
         return scale.levels(intensities), scale.unit
 
     for start in range(0, len(indices), space.batch_size):
