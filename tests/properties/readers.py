@@ -1,9 +1,13 @@
-"""A damaged BAL or .flo file is refused by name or read soundly, and a whole one comes back."""
+"""A damaged photo, BAL or .flo file is refused by name or read soundly; a whole one comes back."""
 
 import bz2
+import io
 import struct
 
+import imagecodecs
 import numpy as np
+import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -36,6 +40,16 @@ def misworded(draw):
     return " ".join(words).encode()
 
 
+def tiff_of(pictures, **settings):
+    file = io.BytesIO()
+    tifffile.imwrite(file, pictures, photometric="rgb", **settings)
+    return file.getvalue()
+
+
+DEEP = np.arange(2 * 6 * 8 * 3, dtype=np.uint16).reshape(2, 6, 8, 3)
+PICTURES = imagecodecs.png_encode(DEEP[0]), tiff_of(DEEP[0] / 9), tiff_of(DEEP, compression="lzw")
+
+
 def read(reader, path, content):
     path.write_bytes(content)
     try:
@@ -60,6 +74,15 @@ def test_read_flo(tmp_path, content, width, height, size):
     for stored in content, struct.pack("<4sii", b"PIEH", width, height) + bytes(size):
         flow = read(tk.read_flo, tmp_path / "a.flo", stored)
         assert flow is None or (flow.nbytes == len(stored) - 12 and not np.isinf(flow).any())
+
+
+@pytest.mark.filterwarnings("ignore")
+@examples
+@given(st.sampled_from(PICTURES).flatmap(damaged))
+def test_read_pictures(tmp_path, content):
+    for reader in (lambda path: [tk.read_image(path)]), (lambda path: list(tk.read_frames(path))):
+        for picture in read(reader, tmp_path / "a.tif", content) or []:
+            assert picture.size and picture.shape[2:] == (3,)
 
 
 @examples

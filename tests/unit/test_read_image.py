@@ -116,6 +116,15 @@ def test_other_modes(tmp_path, mode, suffix):
     np.testing.assert_array_equal(tk.read_image(tmp_path / f"a.{suffix}"), stored.convert("RGB"))
 
 
+@pytest.mark.parametrize("mode", ["L", "RGBA", "P", "CMYK"])
+def test_an_uncompressed_tiff_on_its_side(tmp_path, mode):
+    stored = Image.fromarray(RGB).convert(mode)
+    stored.save(tmp_path / "a.tif", tiffinfo={Tag.Orientation: 8})
+    np.testing.assert_array_equal(
+        tk.read_image(tmp_path / "a.tif"), np.rot90(stored.convert("RGB"))
+    )
+
+
 def test_unreadable_files(tmp_path):
     (tmp_path / "empty.jpg").touch()
     (tmp_path / "words.png").write_text("Not a picture.")

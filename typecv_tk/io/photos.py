@@ -107,4 +107,4 @@ def _stored(image: ImageFile.ImageFile, path: Path) -> np.ndarray:
 def _may_be_deep(image: ImageFile.ImageFile) -> bool:
     if image.format == "PNG":
         return ";16" in str(image.tile[0][3])
-    return image.format in ("PPM", "JPEG2000")
+    return image.format in ("PPM", "JPEG2000") and image.mode.startswith("RGB")

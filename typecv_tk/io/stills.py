@@ -35,6 +35,8 @@ def open_still(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
 
 
 def check_size(path: Path, pixels: int) -> None:
+    if pixels < 1:
+        raise unreadable(path, DAMAGED)
     if pixels > MAX_PIXELS:
         raise unreadable(path, f"it has more than {MAX_PIXELS // 10**6} megapixels")
 

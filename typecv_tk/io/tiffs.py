@@ -36,12 +36,12 @@ class Tiff:
             self._file: Any = tifffile.TiffFile(path, is_ome=False)
             try:
                 self._first: Any = self._file.pages.first
+                self.pixels = int(self._first.imagewidth * self._first.imagelength)
                 self._numbers = list(self._picture_numbers())
                 self.count = max(len(self._numbers), self._unlisted_count())
             except BaseException:
                 self._file.close()
                 raise
-        self.pixels = self._first.imagewidth * self._first.imagelength
 
     def __enter__(self) -> Self:
         return self
@@ -73,10 +73,12 @@ class Tiff:
             if page.imagedepth > 1 or page.dtype is None or page.dtype.kind == "c":
                 raise unreadable(self.path, "it holds a volume, or samples that are not real")
             if not _holds_intensities(page):
-                with TiffImageFile(self.path) as image:
+                # Given a name, Pillow maps the file, and garbles a picture that lies on its side.
+                with self.path.open("rb") as file, TiffImageFile(file) as image:
                     image.seek(number)
                     return stills.rgb_of(image)  # which loading has turned upright
             samples = page.asarray(maxworkers=1) if is_listed else self._unlisted(index)
+            samples = samples.reshape(page.shape)  # a page without data decodes to nothing
             if page.axes.startswith("S"):
                 samples = np.moveaxis(samples, 0, -1)
             if page.photometric == PHOTOMETRIC.MINISWHITE:

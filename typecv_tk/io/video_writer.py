@@ -48,7 +48,8 @@ def write_video(
     """
     target = as_path("path", path)
     checks.choice("path's suffix", target.suffix.lower(), SUFFIXES)
-    rate = Fraction(checks.number("fps", fps, 0.001, 1000)).limit_denominator(1001)
+    most_fps = math.inf if original else 1000  # MKV counts time in milliseconds
+    rate = Fraction(checks.number("fps", fps, 0.001, most_fps)).limit_denominator(1001)
     options = {"crf": str(checks.integer("crf", crf, 0, 51)), "preset": "veryfast"}
     options["x264-params"] = "cpu-independent=1"  # its AVX-512 code varies from run to run
     images = _images(frames)
