@@ -8,8 +8,8 @@ from pathlib import Path
 import ipywidgets
 
 from typecv_tk.errors import InputError
-from typecv_tk.io.photos import read_image
-from typecv_tk.io.video import read_frames
+from typecv_tk.io.photos import read_photo
+from typecv_tk.io.video import read_pictures
 from typecv_tk.sfm.results.sources import Source
 from typecv_tk.widgets import palette, pipeline
 from typecv_tk.widgets.canvas import Canvas
@@ -90,9 +90,9 @@ class InputRow(Row):
     def _first_picture(self) -> list:
         file = self.input.files[0]
         try:
-            return (
-                list(read_frames(file, [0])) if self.input.kind == "video" else [read_image(file)]
-            )
+            if self.input.kind == "video":
+                return [picture.rgb() for picture in read_pictures(file, [0])]
+            return [read_photo(file).rgb]
         except InputError as error:
             self._problem = f"unreadable: {_without_path(error, file)}"
             return []

@@ -24,8 +24,8 @@ from tests.reference.clips import (
 from typecv_tk.io import video as video_module
 from typecv_tk.io.decoding import Video
 from typecv_tk.io.pictures import Converter
-from typecv_tk.sfm.inputs import find_inputs
-from typecv_tk.sfm.keyframes import KeyframeOptions, read_footage
+from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage
 
 IMAGES = pan(range(0, 160, 4))
 CODING_ERROR = 4  # grey levels; a neighbouring frame differs by 20

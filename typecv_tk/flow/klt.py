@@ -4,7 +4,7 @@ import numpy as np
 import taichi as ti
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks
+from typecv_tk import checks, images
 from typecv_tk.errors import DeviceError
 from typecv_tk.flow import arguments, corners, pyramid, sparse
 from typecv_tk.flow.following import Method
@@ -67,6 +67,7 @@ class KLTTracker:
         self._looks: DeviceArray = None
         self._runtime: object = None
         self._size_text = ""
+        self._scale: images.Scale | None = None
 
     @on_device
     def update(self, frame: ArrayLike) -> TrackedFrame:
@@ -81,6 +82,8 @@ class KLTTracker:
         elif size_text != self._size_text:
             sizes = f"{size_text} but the one before was {self._size_text}"
             raise ValueError(f"frame is {sizes}: give frames of one size")
+        self._scale = images.scale_of(frame, like=self._scale)
+        grey = self._scale.levels(grey)
         levels = pyramid.levels_that_fit(grey.shape, sparse.MIN_LEVEL_SIDE, self._levels)
         [current] = pyramid.build([grey], levels, lasting=True)
 
