@@ -88,7 +88,7 @@ class Camera:
 
     @classmethod
     def equirectangular(cls, width: int, height: int) -> "Camera":
-        """A panorama of the whole sphere, with +z in its middle. fx and fy are pixels per radian."""
+        """The whole sphere, with +z in its middle. fx and fy are pixels per radian."""
         width, height = checks.integer("width", width, 1), checks.integer("height", height, 1)
         focals, middle = (width / math.tau, height / math.pi), ((width - 1) / 2, (height - 1) / 2)
         return cls(width, height, *focals, *middle, model="equirectangular")

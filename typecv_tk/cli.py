@@ -16,7 +16,6 @@ from typecv_tk.errors import DeviceError
 from typecv_tk.io.archive import check_target
 from typecv_tk.runtime import init
 from typecv_tk.runtime.backends import BACKENDS
-from typecv_tk.sfm.results.export import check_destination
 from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Reconstruction, load, reconstruct_inputs
@@ -86,7 +85,12 @@ def _reconstruct(arguments: argparse.Namespace) -> int:
 def _export(result: Reconstruction, arguments: argparse.Namespace) -> None:
     if result.maps:
         sources = getattr(arguments, "sources", None)
-        result.export(arguments.output, sources=sources, progress=not arguments.quiet)
+        result.export(
+            arguments.output,
+            sources=sources,
+            undistort=arguments.undistort,
+            progress=not arguments.quiet,
+        )
 
 
 def _outcome(result: Reconstruction, arguments: argparse.Namespace) -> int:
@@ -170,6 +174,12 @@ def _parser() -> argparse.ArgumentParser:
             "--backend",
             choices=BACKENDS,
             help="where the kernels run (default: TYPECV_BACKEND, or auto)",
+        )
+        command.add_argument(
+            "--undistort",
+            action=argparse.BooleanOptionalAction,
+            default=True,
+            help="export pinhole pictures, or the pictures as taken with COLMAP's camera models",
         )
         command.add_argument("-q", "--quiet", action="store_true", help="print only errors")
 

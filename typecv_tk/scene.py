@@ -70,6 +70,12 @@ class Scene:
         """`motions`, or zeros under a global shutter."""
         return np.zeros((len(self.poses), 6)) if self.motions is None else self.motions
 
+    def in_camera(self) -> np.ndarray:
+        """The point (M, 3) of each observation, in its view's frame."""
+        poses = self.poses[self.observed_views]
+        points = self.points[self.observed_points]
+        return np.einsum("nij,nj->ni", poses[:, :, :3], points) + poses[:, :, 3]
+
     def residuals(self) -> np.ndarray:
         """Projection minus observation (M, 2), in pixels."""
         views = self.observed_views

@@ -16,7 +16,6 @@ from typecv_tk.features.retrieval import METHODS
 from typecv_tk.io.files import PathLike
 from typecv_tk.runtime import init
 from typecv_tk.sfm.ingest.inputs import with_distinct_labels
-from typecv_tk.sfm.results.maps import Map
 from typecv_tk.sfm.reconstruction import Reconstruction
 from typecv_tk.sfm.results.maps import Map
 from typecv_tk.widgets import lifetime, palette, pipeline

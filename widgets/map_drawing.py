@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from typecv_tk.camera import centers
+from typecv_tk.camera import Camera, centers
 from typecv_tk.results import result
 from typecv_tk.sfm.results.maps import Map
 from typecv_tk.widgets import palette
@@ -19,6 +19,8 @@ MAX_ERROR_PX = 2
 # The share of the picture's width and height that a framed map fills.
 FILL = np.array([0.92, 0.84])
 _MAX_PAINTED_POINTS = 100_000
+# A lens that no pyramid can show gets a globe, with a small pyramid within it that faces forward.
+_INNER_SLOPE, _GLOBE_SEGMENTS = 0.4, 24
 
 POINT_VERTEX_SHADER = """
 attribute vec3 tint;
@@ -91,6 +93,14 @@ def draw_map(shown: Map) -> MapDrawing:
     depth = np.clip(0.3 / np.sqrt(len(eyes)), 0.012, 0.07)
     frusta = (eyes[:, None] + depth * _corner_rays(shown)).astype(np.float32)
     colors = np.array([palette.rgb(palette.series(source)) for source in sources], np.uint8)
+    globes = [_globe(camera) for camera in shown.scene.cameras]
+    arcs = [
+        eye + depth * globes[camera] @ pose[:, :3]
+        for eye, camera, pose in zip(eyes, shown.scene.view_cameras, shown.scene.poses, strict=True)
+    ]
+    line_colors = [
+        colors.repeat(counts, axis=0) for counts in (len(FRUSTUM_LINES), list(map(len, arcs)))
+    ]
     eye, target = _framing(bulk, shown.scene.poses[:, 2, :3].mean(axis=0))
     errors_px = np.minimum(shown.errors_px, MAX_ERROR_PX)
     return MapDrawing(
@@ -98,8 +108,10 @@ def draw_map(shown: Map) -> MapDrawing:
         point_colors=shown.colors,
         quality=np.stack([errors_px, shown.track_lengths], axis=1, dtype=np.float32),
         frusta=frusta,
-        lines=np.vstack([frusta[:, FRUSTUM_LINES].reshape(-1, 3), frusta[path, 0]]),
-        line_colors=np.vstack([colors.repeat(len(FRUSTUM_LINES), axis=0), colors[path]]),
+        lines=np.vstack(
+            [frusta[:, FRUSTUM_LINES].reshape(-1, 3), *arcs, frusta[path, 0]], dtype=np.float32
+        ),
+        line_colors=np.vstack([*line_colors, colors[path]]),
         faces=frusta[:, FRUSTUM_FACES].reshape(-1, 3),
         face_colors=colors.repeat(len(FRUSTUM_FACES), axis=0),
         grid=_grid(np.quantile(bulk[:, 2], 0.02)),
@@ -156,10 +168,30 @@ def _without_strays(points: np.ndarray) -> np.ndarray:
 
 def _corner_rays(shown: Map) -> np.ndarray:
     """For each view (V, 5, 3): nothing, then the way to each corner of its picture."""
-    halves = np.array([(c.width / c.fx / 2, c.height / c.fy / 2, 1) for c in shown.scene.cameras])
-    halves /= np.linalg.norm(halves, axis=1, keepdims=True)
-    signs = np.array([[0, 0, 0], [-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
-    return signs * halves[shown.scene.view_cameras, None] @ shown.scene.poses[:, :, :3]
+    corners = np.array([_corners(camera) for camera in shown.scene.cameras])
+    corners /= np.linalg.norm(corners, axis=2, keepdims=True)
+    rays = np.pad(corners, ((0, 0), (1, 0), (0, 0)))
+    return rays[shown.scene.view_cameras] @ shown.scene.poses[:, :, :3]
+
+
+def _corners(camera: Camera) -> np.ndarray:
+    pixels = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (camera.width, camera.height) - 0.5
+    slopes = (pixels - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
+    if camera.model != "pinhole":
+        slopes *= _INNER_SLOPE / np.abs(slopes).max()
+    return np.column_stack([slopes, np.ones(4)])
+
+
+def _globe(camera: Camera) -> np.ndarray:
+    """Lines (2N, 3) on the unit sphere along some rows and columns: all that a wide lens sees."""
+    if camera.model == "pinhole":
+        return np.empty((0, 3))
+    along = np.linspace(0, 1, _GLOBE_SEGMENTS + 1).repeat(2)[1:-1]
+    rows = [np.column_stack([along, np.full_like(along, y)]) for y in np.linspace(0, 1, 3)]
+    columns = [np.column_stack([np.full_like(along, x), along]) for x in np.linspace(0, 1, 5)]
+    pixels = np.vstack(rows + columns) * (camera.width - 1, camera.height - 1)
+    ends = camera.rays(pixels).reshape(-1, 2, 3)
+    return ends[~np.isnan(ends).any(axis=(1, 2))].reshape(-1, 3)
 
 
 def _framing(bulk: np.ndarray, gaze: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

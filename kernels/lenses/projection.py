@@ -88,7 +88,9 @@ def pixel_rays(
         ray = unproject(lens, pixel)
         landed, derivative, _ideal, _seen = project(lens, ray)
         area = ti.sqrt(ti.abs((derivative @ derivative.transpose()).determinant()))
-        ray *= ti.math.clamp(ti.sqrt(area), lens[FX] / MAX_MAGNIFICATION, lens[FX] * MAX_MAGNIFICATION)
+        ray *= ti.math.clamp(
+            ti.sqrt(area), lens[FX] / MAX_MAGNIFICATION, lens[FX] * MAX_MAGNIFICATION
+        )
         if difference(lens, landed, pixel).norm_sqr() > ROUND_TRIP_PX**2:
             ray = vec3d(0)
         for axis in ti.static(range(3)):

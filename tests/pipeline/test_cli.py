@@ -13,8 +13,8 @@ from PIL import Image
 
 from typecv_tk import cli
 from typecv_tk.progress import Reporter
-from typecv_tk.sfm.results import export
 from typecv_tk.sfm.options import Options
+from typecv_tk.sfm.results import export
 
 
 def test_the_demo_runs_from_a_shell(tmp_path):

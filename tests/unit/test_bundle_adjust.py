@@ -181,7 +181,7 @@ def test_unsolvable_scenes_are_refused(noisy):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"loss": "l1"}, {"refine": ["k3"]}, {"window": [6]}, {"solver": "qr"}, {"anchor_view": -1}],
+    [{"loss": "l1"}, {"refine": ["k7"]}, {"window": [6]}, {"solver": "qr"}, {"anchor_view": -1}],
 )
 def test_bad_settings_are_named(noisy, setting):
     with pytest.raises(ValueError, match=next(iter(setting))):

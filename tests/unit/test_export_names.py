@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from typecv_tk.sfm.results.export_names import distinct_stems, image_name
 from typecv_tk.sfm.ingest.keyframes import frame_of
+from typecv_tk.sfm.results.export_names import distinct_stems, image_name
 
 IDS = [hashlib.sha256(bytes([number])).hexdigest() for number in range(9)]
 
@@ -22,7 +22,7 @@ def exported(*files):
         )
         for view, file in enumerate(files)
     }
-    stems = distinct_stems(frames)
+    stems = distinct_stems(frames, {})
     return [image_name(stems[view], frame.index) for view, frame in frames.items()]
 
 

@@ -11,7 +11,7 @@ from typecv_tk.camera import centers
 from typecv_tk.progress import silent
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.lenses.cameras import Cameras
-from typecv_tk.sfm.mapping.assembly import finishing
+from typecv_tk.sfm.mapping import finishing
 from typecv_tk.sfm.mapping.assembly import map_component
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.matching.keypoints import Keypoints, ViewFeatures
@@ -65,9 +65,7 @@ def thin_link(slip):
         seeds=np.arange(16),
         pictures=[],
         keypoints=Keypoints.of([ViewFeatures(np.float32([*own.values()]), ()) for own in seen]),
-        cameras=Cameras(
-            (CAMERA,) * 2, np.arange(16) // 8, *np.array([[0] * 2, [1] * 2, [0] * 2, [0] * 2], bool)
-        ),
+        cameras=Cameras.one(CAMERA, 16, guessed=True).regrouped((CAMERA,) * 2, np.arange(16) // 8),
         edges=Verified(
             inliers, inliers.counts, ~never, never, np.array(poses), parallax_deg, never, never
         ),

@@ -13,7 +13,7 @@ from typecv_tk.camera import centers
 from typecv_tk.sfm.graph.edges import agree_with_strongest
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.lenses.cameras import Cameras
-from typecv_tk.sfm.mapping.assembly import tracks as track_building
+from typecv_tk.sfm.mapping import tracks as track_building
 from typecv_tk.sfm.mapping.finishing import close_loops, polish, settle
 from typecv_tk.sfm.mapping.incremental import Mapper
 from typecv_tk.sfm.mapping.model import Model
@@ -82,7 +82,7 @@ def courtyard(view_count, noise_px, seed):
     keypoints = Keypoints(segments.offsets_of(list(map(len, pixels))), np.vstack(pixels), [])
     tracks = track_building.Tracks.from_labels(keypoints, np.concatenate(labels))
     start = tk.Camera.centered(640, 360, 0.9)
-    cameras = Cameras((start,), np.zeros(view_count, int), *np.array([[0], [1], [1], [0]], bool))
+    cameras = Cameras.one(start, view_count, guessed=True)
     return tracks, cameras, poses
 
 

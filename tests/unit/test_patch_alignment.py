@@ -7,7 +7,7 @@ import pytest
 import typecv_tk as tk
 from tests.reference.footage import CAMERA, arc
 from typecv_tk.sfm.lenses.cameras import Cameras
-from typecv_tk.sfm.mapping.assembly import patch_alignment
+from typecv_tk.sfm.mapping import patch_alignment
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.tracks import Tracks
 from typecv_tk.sfm.matching.keypoints import Keypoints, ViewFeatures
@@ -35,7 +35,7 @@ def test_observations_come_to_the_spot_that_the_held_view_sees(backend, monkeypa
     noisy = true + rng.uniform(-1, 1, true.shape) * [[[0]], [[1]], [[1]]]
     noisy[2, :10] += 9
     keypoints = Keypoints.of([ViewFeatures(own.astype("f4"), ()) for own in noisy])
-    cameras = Cameras((CAMERA,), np.zeros(3, int), *np.zeros((4, 1), bool))
+    cameras = Cameras.one(CAMERA, 3)
     model = Model(Tracks.from_labels(keypoints, np.tile(np.arange(100), 3)), cameras, (0, 1))
     model.poses[:], model.points[:], model.errors_px[:] = [p.matrix for p in poses], points, 0
     model.registered[:] = model.held[0] = True

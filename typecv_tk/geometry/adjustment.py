@@ -21,7 +21,7 @@ from typecv_tk.results import result
 from typecv_tk.scene import Scene
 
 HUBER_PX = 2.0
-# A camera's unknowns are those of its LENS and DISTORTION blocks, in the order of the lens's columns.
+# A camera's unknowns are those of its LENS and DISTORTION blocks, numbered as the lens's columns.
 _SHARED_UNKNOWNS = {"focal": [0], "aspect": [1], "principal_point": [2, 3]}
 _REFINABLE = (*_SHARED_UNKNOWNS, "k1", "k2", "k3", "k4", "p1", "p2")
 

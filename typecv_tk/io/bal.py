@@ -39,7 +39,7 @@ def write_bal(path: PathLike, scene: Scene) -> None:
         c.model != "pinhole" or c.dist[2:].any() for c in scene.cameras
     ):
         raise ValueError(
-            "scene has a lens or a rolling shutter that BAL cannot hold: give pinholes with k1 and k2"
+            "scene has a lens or a shutter that BAL cannot hold: give pinholes with k1 and k2"
         )
     path, lenses = as_path("path", path), scene.lenses[scene.view_cameras]
     seen_by = lenses[scene.observed_views]

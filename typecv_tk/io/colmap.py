@@ -3,16 +3,18 @@
 import os
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from typecv_tk import segments
+from typecv_tk.camera import Camera
 from typecv_tk.scene import Scene
 
 MODEL_FILES = ("cameras.bin", "images.bin", "points3D.bin")
-_PINHOLE = 1
+_PINHOLE, _OPENCV, _OPENCV_FISHEYE, _FULL_OPENCV, _EQUIRECTANGULAR = 1, 4, 5, 6, 17
 _OBSERVATION = np.dtype([("pixel", "<f8", 2), ("point", "<u8")])
 _POINT = np.dtype(
     [("id", "<u8"), ("xyz", "<f8", 3), ("rgb", "u1", 3), ("error", "<f8"), ("length", "<u8")]
@@ -20,7 +22,15 @@ _POINT = np.dtype(
 
 
 def write_model(folder: Path, scene: Scene, image_names: Sequence[str], colors: np.ndarray) -> None:
-    """Write a scene of undistorted cameras, in which every point is observed."""
+    """Write a scene with a global shutter. A point that two views do not see is left out."""
+    seen = np.bincount(scene.observed_points, minlength=len(scene.points)) >= 2
+    if not seen.all():
+        rows, colors = seen[scene.observed_points], colors[seen]
+        scene = replace(
+            scene, points=scene.points[seen], observed_views=scene.observed_views[rows],
+            observed_points=(np.cumsum(seen) - 1)[scene.observed_points[rows]],
+            pixels=scene.pixels[rows],
+        )  # fmt: skip
     view_offsets, by_view = segments.group_by(scene.observed_views, len(scene.poses))
     place_in_view = np.empty(len(by_view), int)
     place_in_view[by_view] = segments.ranks(view_offsets)
@@ -34,13 +44,24 @@ def write_model(folder: Path, scene: Scene, image_names: Sequence[str], colors: 
 
 
 def _cameras(scene: Scene) -> bytes:
-    records = (
-        struct.pack(
-            "<IiQQ4d", i + 1, _PINHOLE, c.width, c.height, c.fx, c.fy, c.cx + 0.5, c.cy + 0.5
-        )
-        for i, c in enumerate(scene.cameras)
-    )
-    return struct.pack("<Q", len(scene.cameras)) + b"".join(records)
+    parts = [struct.pack("<Q", len(scene.cameras))]
+    for number, camera in enumerate(scene.cameras, start=1):
+        model, values = _colmap_model(camera)
+        layout = f"<IiQQ{len(values)}d"
+        parts.append(struct.pack(layout, number, model, camera.width, camera.height, *values))
+    return b"".join(parts)
+
+
+def _colmap_model(camera: Camera) -> tuple[int, list[float]]:
+    """The simplest of COLMAP's models that holds the camera, and its parameters."""
+    if camera.model == "equirectangular":
+        return _EQUIRECTANGULAR, [camera.width, camera.height]
+    matrix, dist = [camera.fx, camera.fy, camera.cx + 0.5, camera.cy + 0.5], camera.dist.tolist()
+    if camera.model == "fisheye":
+        return _OPENCV_FISHEYE, matrix + dist
+    if any(dist[4:]):
+        return _FULL_OPENCV, matrix + dist
+    return (_OPENCV, matrix + dist[:4]) if any(dist) else (_PINHOLE, matrix)
 
 
 def _images(scene: Scene, names: Sequence[str], observations: list[np.ndarray]) -> bytes:
@@ -66,7 +87,7 @@ def _points(scene: Scene, colors: np.ndarray, place_in_view: np.ndarray) -> byte
     heads = np.empty(count, _POINT)
     heads["id"], heads["xyz"], heads["rgb"] = np.arange(count) + 1, scene.points, colors
     heads["length"] = np.diff(offsets)
-    heads["error"] = np.bincount(scene.observed_points, errors) / heads["length"]
+    heads["error"] = np.bincount(scene.observed_points, errors, count) / heads["length"]
     entries = np.column_stack([scene.observed_views + 1, place_in_view]).astype("<u4")[order]
     # Each point's head is followed by its track.
     sizes = np.column_stack([np.full(count, _POINT.itemsize), 8 * np.diff(offsets)])

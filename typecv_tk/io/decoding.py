@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Self
@@ -38,6 +38,7 @@ class Picture:
     frame: av.VideoFrame
     converter: Converter
     path: Path
+    _greys: dict[tuple[int, int], np.ndarray] = field(default_factory=dict)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -48,8 +49,11 @@ class Picture:
             return self.converter.rgb(self.frame, size or self.size)
 
     def grey(self, size: tuple[int, int] | None = None) -> np.ndarray:
-        with blamed_on(self.path, _UNCONVERTIBLE):
-            return self.converter.grey(self.frame, size or self.size)
+        """Converted once for each size."""
+        if (size := size or self.size) not in self._greys:
+            with blamed_on(self.path, _UNCONVERTIBLE):
+                self._greys[size] = self.converter.grey(self.frame, size)
+        return self._greys[size]
 
     def at_own_depth(self) -> np.ndarray:
         """As `rgb`, but a 16-bit video keeps its samples."""

@@ -1,6 +1,7 @@
 """What a photo's EXIF says of its lens."""
 
 import math
+import re
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any, TypeAlias
@@ -48,6 +49,11 @@ def focal_ratio(tags: Tags, size: tuple[int, int]) -> float | None:
         pixels_per_mm = _number(tags, Tag.FocalPlaneXResolution) / unit_mm
         ratio = _number(tags, Tag.FocalLength) * pixels_per_mm / noted_long
     return ratio if _PLAUSIBLE_RATIOS[0] <= ratio <= _PLAUSIBLE_RATIOS[1] else None
+
+
+def is_equirectangular(tags: Tags) -> bool:
+    """By Google's Photo Sphere tags, which may be elements or attributes."""
+    return bool(re.search(r"GPano:ProjectionType\W+equirectangular", str(tags.get(Tag.XMLPacket))))
 
 
 def _number(tags: Tags, tag: int) -> float:

@@ -21,11 +21,15 @@ _OnSize = Callable[[int], object]
 
 @result
 class Photo:
-    """Upright RGB at its own depth, with the lens and its focal length over the long side."""
+    """Upright RGB at its own depth, with the lens and its focal length over the long side.
+
+    It `is_panorama` if its XMP says that it is equirectangular.
+    """
 
     pixels: np.ndarray
     lens: str
     focal_ratio: float | None
+    is_panorama: bool
 
     @property
     def rgb(self) -> np.ndarray:
@@ -49,7 +53,8 @@ def read_image(path: PathLike) -> np.ndarray:
 def read_photo(path: Path, on_size: _OnSize = lambda pixels: None) -> Photo:
     """A photo with its lens. `on_size` learns the number of pixels before they are decoded."""
     pixels, tags = (_read_tiff if is_tiff(path) else _read_still)(path, on_size)
-    return Photo(pixels, exif.lens(tags), exif.focal_ratio(tags, pixels.shape[1::-1]))
+    ratio = exif.focal_ratio(tags, pixels.shape[1::-1])
+    return Photo(pixels, exif.lens(tags), ratio, exif.is_equirectangular(tags))
 
 
 def _read_tiff(path: Path, on_size: _OnSize) -> tuple[np.ndarray, exif.Tags]:
@@ -68,6 +73,7 @@ def _read_still(path: Path, on_size: _OnSize) -> tuple[np.ndarray, exif.Tags]:
         _admit(path, count, image.width * image.height, on_size)
         with blamed_on(path, stills.DAMAGED):
             stored, tags = _stored(image, path), _tags(image.getexif)
+            tags = {ExifTags.Base.XMLPacket: image.info.get("xmp", b""), **tags}
             image.close()
             orientation = Orientation.from_exif(tags.get(ExifTags.Base.Orientation))
             return orientation.upright(stored) if any(orientation) else stored, tags

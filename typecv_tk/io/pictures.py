@@ -31,6 +31,9 @@ class Converter:
         stretch = pixel_aspect if pixel_aspect and 1 / 4 <= pixel_aspect <= 4 else 1
         stored_size = max(1, round(self._crop.width * stretch)), self._crop.height
         self.size = self._orientation.size(stored_size)
+        spherical = first.side_data.get("SPHERICAL")
+        # FFmpeg's record begins with the projection, and 0 is the whole equirectangular sphere.
+        self.is_panorama = spherical is not None and not any(bytes(spherical)[:4])
         self.is_deep = first.format.components[0].bits >= 16 and not _is_hdr(first)
         self._scalers: dict[tuple[str, tuple[int, int]], VideoReformatter] = {}
 

@@ -183,9 +183,11 @@ class Options(KeyframeOptions):
         given = self.changed(settings, new)
         merged: dict[str, Any] = {}
         for name in settings:
+            default = getattr(Options, name)
             values = {item.id: for_input(getattr(given, name), item.id) for item in new}
             values |= {item.id: for_input(getattr(self, name), item.id) for item in old}
-            merged[name] = {key: values[key] for key in sorted(values) if values[key]} or None
+            chosen = {key: v for key, v in sorted(values.items()) if v not in (None, default)}
+            merged[name] = chosen or default
         return replace(self, **merged)
 
     @classmethod
@@ -193,7 +195,11 @@ class Options(KeyframeOptions):
         camera = record["camera"]
         if camera is not None:
             is_one = "fx" in camera
-            camera = Camera.estimated(**camera) if is_one else {k: Camera.estimated(**v) for k, v in camera.items()}
+            camera = (
+                Camera.estimated(**camera)
+                if is_one
+                else {k: Camera.estimated(**v) for k, v in camera.items()}
+            )
         return cls(**{**record, "camera": camera})
 
     def record(self) -> dict[str, Any]:

@@ -69,6 +69,8 @@ class Reconstruction:
         keep: bool = False,
         focal_ratio: float | dict[PathLike, float] | None = None,
         camera: Camera | dict[PathLike, Camera] | None = None,
+        lens: str | dict[PathLike, str] = "auto",
+        shutter: str | dict[PathLike, str] = "auto",
         progress: Progress = True,
         on_growth: OnGrowth = None,
         client: object = None,
@@ -77,13 +79,13 @@ class Reconstruction:
 
         No finished work is done again, and the earlier files need not exist. With `keep`, the
         largest map's poses, points and cameras stay bit for bit, and the others move to it.
-        `focal_ratio` and `camera` are for the new inputs.
+        `focal_ratio`, `camera`, `lens` and `shutter` are for the new inputs.
         """
         keep, new = (
             checks.flag("keep", keep),
             without_known_photos(find_inputs(inputs), self._inputs),
         )
-        given = {"focal_ratio": focal_ratio, "camera": camera}
+        given = {"focal_ratio": focal_ratio, "camera": camera, "lens": lens, "shutter": shutter}
         options = self._stages.options.extended(self._inputs, new, given)
 
         def stages(run: Run) -> Stages:
@@ -113,11 +115,18 @@ class Reconstruction:
         return replace(self, maps=maps, _stages=stages)
 
     def export(
-        self, folder: PathLike, *, sources: Paths | None = None, progress: Progress = True
+        self,
+        folder: PathLike,
+        *,
+        sources: Paths | None = None,
+        undistort: bool = True,
+        progress: Progress = True,
     ) -> Path:
         """Write undistorted `images/` and, for each map, a COLMAP model, a PLY, a
         `transforms.json` and TUM trajectories.
 
+        The images are centred pinholes with a global shutter: a fisheye's central part, a
+        panorama's cube faces. With `undistort=False` they are as taken, under COLMAP's own models.
         `sources` are files or folders in which to find inputs that have moved, by their content.
         An earlier export is replaced. If any other file is in the way, this raises
         `FileExistsError` and changes nothing.
@@ -125,7 +134,15 @@ class Reconstruction:
         target, frames = as_path("folder", folder), self._stages.views.frames
         elsewhere = [] if sources is None else find_inputs(sources)
         with Reporter(progress) as reporter:
-            export_maps(target, self.maps, frames, elsewhere, self.record, reporter)
+            export_maps(
+                target,
+                self.maps,
+                frames,
+                elsewhere,
+                self.record,
+                checks.flag("undistort", undistort),
+                reporter,
+            )
         return target
 
     def save(self, path: PathLike) -> Path:
@@ -173,8 +190,8 @@ def reconstruct(
 
     - keyframes: `sample_fps=4`, `analysis_edge=640` (photos 1600), `min_shift=0.04`,
       `min_gap_s=0.2`, `max_gap_s=0.5`, `max_keyframes_per_video=60`, `canonical=True`
-    - cameras: `focal_ratio` or a calibrated `camera`, each for all or in a dict by input;
-      `shared_camera=False`
+    - cameras: `focal_ratio`, a calibrated `camera`, `lens="auto"` and `shutter="auto"`, each for
+      all or in a dict by input; `shared_camera=False`
     - pairs: `retrieval="vlad"`, `temporal=3`, `k=10`, `reserve=3`, `expansion=False`,
       `max_features=4096` (photos 8192), `ratio=0.8`, `min_matches=30`, `max_error_px=2`,
       `min_edge_inliers=25`

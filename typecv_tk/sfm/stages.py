@@ -183,10 +183,10 @@ class Run:
         unsettled = ~np.isin(np.arange(len(cameras.cameras)), list(settled))
         graph = made.views, made.keypoints, made.matches
         cameras = self_calibrate(cameras.with_cameras(settled), unsettled, *graph, self.options)
-        if self.options.analysis_edge is None:
-            if wide := sources_to_widen(made.views, cameras, unsettled):
-                return self._widened(wide, cameras, lambda _: advance(0))
-        return cameras
+        wide = (
+            [] if self.options.analysis_edge else sources_to_widen(made.views, cameras, unsettled)
+        )
+        return self._widened(wide, cameras, lambda _: advance(0)) if wide else cameras
 
     def _widened(self, source_ids: list[str], cameras: Cameras, advance: Advance) -> Cameras:
         """Finds and matches the features of these sources again, in their larger pictures."""

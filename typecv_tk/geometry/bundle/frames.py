@@ -11,7 +11,7 @@ from typecv_tk.geometry.coordinates import center_and_radius
 
 
 class UnitFrame:
-    """Its origin lies among the points, and `unit` is their spread. Poses in it are [R | centre]."""
+    """It is centred on the points, and `unit` is their spread. Poses in it are [R | centre]."""
 
     def __init__(self, points: np.ndarray):
         self._origin, unit = center_and_radius(points[:: len(points) // 256 + 1])

@@ -98,7 +98,7 @@ class Layout:
         return jacobian, np.concatenate([[], *(prior.errors.ravel() for prior in problem.priors)])
 
     def _list_entries(self, jacobian: scipy.sparse.csr_array, errors: np.ndarray) -> None:
-        """U's entries (a, b) with a ≤ b, the diagonal first; what the priors and tasks give them."""
+        """U's entries (a, b) with a ≤ b, the diagonal first, with their priors and their tasks."""
         count, prior = self.block_count, (jacobian.T @ jacobian).tocoo()
         self.prior_cost = errors @ errors / 2
         self.prior_gradients = (jacobian.T @ errors).reshape(-1, 6)

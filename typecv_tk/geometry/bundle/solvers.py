@@ -61,7 +61,7 @@ class Cholesky:
 
 
 def _assembly_tasks(layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pair of blocks that U has, or whose ranges of points overlap, in tasks of bounded work."""
+    """The pairs of blocks that U has or whose ranges of points overlap, in bounded tasks."""
     links, words_of_links = np.diff(layout.block_links), np.append(layout.link_points, 0) // 32
     first = words_of_links[layout.block_links[:-1]]
     last = np.where(links, words_of_links[layout.block_links[1:] - 1], -1)

@@ -15,14 +15,14 @@ import numpy as np
 
 from typecv_tk import checks
 from typecv_tk.errors import InputError
-from typecv_tk.io.decoding import Video
+from typecv_tk.io.decoding import Picture, Video
 from typecv_tk.io.files import reason_of
 from typecv_tk.io.photos import read_photo
 from typecv_tk.results import result
 from typecv_tk.runtime import backend
 from typecv_tk.sfm.ingest.inputs import NO_ACCESS, NO_FILE, Input
 from typecv_tk.sfm.ingest.motion import measure_motion
-from typecv_tk.sfm.ingest.selection import Candidate, KeyframeSelector
+from typecv_tk.sfm.ingest.selection import KeyframeSelector, fitted
 from typecv_tk.sfm.ingest.thinning import HELD_PER_KEPT, thinned
 from typecv_tk.sfm.ingest.workers import Workers
 
@@ -162,6 +162,7 @@ def read_footage_on_worker(
 
 def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:
     selector = KeyframeSelector(
+        analysis_edge=options.analysis_edge or VIDEO_EDGE,
         measure=workers.ask,
         sample_fps=options.sample_fps,
         min_shift=options.min_shift,
@@ -169,18 +170,19 @@ def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Wor
         max_gap_s=options.max_gap_s,
     )
 
-    def candidates(video: Video) -> Iterator[Candidate]:
-        size = None
+    def sound_pictures(video: Video) -> Iterator[Picture]:
         for picture in video.pictures():
             workers.check()
-            size = size or _fitted(picture.size, options.analysis_edge or VIDEO_EDGE)
             if not picture.frame.is_corrupt:
-                yield Candidate(picture, size)
+                yield picture
 
     try:
         with Video(file) as video, workers.reserved(_reading_bytes(video, options)):
-            steps = selector.keyframes(candidates(video))
-            keyframes = ((_keyframe(chosen, video, content), motion) for chosen, motion in steps)
+            steps = selector.keyframes(sound_pictures(video))
+            keyframes = (
+                (_keyframe(chosen, selector.analysed(chosen), video, content), motion)
+                for chosen, motion in steps
+            )
             frames = thinned(keyframes, options.max_keyframes_per_video)
             return Footage(tuple(frames), video.problems(), video.frame_count)
     except InputError as error:
@@ -195,33 +197,30 @@ def _reading_bytes(video: Video, options: KeyframeOptions) -> int:
     return _VIDEO_BYTES_PER_PIXEL * video.pixels + int(surplus * min(video.pixels, edge**2))
 
 
-def _keyframe(chosen: Candidate, video: Video, content: str) -> Frame:
-    grey = chosen.grey.copy()
+def _keyframe(chosen: Picture, grey: np.ndarray, video: Video, content: str) -> Frame:
+    detail_size = _detail_size(chosen.size, max(grey.shape), DETAIL_EDGE)
+    grey = grey.copy()  # out of FFmpeg's memory
     return Frame(
         file=video.path,
-        index=chosen.picture.index,
+        index=chosen.index,
         time=chosen.time,
         key=_key(grey),
         coarse=grey,
-        thumbnail=chosen.picture.rgb(_halved(chosen.analysis_size)),
-        source_size=chosen.picture.size,
+        thumbnail=chosen.rgb(_halved((grey.shape[1], grey.shape[0]))),
+        source_size=chosen.size,
         focal_ratio=video.focal_ratio,
         lens="",
         content=content,
-        detail=_detail(chosen),
+        detail=detail_size and chosen.grey(detail_size).copy(),
+        is_panorama=chosen.converter.is_panorama and has_panorama_shape(chosen.size),
     )
-
-
-def _detail(chosen: Candidate) -> np.ndarray | None:
-    size = _detail_size(chosen.picture.size, max(chosen.analysis_size), DETAIL_EDGE)
-    return size and chosen.picture.grey(size).copy()
 
 
 def _detail_size(source_size: tuple[int, int], edge: int, limit: int) -> tuple[int, int] | None:
     if has_panorama_shape(source_size):
-        size = _fitted(source_size, min(PANORAMA_DETAIL_ZOOM * edge, PANORAMA_DETAIL_EDGE))
+        size = fitted(source_size, min(PANORAMA_DETAIL_ZOOM * edge, PANORAMA_DETAIL_EDGE))
     else:
-        size = _fitted(source_size, min(MAX_DETAIL_ZOOM * edge, limit))
+        size = fitted(source_size, min(MAX_DETAIL_ZOOM * edge, limit))
     return size if max(size) >= MIN_DETAIL_ZOOM * edge else None
 
 
@@ -240,6 +239,7 @@ def _read_photo(file: Path, content: str, options: KeyframeOptions, workers: Wor
         except InputError as error:
             return Footage((), (f"{file.name}: {reason_of(error, file)}",), 0)
         facts = {"focal_ratio": photo.focal_ratio, "lens": photo.lens, "content": content}
+        facts["is_panorama"] = photo.is_panorama and has_panorama_shape(photo.pixels.shape[1::-1])
         frame = frame_of(photo.rgb, options.analysis_edge or PHOTO_EDGE, file=file, **facts)
         return Footage((frame,), (), 1)
 
@@ -247,7 +247,7 @@ def _read_photo(file: Path, content: str, options: KeyframeOptions, workers: Wor
 def frame_of(rgb: np.ndarray, edge: int, **facts: Any) -> Frame:
     """An upright picture, shrunk to `edge`, with the other fields of a `Frame` that are known."""
     source_size = rgb.shape[1], rgb.shape[0]
-    size = _fitted(source_size, edge)
+    size = fitted(source_size, edge)
     shrunk = partial(cv2.resize, interpolation=cv2.INTER_AREA)
     whole = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     grey, detail_size = shrunk(whole, size), _detail_size(source_size, max(size), limit=0)
@@ -273,11 +273,6 @@ def _album(parts: list[Footage]) -> Footage:
     problems = sorted(problem for part in parts for problem in part.problems)
     distinct = {frame.key: frame for frame in photos}
     return Footage(tuple(distinct.values()), tuple(problems), len(photos))
-
-
-def _fitted(size: tuple[int, int], edge: int) -> tuple[int, int]:
-    scale = min(1, edge / max(size))
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def _halved(size: tuple[int, int]) -> tuple[int, int]:

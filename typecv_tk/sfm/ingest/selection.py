@@ -17,30 +17,13 @@ _CANDIDATES_PER_SAMPLE = 8
 _SLACK_S = 0.002
 # A neighbour replaces a sample only if it has this much more fine detail.
 _SHARPER = 1.25
+_SMALL = SIDE, SIDE
 
 
-class Candidate:
-    """A decoded frame, which is converted only as far as the selector asks.
-
-    Not by `cached_property`, which in Python 3.11 has all the readers' threads take turns.
-    """
-
-    def __init__(self, picture: Picture, analysis_size: tuple[int, int]):
-        self.picture, self.time, self.analysis_size = picture, picture.time, analysis_size
-        self._greys: dict[tuple[int, int], np.ndarray] = {}
-
-    @property
-    def small(self) -> np.ndarray:
-        return self._grey((SIDE, SIDE))
-
-    @property
-    def grey(self) -> np.ndarray:
-        return self._grey(self.analysis_size)
-
-    def _grey(self, size: tuple[int, int]) -> np.ndarray:
-        if size not in self._greys:
-            self._greys[size] = self.picture.grey(size)
-        return self._greys[size]
+def fitted(size: tuple[int, int], edge: int) -> tuple[int, int]:
+    """The size shrunk, if need be, to this long side."""
+    scale = min(1, edge / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def sharpness_of(grey: np.ndarray) -> float:
@@ -50,24 +33,28 @@ def sharpness_of(grey: np.ndarray) -> float:
 
 
 # A keyframe, and the motion that leads to it from the one before.
-Step: TypeAlias = tuple[Candidate, Motion]
+Step: TypeAlias = tuple[Picture, Motion]
 
 
 @dataclass(frozen=True, kw_only=True)
 class KeyframeSelector:
-    """The rules, with `measure` giving the motion between two thumbnails."""
+    """The rules, with `measure` giving the motion between two thumbnails.
 
+    Sharpness is judged at the long side `analysis_edge`.
+    """
+
+    analysis_edge: int
     measure: Callable[[tuple[np.ndarray, np.ndarray]], Motion]
     sample_fps: float
     min_shift: float
     min_gap_s: float
     max_gap_s: float
 
-    def keyframes(self, candidates: Iterable[Candidate]) -> Iterator[Step]:
+    def keyframes(self, pictures: Iterable[Picture]) -> Iterator[Step]:
         """The keyframes in time order, from the first frame to the last."""
         last = None
-        passed: list[Candidate] = []
-        for tick, group, is_final in self._samples(candidates):
+        passed: list[Picture] = []
+        for tick, group, is_final in self._samples(pictures):
             if last is None:
                 last = group[0]
                 yield last, Motion(0, 0, 1)
@@ -78,51 +65,53 @@ class KeyframeSelector:
                 yield from self._bridged(last, between, step)
                 last = step[0]
 
-    def _samples(
-        self, candidates: Iterable[Candidate]
-    ) -> Iterator[tuple[float, list[Candidate], bool]]:
+    def analysed(self, picture: Picture) -> np.ndarray:
+        return picture.grey(fitted(picture.size, self.analysis_edge))
+
+    def _samples(self, pictures: Iterable[Picture]) -> Iterator[tuple[float, list[Picture], bool]]:
         """Each sampling time, the frames nearest to it, and whether they end the video."""
         spacing_s = 0.9 / (self.sample_fps * _CANDIDATES_PER_SAMPLE)
-        group: list[Candidate] = []
+        group: list[Picture] = []
         start, number = 0.0, 0
-        for candidate in candidates:
+        for picture in pictures:
             if not group:
-                start = candidate.time
-            nearest = round((candidate.time - start + _SLACK_S) * self.sample_fps)
+                start = picture.time
+            nearest = round((picture.time - start + _SLACK_S) * self.sample_fps)
             if group and nearest != number:
                 yield start + number / self.sample_fps, group, False
                 group = []
             # The newest frame is always held, as it may be the last; it goes if it was too close.
             if len(group) > 1 and group[-1].time - group[-2].time < spacing_s:
                 group.pop()
-            group.append(candidate)
+            group.append(picture)
             number = nearest
         if group:
             yield start + number / self.sample_fps, group, True
 
-    def _chosen(self, last: Candidate, tick: float, group: list[Candidate]) -> Step | None:
+    def _chosen(self, last: Picture, tick: float, group: list[Picture]) -> Step | None:
         """The keyframe that this sample gives, if it gives one."""
         earliest = last.time + max(self.min_gap_s - _SLACK_S, 1e-9)
         eligible = [frame for frame in group if frame.time >= earliest]
         if not eligible:
             return None
         sample = min(eligible, key=lambda frame: abs(frame.time - tick - _SLACK_S))
-        if not has_changed(last.small, sample.small):
+        if not has_changed(last.grey(_SMALL), sample.grey(_SMALL)):
             return None
         motion = self._motion(last, sample)
         is_due = sample.time - last.time > self.max_gap_s - 0.5 / self.sample_fps + _SLACK_S
         if motion.distance < self.min_shift and not is_due:
             return None
-        sharpness = {frame: sharpness_of(frame.grey) for frame in eligible}
+        sharpness = {frame: sharpness_of(self.analysed(frame)) for frame in eligible}
         sharpest = max(eligible, key=sharpness.__getitem__)
         if sharpness[sharpest] > _SHARPER * sharpness[sample]:
             return sharpest, self._motion(last, sharpest)
         return sample, motion
 
-    def _ending(self, last: Candidate, final: Candidate) -> Step | None:
-        return None if np.array_equal(last.grey, final.grey) else (final, self._motion(last, final))
+    def _ending(self, last: Picture, final: Picture) -> Step | None:
+        is_same = np.array_equal(self.analysed(last), self.analysed(final))
+        return None if is_same else (final, self._motion(last, final))
 
-    def _bridged(self, last: Candidate, between: list[Candidate], step: Step) -> list[Step]:
+    def _bridged(self, last: Picture, between: list[Picture], step: Step) -> list[Step]:
         """The step, halved again and again while it is too long and frames lie within it."""
         end, motion = step
         if motion.distance <= MAX_STEP or not between:
@@ -136,5 +125,5 @@ class KeyframeSelector:
         # Where not even neighbouring frames correlate, more of them would not help.
         return steps if any(math.isfinite(part.distance) for _, part in steps) else [step]
 
-    def _motion(self, before: Candidate, after: Candidate) -> Motion:
-        return self.measure((before.small, after.small))
+    def _motion(self, before: Picture, after: Picture) -> Motion:
+        return self.measure((before.grey(_SMALL), after.grey(_SMALL)))

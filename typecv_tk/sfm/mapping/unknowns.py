@@ -47,7 +47,7 @@ def choose_unknowns(
     free_views: np.ndarray,
     free_lenses: np.ndarray,
 ) -> Unknowns:
-    """`free_lenses` (C, 6) flags the shared unknowns, and `changes` (C, 3) each camera's changes."""
+    """`free_lenses` (C, 6) flags the shared unknowns, and `changes` (C, 3) each `Change`."""
     of_view, own = cameras.of_view, changes @ OWN_UNKNOWNS
     offsets = _offsets(geometry.lenses, cameras.lenses[of_view])
     units = np.ones((len(own), 6))

@@ -3,28 +3,31 @@
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from typecv_tk.camera import Pose
 from typecv_tk.io.colmap import MODEL_FILES, write_model
+from typecv_tk.io.files import unreadable
 from typecv_tk.io.output_folder import OutputFolder
 from typecv_tk.io.photos import read_photo
 from typecv_tk.io.ply import write_points
-from typecv_tk.io.trajectories import write_transforms, write_tum
-from typecv_tk.io.video import read_frames
+from typecv_tk.io.trajectories import fits_transforms, write_transforms, write_tum
+from typecv_tk.io.video import read_pictures
 from typecv_tk.progress import Advance, Reporter
-from typecv_tk.sfm.results.export_names import distinct_stems, image_name, plain_stem
+from typecv_tk.scene import Scene
 from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.keyframes import Frame
 from typecv_tk.sfm.ingest.locating import locate
+from typecv_tk.sfm.results.export_names import distinct_stems, image_name, plain_stem
 from typecv_tk.sfm.results.maps import Map, View
-from typecv_tk.sfm.results.undistortion import Undistorter, pinhole, undistorted_scene
+from typecv_tk.sfm.results.undistortion import Undistortion, as_taken
 from typecv_tk.threads import core_count
 
 JPEG_QUALITY = 95
@@ -57,41 +60,65 @@ def export_maps(
     all_frames: Sequence[Frame],
     elsewhere: Sequence[Input],
     record: Mapping[str, Any],
+    undistort: bool,
     reporter: Reporter,
 ) -> None:
     """Write everything aside first, so that a failure leaves the folder as it was."""
     registered = [view for found in maps for view in found.views]
     frames = {view.id: all_frames[view.id] for view in registered}
-    files, stems = locate(frames.values(), elsewhere), distinct_stems(frames)
-    images = {view: image_name(stems[view], frame.index) for view, frame in frames.items()}
+    files = locate(frames.values(), elsewhere)
+    scenes, redraws, faces = [], {}, {view: [""] for view in frames}
+    for found in maps:
+        if not undistort:
+            scenes.append(as_taken(found.scene))
+            continue
+        undistortion = Undistortion(found.scene)
+        scenes.append(undistortion.scene())
+        for number, view in enumerate(found.views):
+            redraws[view.id] = partial(undistortion.redrawn, number)
+            faces[view.id] = [cutout.face for cutout in undistortion.cutouts[number]]
+    stems = distinct_stems(frames, faces)
+    images = {
+        v: [image_name(stems[v], f.index, face) for face in faces[v]] for v, f in frames.items()
+    }
     trajectories: dict[str, list[View]] = defaultdict(list)
     for number, found in enumerate(maps):
         for view in found.views:
             if view.time is not None:
                 trajectories[f"maps/{number}/{stems[view.id]}.tum"].append(view)
     # The models come last, so that none is ever there without its images.
-    names = [*(f"images/{name}" for name in images.values()), *trajectories, "record.json"]
-    names += [name for number in range(len(maps)) for name in _model_names(number)]
+    names = [
+        *(f"images/{name}" for own in images.values() for name in own),
+        *trajectories,
+        "record.json",
+    ]
+    names += [
+        name
+        for n, scene in enumerate(scenes)
+        for name in _model_names(n, fits_transforms(scene.cameras))
+    ]
 
     with OutputFolder(folder, RIVALS).replacing(names) as draft:
         with reporter.stage("export", len(registered)) as advance:
             sources = {view: files[frame.content] for view, frame in frames.items()}
-            _write_images(draft / "images", registered, images, sources, advance)
-        for number, found in enumerate(maps):
-            _write_map(draft, number, found, [images[view.id] for view in found.views])
+            _write_images(draft / "images", registered, images, sources, redraws, advance)
+        for number, (found, scene) in enumerate(zip(maps, scenes, strict=True)):
+            _write_map(
+                draft, number, found, scene, [n for view in found.views for n in images[view.id]]
+            )
         for name, views in trajectories.items():
             write_tum(draft / name, [v.time or 0.0 for v in views], [v.pose for v in views])
         (draft / "record.json").write_text(json.dumps(record, indent=2) + "\n")
 
 
-def _model_names(number: int) -> list[str]:
-    own = [f"maps/{number}/{name}" for name in ("points.ply", "transforms.json")]
+def _model_names(number: int, has_transforms: bool = True) -> list[str]:
+    own = [f"maps/{number}/points.ply"] + [f"maps/{number}/transforms.json"] * has_transforms
     model = [f"sparse/{number}/{name}" for name in ("points3D.ply", *MODEL_FILES)]
     return [FIRST_POINTS] * (number == 0) + own + model
 
 
-def _write_map(folder: Path, number: int, found: Map, images: Sequence[str]) -> None:
-    scene, own = undistorted_scene(found.scene), folder / f"maps/{number}"
+def _write_map(folder: Path, number: int, found: Map, scene: Scene, images: Sequence[str]) -> None:
+    own = folder / f"maps/{number}"
     write_model(folder / f"sparse/{number}", scene, images, found.colors)
     write_points(own / "points.ply", found.points, found.colors)
     if number == 0:
@@ -99,39 +126,45 @@ def _write_map(folder: Path, number: int, found: Map, images: Sequence[str]) -> 
     # The reference splat trainer would make this copy itself, and prefer it to any later export.
     no_normals = np.zeros_like(found.points)
     write_points(folder / f"sparse/{number}/points3D.ply", found.points, found.colors, no_normals)
-    write_transforms(
-        own / "transforms.json",
-        [scene.cameras[camera] for camera in scene.view_cameras],
-        [view.pose for view in found.views],
-        [f"../../images/{name}" for name in images],
-        "points.ply",
-    )
+    if fits_transforms(scene.cameras):
+        write_transforms(
+            own / "transforms.json",
+            [scene.cameras[camera] for camera in scene.view_cameras],
+            list(map(Pose.from_matrix, scene.poses)),
+            [f"../../images/{name}" for name in images],
+            "points.ply",
+        )
 
 
 def _write_images(
     folder: Path,
     registered: Sequence[View],
-    names: Mapping[int, str],
+    names: Mapping[int, Sequence[str]],
     files: Mapping[int, Path],
+    redraws: Mapping[int, Callable[[np.ndarray], list[np.ndarray]]],
     advance: Advance,
 ) -> None:
     by_file: dict[Path, list[View]] = defaultdict(list)
     for view in sorted(registered, key=lambda view: view.id):
         by_file[files[view.id]].append(view)
     stopped = threading.Event()
-    # Kernels run on this thread only.
-    pinholes = {camera: pinhole(camera) for camera in {view.camera for view in registered}}
-    undistorter = lru_cache(MAX_WRITERS)(Undistorter)
 
     def write(file: Path) -> int:
         own = by_file[file]
         indices = [view.frame for view in own if view.frame is not None]
-        pictures = read_frames(file, indices) if indices else [read_photo(file).rgb] * len(own)
+        pictures = (
+            (p.rgb() for p in read_pictures(file, indices))
+            if indices
+            else [read_photo(file).rgb] * len(own)
+        )
         for view, picture in zip(own, pictures, strict=True):
             if stopped.is_set():
                 break
-            image = Image.fromarray(undistorter(view.camera, pinholes[view.camera])(picture))
-            image.save(folder / names[view.id], quality=JPEG_QUALITY)
+            if picture.shape[:2] != (view.camera.height, view.camera.width):
+                raise unreadable(file, "it was mapped without its crop: reconstruct it anew")
+            parts = redraws[view.id](picture) if redraws else [picture]
+            for part, name in zip(parts, names[view.id], strict=True):
+                Image.fromarray(part).save(folder / name, quality=JPEG_QUALITY)
         return len(own)
 
     with ThreadPoolExecutor(min(MAX_WRITERS, core_count())) as pool:

@@ -20,18 +20,31 @@ def plain_stem(file: Path, content: str) -> str:
     return "_".join(words).lstrip(".-")[:MAX_STEM_LENGTH] or content[:8]
 
 
-def image_name(stem: str, frame_index: int | None) -> str:
-    return f"{stem}.jpg" if frame_index is None else f"{stem}_{frame_index:06d}.jpg"
+def image_name(stem: str, frame_index: int | None, face: str = "") -> str:
+    number = "" if frame_index is None else f"{frame_index:06d}"
+    return f"{'_'.join(filter(None, (stem, number, face)))}.jpg"
 
 
-def distinct_stems(frames: Mapping[int, Frame]) -> dict[int, str]:
-    """By view id. Files whose names would collide, if only by case, add their ids."""
+def distinct_stems(
+    frames: Mapping[int, Frame], faces: Mapping[int, Sequence[str]]
+) -> dict[int, str]:
+    """By view id. Files whose names would collide, if only by case, add their ids.
+
+    `faces` lists those of the views that are written as several pictures.
+    """
     by_file: dict[str | int, list[int]] = defaultdict(list)
     for view, frame in sorted(frames.items()):
         by_file[view if frame.index is None else frame.content].append(view)
     files = [(views, [frames[view] for view in views]) for views in by_file.values()]
     plain = [plain_stem(own[0].file, own[0].content) for _, own in files]
-    wanted = [_claims(stem, own) for stem, (_, own) in zip(plain, files, strict=True)]
+
+    def claims_of(stem: str, views: Sequence[int]) -> set[str]:
+        """The names that a file takes: those of its pictures, and of a video's trajectory."""
+        own = ((frames[view].index, face) for view in views for face in faces.get(view, [""]))
+        pictures = {image_name(stem.lower(), *picture) for picture in own}
+        return pictures if frames[views[0]].index is None else pictures | {f"{stem.lower()}.tum"}
+
+    wanted = [claims_of(stem, views) for stem, (views, _) in zip(plain, files, strict=True)]
     uses = Counter(chain.from_iterable(wanted))
     stems: dict[int, str] = {}
     taken = set(uses)
@@ -39,13 +52,7 @@ def distinct_stems(frames: Mapping[int, Frame]) -> dict[int, str]:
         if any(uses[name] > 1 for name in claims):
             with_id = f"{stem}-{own[0].content[:8]}"
             choices = chain([with_id], (f"{with_id}-{number}" for number in count(2)))
-            stem = next(choice for choice in choices if taken.isdisjoint(_claims(choice, own)))
-            taken |= _claims(stem, own)
+            stem = next(choice for choice in choices if taken.isdisjoint(claims_of(choice, views)))
+            taken |= claims_of(stem, views)
         stems |= dict.fromkeys(views, stem)
     return stems
-
-
-def _claims(stem: str, frames: Sequence[Frame]) -> set[str]:
-    """The names that a file takes: those of its pictures, and of a video's trajectory."""
-    pictures = {image_name(stem.lower(), frame.index) for frame in frames}
-    return pictures if frames[0].index is None else pictures | {f"{stem.lower()}.tum"}

@@ -9,10 +9,13 @@ import numpy as np
 
 from typecv_tk.camera import Camera
 from typecv_tk.results import result
-from typecv_tk.sfm.results.pairs import Keyframe
+from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.ingest.inputs import Input, with_distinct_labels
+from typecv_tk.sfm.mapping.travel import only_turns, only_zooms
 from typecv_tk.sfm.matching.keypoints import Keypoints
+from typecv_tk.sfm.results.camera_notes import describe_camera, readout_s
 from typecv_tk.sfm.results.maps import Map
+from typecv_tk.sfm.results.pairs import Keyframe
 from typecv_tk.sfm.stages import Stages
 
 MAX_PHOTOS_NAMED = 8

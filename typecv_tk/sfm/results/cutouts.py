@@ -1,0 +1,82 @@
+"""The centred pinhole pictures that trainers get in place of a camera's own."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from typecv_tk import lenses
+from typecv_tk.camera import Camera
+from typecv_tk.results import result
+
+# Each face of the cube, and the turn (about y, then x) that brings it to the front.
+FACES = {"front": (0, 0), "right": (-90, 0), "back": (180, 0), "left": (90, 0)}
+FACES |= {"up": (0, -90), "down": (0, 90)}
+# A pinhole stretches a fisheye's rim, so at this share of its focal length the two pictures have
+# about the same mean resolution. It then spans no more than this angle.
+FISHEYE_FOCAL_SHARE, MAX_FIELD_DEG = 0.8, 120
+MAX_ZOOM = 64
+
+
+@result
+class Cutout:
+    """`camera` looks from the same place, turned by `R`. Only a cube's have a `face`."""
+
+    camera: Camera
+    R: np.ndarray
+    face: str = ""
+
+    def directions(self, pixels: np.ndarray) -> np.ndarray:
+        """Of pixels (N, 2), in the source camera's frame, at unit length."""
+        own = np.column_stack([pixels, np.ones(len(pixels))]) @ np.linalg.inv(self.camera.K).T
+        return own @ self.R / np.linalg.norm(own, axis=1, keepdims=True)
+
+
+def cutouts_of(camera: Camera, sweeps: np.ndarray) -> list[Cutout]:
+    """A panorama's cube, or else one picture on the camera's axis, zoomed until no edge is blank.
+
+    It is centred because some trainers assume so, whatever a model says. `sweeps` (V, 6) are the
+    shutter motions of the camera's views, with the shifts divided by a typical depth.
+    """
+    if lenses.is_panorama(camera.lens):
+        face = Camera.centered(*[max(camera.width // 4, 1)] * 2, 0.5)
+        turns = Rotation.from_euler("yx", list(FACES.values()), degrees=True).as_matrix().round()
+        return [Cutout(face, turn, name) for name, turn in zip(FACES, turns, strict=True)]
+    focals, size = camera.lens[lenses.FOCALS], camera.lens[lenses.SIZE]
+    if camera.model != "pinhole":
+        focals *= FISHEYE_FOCAL_SHARE
+        size = np.minimum(size, 2 * focals * np.tan(np.radians(MAX_FIELD_DEG / 2)))
+    width, height = size.astype(int).tolist()
+    widest = Camera(width, height, *focals, (width - 1) / 2, (height - 1) / 2)
+    sweeps = np.unique(sweeps, axis=0)
+
+    def zoomed(zoom: float) -> Cutout:
+        return Cutout(replace(widest, fx=widest.fx * zoom, fy=widest.fy * zoom), np.eye(3))
+
+    if _is_filled(zoomed(1), camera, sweeps):
+        return [zoomed(1)]
+    low, high = 1.0, float(MAX_ZOOM)
+    if not _is_filled(zoomed(high), camera, sweeps):
+        raise ValueError(f"{camera} cannot be centred: its axis lies outside its picture")
+    while high / low > 1.0001:
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if _is_filled(zoomed(middle), camera, sweeps) else (middle, high)
+    return [zoomed(high)]
+
+
+def _is_filled(cutout: Cutout, camera: Camera, sweeps: np.ndarray) -> bool:
+    """Whether the cutout's border lies in the source picture, and short of any fold of its lens."""
+    lens, along = camera.lens, np.linspace(0, 1, 33)
+    sides = [np.column_stack([along, np.full(33, end)]) for end in (0, 1)]
+    shares = np.vstack([*sides, *(side[:, ::-1] for side in sides)])
+    rays = cutout.directions(shares * (cutout.camera.width - 1, cutout.camera.height - 1))
+    pixels = lenses.project(lens, rays)
+    is_unfolded = np.abs(camera.rays(pixels) - rays).max() < 1e-4
+    rays, pixels = (np.tile(own, (len(sweeps), 1)) for own in (rays, pixels))
+    moved = lenses.at_readout(lens, sweeps.repeat(len(shares), axis=0), rays, pixels)
+    margins = (
+        lens[lenses.SIZE] / 2
+        - 0.5
+        - np.abs(lenses.project(lens, moved) + 0.5 - lens[lenses.SIZE] / 2)
+    )
+    return bool(is_unfolded and margins.min() > -1e-6)
