@@ -16,8 +16,10 @@ from typecv_tk.kernels.geometry.rotation import (
     unit,
 )
 from typecv_tk.kernels.launch import kernel
+from typecv_tk.kernels.lenses.columns import Lens
+from typecv_tk.kernels.lenses.projection import project
 from typecv_tk.kernels.schedule import heavy_tasks
-from typecv_tk.kernels.types import Array, Template, f32, f64, i32, mat34d, vec3d
+from typecv_tk.kernels.types import Array, Template, f32, f64, i32, mat34d, vec2i, vec3d
 
 SAMPLE_SIZE = 5
 DOF = 5
@@ -103,6 +105,40 @@ def median_parallax_deg(
             else:
                 high = middle
         medians[problem] = ti.math.degrees(low)
+
+
+@kernel
+def exact_costs(
+    rows: Array[Row],
+    offsets: Array[i32],
+    lenses: Array[Lens],
+    lens_pairs: Array[vec2i],
+    poses: Array[mat34d],
+    max_error: f32,
+    costs: Array[f32],
+):
+    """Each problem's truncated cost, with Sampson's distance through the lenses themselves.
+
+    A ray's length takes a lens to magnify alike in all directions, which would flatter some lenses.
+    """
+    heavy_tasks()
+    for problem in costs:
+        rotation, t = split(poses[problem])
+        cost = 0.0
+        for i in range(offsets[problem], offsets[problem + 1]):
+            ray0, ray1, squared = rows[i][:3].cast(f64), rows[i][3:].cast(f64), max_error**2
+            if _forwardness_px(t, rotation @ ray0, ray1) > -PARALLAX_SLACK_PX:
+                slope1, steepness = t.cross(rotation @ ray0), f64(1e-30)
+                for side in range(2):
+                    lens = lenses[lens_pairs[problem][side]]
+                    _pixel, by_ray, _ideal, _seen = project(lens, ray1 if side else ray0)
+                    slope = slope1 if side else rotation.transpose() @ ray1.cross(t)
+                    steepness += (
+                        (by_ray @ by_ray.transpose()).inverse() @ (by_ray @ slope)
+                    ).norm_sqr()
+                squared = ti.min(squared, f32(ray1.dot(slope1) ** 2 / steepness))
+            cost += squared
+        costs[problem] = cost
 
 
 @ti.func

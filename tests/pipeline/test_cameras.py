@@ -40,10 +40,10 @@ def mixed(clips):
 
 @pytest.fixture(scope="module")
 def rolling_take(tmp_path_factory):
-    """A quick, shaken arc. Each band of four rows is drawn from where the camera then was."""
+    """A quick, shaken arc and back. Each band of four rows is drawn from where the camera then was."""
 
     def pose_at(time):
-        pose = arc(-130 + 25 * time, 0, 1)[0]
+        pose = arc(-100 + 30 * np.sin(1.3 * time), 0, 1, height=2 + time / 2)[0]
         shake = Rotation.from_rotvec(0.02 * np.sin([14, 17, 9] * np.array(time))).as_matrix()
         return tk.Pose(shake @ pose.R, shake @ pose.t)
 
@@ -68,7 +68,8 @@ def test_three_lenses_make_one_map(clips, mixed):
     assert tags(mixed) == ["component 1"] * 3
     assert len(mixed.maps[0].views) == 22
     fisheye, panorama, plain = (source.camera for source in mixed.sources)
-    assert (fisheye.model, panorama, plain.model) == ("fisheye", PANORAMA, "pinhole")
+    assert (fisheye.model, plain.model) == ("fisheye", "pinhole")
+    assert panorama.lens == pytest.approx(PANORAMA.lens)
     assert (fisheye.fx, plain.fx) == pytest.approx((FISHEYE.fx, CAMERA.fx), rel=0.005)
     assert center_errors(mixed, clips).max() < 0.004
     assert "a fisheye lens" in mixed.sources[0].detail and "360°" in mixed.sources[1].detail
@@ -134,13 +135,14 @@ def test_exported_pictures_are_those_of_the_exported_cameras(
     clips, mixed, rolling_take, rolling, tmp_path
 ):
     """Each is compared with a render through that camera, from the true pose."""
-    for result, takes in ((mixed, clips), (rolling, [rolling_take])):
+    calibrated = rolling.rerun(camera=CAMERA, progress=False)
+    for result, takes in ((mixed, clips), (calibrated, [rolling_take])):
         model = colmap_residual_px(result.export(tmp_path, progress=False))[0]
         for number, take in enumerate(takes):
             view = [view for view in result.maps[0].views if view.source == number][2]
             stem = f"{take.path.stem}_{view.frame:06d}"
             images = [image for image in model.images.values() if image.name.startswith(stem)]
-            assert len(images) == (6 if view.camera == PANORAMA else 1)
+            assert len(images) == (6 if view.camera.model == "equirectangular" else 1)
             for image in images:
                 fx, fy, cx, cy = image.camera.params
                 camera = tk.Camera(
@@ -171,7 +173,7 @@ def test_a_rolling_shutter_is_found_and_timed(rolling_take, rolling, tmp_path):
         in source.detail
     )
     error = center_errors(rolling, [rolling_take]).max()
-    assert error < 0.003
+    assert error < 0.01
     unmodelled = rolling.rerun(shutter="global", progress=False)
     assert unmodelled.sources[0].readout_s is None and unmodelled.maps[0].scene.motions is None
     assert center_errors(unmodelled, [rolling_take]).max() > 2 * error

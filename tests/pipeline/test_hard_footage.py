@@ -224,7 +224,9 @@ def test_a_five_minute_walk_outgrows_the_cap_and_standing_adds_nothing(tmp_path)
     result = reconstruct(take)
     keyframes = len(result.keyframes)
     assert len(result.maps[0].views) == keyframes > 60
-    assert np.median(center_errors(result, [take])) < 0.01
+    for other in (result, *(result.rerun(seed=seed, progress=False) for seed in (1, 2))):
+        errors = center_errors(other, [take])
+        assert np.median(errors) < 0.0035 and errors.max() < 0.01
 
     noise = np.random.default_rng(0).integers(0, 3, (7, *frames.shape[1:]), "u1")
     waiting = (frames[300] | noise[i % 7] for i in range(600))

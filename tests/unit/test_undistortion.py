@@ -86,4 +86,4 @@ def test_an_ideal_camera_stays_and_an_axis_outside_the_picture_is_refused():
 def test_a_fitted_lens_that_folds_is_cut_short_of_the_fold():
     camera = tk.Camera.estimated(width=640, height=480, fx=517, fy=517, cx=319, cy=240, k2=-0.95)
     ideal = cutouts_of(camera, STILL)[0].camera
-    assert np.hypot(ideal.cx, ideal.cy) / ideal.fx <= (1 / (5 * 0.95)) ** 0.25
+    assert np.hypot(ideal.cx, ideal.cy) / ideal.fx == pytest.approx((5 * 0.95) ** -0.25, abs=1e-3)

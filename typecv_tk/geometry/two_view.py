@@ -19,7 +19,8 @@ from typecv_tk.geometry.ransac import (
 from typecv_tk.kernels.geometry import homography, pan
 from typecv_tk.kernels.geometry import relative_pose as essential
 from typecv_tk.kernels.geometry.ransac import Row
-from typecv_tk.kernels.types import f32, i32, mat34d
+from typecv_tk.kernels.lenses.columns import Lens
+from typecv_tk.kernels.types import f32, i32, mat34d, vec2i
 from typecv_tk.results import result
 from typecv_tk.runtime import download, empty, on_device, upload
 
@@ -141,6 +142,20 @@ def estimate_two_views(
     return TwoViews(
         found, parallax_deg, (plane.counts >= enough) | turns, turns, turn.models[:, 0, 3]
     )
+
+
+@on_device
+def lens_costs(
+    matches: Problems, lenses: np.ndarray, lens_pairs: np.ndarray, max_error_px: float, trials: int
+) -> np.ndarray:
+    """How badly each pair fits a pose under its two `lenses`: a cost that compares across lenses."""
+    found = find_consensus(essential, matches, max_error_px, trials, 0)
+    costs = empty(len(lens_pairs), f32)
+    essential.exact_costs(
+        upload(matches.rows, Row), upload(matches.offsets, i32), upload(lenses, Lens),
+        upload(lens_pairs, vec2i), upload(found.models, mat34d), max_error_px, costs,
+    )  # fmt: skip
+    return np.where(found.counts > 0, download(costs), found.costs)
 
 
 def _median_parallax_deg(inliers: Problems, poses: np.ndarray) -> np.ndarray:

@@ -21,7 +21,11 @@ NEGLIGIBLE_COST = 1e-20
 
 @dataclass(frozen=True)
 class SolverOptions:
-    """`huber_px` may be infinite. `tolerance` is the relative gain at which to stop."""
+    """`huber_px` may be infinite. `tolerance` is the relative gain at which to stop.
+
+    Damping holds back the modes that the observations tell least, such as a long path's bend, and
+    its small gains then pass for convergence. A solve that starts near the minimum wants little.
+    """
 
     huber_px: float
     max_iterations: int
@@ -29,6 +33,7 @@ class SolverOptions:
     solver: str = "auto"
     max_cg_iterations: int = 500
     cg_tolerance: float = 0.03
+    first_damping: float = FIRST_DAMPING
 
     def __post_init__(self) -> None:
         checks.integer("max_iterations", self.max_iterations, 0)
@@ -90,7 +95,7 @@ def _descend(
 ) -> Summary:
     solver = _make_solver(system, options)
     cost = initial_cost = system.trial_cost()
-    damping, iterations, failed_solves = FIRST_DAMPING, 0, 0
+    damping, iterations, failed_solves = options.first_damping, 0, 0
     reason = "converged" if cost <= negligible else None
     while reason is None and iterations < options.max_iterations:
         system.reduce(damping)

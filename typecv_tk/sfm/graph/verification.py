@@ -80,7 +80,7 @@ def verify(
     tried = matches.counts >= _minimum_for(options.min_matches, neighbours)
     rays, seeds = cameras.rays(keypoints), views.seeds(options.seed)
     contexts = _contexts(cameras, matches.pairs)
-    guessed = (cameras.guessed & cameras.are_pinholes)[cameras.of_view[matches.pairs[:, 0]]]
+    guessed = cameras.guessed[cameras.of_view[matches.pairs[:, 0]]]
     budget = GPU_BATCH_COST if spread.is_local and backend() != "cpu" else BATCH_COST
     numbers = segments.offsets_of(tried * (matches.counts + PAIR_COST))[:-1] // budget
     batches = [np.flatnonzero(tried & (numbers == number)) for number in np.unique(numbers[tried])]
@@ -128,6 +128,6 @@ def _contexts(cameras: Cameras, pairs: np.ndarray) -> np.ndarray:
     lenses = cameras.lenses
     ratios = lenses[:, :1] / cameras.long_sides[:, None]
     zooms = np.array([FOCAL_RATIOS["pinhole"][0], MAX_PAN_FOCAL_RATIO]) / ratios
-    zooms = np.where((cameras.guessed & cameras.are_pinholes)[:, None], zooms, [0.85, 1.15])
+    zooms = np.where(cameras.guessed[:, None], zooms, [0.85, 1.15])
     zooms[is_panorama(lenses)] = 1
     return np.pad(zooms, ((0, 0), (1, 0)))[cameras.of_view[pairs[:, 0]]]

@@ -6,23 +6,30 @@ import numpy as np
 
 from typecv_tk import lenses, segments
 from typecv_tk.camera import Camera
-from typecv_tk.geometry.ransac import Problems, find_consensus
-from typecv_tk.kernels.geometry import relative_pose
+from typecv_tk.geometry.ransac import find_consensus
+from typecv_tk.geometry.two_view import TRANSFER_SLACK, lens_costs
+from typecv_tk.kernels.geometry import pan
 from typecv_tk.sfm.ingest.keyframes import has_panorama_shape
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import FOCAL_RATIOS, USUAL_FOCAL_RATIOS, Cameras
+from typecv_tk.sfm.lenses.conversion import converted
 from typecv_tk.sfm.lenses.score import score
+from typecv_tk.sfm.lenses.trials import LensTrials
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.matches import Matches
 from typecv_tk.sfm.options import Options
 
 SWEEP_PAIRS = 16
-SWEEP_MATCHES = 200
 SWEEP_TRIALS = 32
 # A pair's cost is known to about this many truncated matches.
 SWEEP_NOISE = 2.0
 # A long lens fits a stray match or two more in every pair, which must not outvote the usual one.
 PRIOR_PER_PAIR = 0.4
+# The focal lengths of fisheyes whose barrel distortion, which goes with 1 / f², rises evenly.
+BARREL_RATIOS = np.linspace(0.8, 8, 10) ** -0.5
+PAN_PAIRS, PAN_TRIALS = 4, 16
+# Such a lens is wider than this ratio, and its pan fits this share of the matches.
+MAX_BARREL_RATIO, PAN_SHARE = 1.0, 0.85
 
 
 def self_calibrate(
@@ -45,6 +52,7 @@ def self_calibrate(
     candidates = {c: _candidates(cameras, c) for c in np.flatnonzero(unsettled).tolist()}
     # Cameras that have pairs of their own go first; the rest lean on those, and on each other.
     alone, start = own_counts < 3, cameras
+    graph = keypoints, matches, views.seeds(options.seed)
     for by_own_pairs in (True, False, False):
         swept, usable = (~alone, own & strong) if by_own_pairs else (alone, strong)
         pairs = {
@@ -53,8 +61,18 @@ def self_calibrate(
             if swept[number] and len(tried) > 1
         }
         if pairs := {number: chosen for number, chosen in pairs.items() if len(chosen)}:
-            costs = _sweep(cameras, candidates, pairs, views, keypoints, matches, options)
-            found = {n: _best(candidates[n], c) for n, c in zip(pairs, costs, strict=True)}
+            trials = LensTrials(cameras, candidates, pairs, *graph)
+            tried = trials.problems, trials.lenses, trials.lens_pairs
+            costs = lens_costs(*tried, options.max_error_px, SWEEP_TRIALS) / options.max_error_px**2
+            found = {n: _best(candidates[n], own) for n, own in trials.by_camera(costs).items()}
+            free = [
+                n for n in pairs if by_own_pairs and cameras.guessed[n] and cameras.any_model[n]
+            ]
+            if free:
+                few = {n: pairs[n][:: 1 + len(pairs[n]) // (PAN_PAIRS + 1)] for n in free}
+                barrels = {n: _barrels(cameras.cameras[n]) for n in free}
+                trials = LensTrials(cameras, barrels, few, *graph)
+                found |= _turning_lenses(trials, barrels, options.max_error_px)
             cameras = start.with_cameras(dict(enumerate(cameras.cameras)) | found)
     return cameras
 
@@ -73,6 +91,11 @@ def _candidates(cameras: Cameras, number: int) -> list[Camera]:
     return found + [Camera.equirectangular(*size)] * bool(any_model and has_panorama_shape(size))
 
 
+def _barrels(camera: Camera) -> list[Camera]:
+    """A pinhole, and then fisheyes that bend more and more."""
+    return [camera, *(_refocused(camera, ratio, "fisheye") for ratio in BARREL_RATIOS)]
+
+
 def _refocused(camera: Camera, focal_ratio: float, model: str) -> Camera:
     zoom = focal_ratio * max(camera.width, camera.height) / camera.fx
     focals = camera.fx * zoom, camera.fy * zoom
@@ -86,32 +109,27 @@ def _telling_pairs(matches: Matches, usable: np.ndarray) -> np.ndarray:
     return pairs[segments.select(np.array([0, len(pairs)]), np.array([0]), SWEEP_PAIRS)[1]]
 
 
-def _sweep(
-    cameras: Cameras,
-    candidates: Mapping[int, Sequence[Camera]],
-    pairs: Mapping[int, np.ndarray],
-    views: Views,
-    keypoints: Keypoints,
-    matches: Matches,
-    options: Options,
-) -> list[np.ndarray]:
-    """For each camera in `pairs`, the truncated cost of each of its pairs under each candidate."""
-    table, tried_pairs, tried_lenses = [*cameras.lenses], [], []
-    for number, own in pairs.items():
-        rows = len(table) + np.arange(len(candidates[number]))
-        table += [candidate.lens for candidate in candidates[number]]
-        sides = cameras.of_view[matches.pairs[own]][:, None]
-        tried_lenses.append(np.where(sides == number, rows[:, None], sides).reshape(-1, 2))
-        tried_pairs.append(own.repeat(len(rows)))
-    trials = matches.of_pairs(np.concatenate(tried_pairs), SWEEP_MATCHES)
-    lens_of = np.concatenate(tried_lenses, dtype=np.int32).repeat(trials.counts, axis=0)
-    pixels = trials.ends(keypoints).view(np.float32).reshape(-1, 2)
-    rays = lenses.rays(np.array(table), lens_of.ravel(), pixels).reshape(-1, 6)
-    contexts, seeds = np.zeros((len(trials.pairs), 3)), trials.seeds(views.seeds(options.seed))
-    problems = Problems(rays, trials.offsets, contexts, seeds)
-    found = find_consensus(relative_pose, problems, options.max_error_px, SWEEP_TRIALS, 0)
-    costs = np.split(found.costs / options.max_error_px**2, np.cumsum(list(map(len, tried_pairs))))
-    return [cost.reshape(len(own), -1) for cost, own in zip(costs, pairs.values(), strict=False)]
+def _turning_lenses(
+    trials: LensTrials, candidates: Mapping[int, Sequence[Camera]], max_error_px: float
+) -> dict[int, Camera]:
+    """The cameras that only turn, behind so strong a barrel that it would pass for depth.
+
+    A pose hardly tells lenses apart without travel, so a rotation with a free focal length judges.
+    """
+    problems, tried = trials.problems, trials.lenses[trials.lens_pairs[:, 0]]
+    ratios = tried[:, :1] / lenses.long_sides(tried)[:, None]
+    problems.contexts[:, 1:] = FOCAL_RATIOS["pinhole"][[0, -1]] / ratios
+    found = find_consensus(pan, problems, TRANSFER_SLACK * max_error_px, PAN_TRIALS, 0)
+    columns = found.costs, found.counts / np.diff(problems.offsets), found.models[:, 0, 3]
+    tables, turning = list(map(trials.by_camera, columns)), {}
+    for number in tables[0]:
+        costs, shares, zooms = (np.median(table[number], axis=0) for table in tables)
+        best = score(costs, np.arange(len(costs)) > 0).argmin()
+        if best and shares[best] >= PAN_SHARE:
+            camera = converted(candidates[number][best], "fisheye", zooms[best])
+            if camera.fx < MAX_BARREL_RATIO * max(camera.width, camera.height):
+                turning[number] = camera
+    return turning
 
 
 def _best(candidates: Sequence[Camera], costs: np.ndarray) -> Camera:

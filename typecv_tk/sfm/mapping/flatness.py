@@ -22,7 +22,7 @@ MIN_BEND, BEND_PER_K1, MAX_K1 = 0.001, 2.0, 0.3
 STEPS = 4
 # The flat fit may have this much more error, and still count as equal.
 EQUAL_ERROR = 1.03
-SOLVER = SolverOptions(huber_px=0.3, max_iterations=30, tolerance=1e-4)
+SOLVER = SolverOptions(huber_px=0.3, max_iterations=30, tolerance=1e-4, first_damping=1e-8)
 _SAMPLE = 2000
 
 

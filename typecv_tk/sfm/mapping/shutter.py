@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-USUAL_READOUT_S, READOUT_SIGMA_S = 0.02, 0.1
+USUAL_READOUT_S, READOUT_SIGMA_S = 0.02, 1.0
 # Shake is too quick for keyframes to show, so a turn may stray far from the path's; a shift only by
 # this share of the usual one. Both are wide, as the adjuster takes a feature's error for 1 px.
 TURN_SIGMA_RAD, SHIFT_SIGMA_SHARE = 0.02, 1.0

@@ -34,7 +34,7 @@ LENS_SIGMAS = np.array([0.1, 0.01, 0.003, 0.003, 0.05, 0.01])
 OWN_SIGMAS = np.array([2, 1, 0.1, 0.1, 1, 1])
 GUESSED_FOCAL_SIGMA = 0.3
 # How much a zoom's rate changes from one keyframe to the next, as a share of the focal length.
-ZOOM_BEND_SIGMA = 0.01
+ZOOM_BEND_SIGMA = 0.03
 
 Unknowns = tuple[list[Blocks], list[Prior]]
 

@@ -14,7 +14,7 @@ FACES = {"front": (0, 0), "right": (-90, 0), "back": (180, 0), "left": (90, 0)}
 FACES |= {"up": (0, -90), "down": (0, 90)}
 # A pinhole stretches a fisheye's rim, so at this share of its focal length the two pictures have
 # about the same mean resolution. It then spans no more than this angle.
-FISHEYE_FOCAL_SHARE, MAX_FIELD_DEG = 0.8, 120
+FISHEYE_FOCAL_SHARE, MAX_FIELD_DEG = 0.75, 120
 MAX_ZOOM = 64
 
 
