@@ -1,15 +1,20 @@
 """Shows how far a long call is, and times its stages."""
 
+import os
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Self, TypeAlias
 
-# True shows a bar, False nothing; a function is called with (stage, done, total) instead.
+# True shows a bar in a terminal or a notebook; a function is called with (stage, done, total).
 Progress: TypeAlias = bool | Callable[[str, int, int], object]
 # Tells that so many more units of a stage are done.
 Advance: TypeAlias = Callable[[int], None]
+
+# What a full or a closed stream raises. A bar is never worth the work that it shows.
+_STREAM_ERRORS = OSError, ValueError
 
 # Shows the running stage under another name, or under its own.
 _rename: ContextVar[Callable[[str | None], None] | None] = ContextVar("rename", default=None)
@@ -26,13 +31,15 @@ class Reporter:
         self.seconds: dict[str, float] = {}
         self._progress = progress
         self._bar: Any = None
+        self._bar_name = ""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
-            self._bar.close()
+            with suppress(*_STREAM_ERRORS):
+                self._bar.close()
             # In a notebook the bar is a box of widgets, which tqdm leaves open for good.
             if box := getattr(self._bar, "container", None):
                 styles = [child.style for child in box.children]
@@ -64,14 +71,23 @@ class Reporter:
         if callable(self._progress):
             self._progress(name, done, total)
         elif self._progress:
-            if self._bar is None:
-                from tqdm.auto import tqdm
+            try:
+                self._draw(name, done, total)
+            except _STREAM_ERRORS:
+                self._progress = False
 
-                self._bar = tqdm(desc=name, total=total, leave=False, miniters=0)
-            if self._bar.desc != name:
-                self._bar.set_description_str(name, refresh=False)
-                self._bar.reset(total)
-            self._bar.update(done - self._bar.n)
+    def _draw(self, name: str, done: int, total: int) -> None:
+        if self._bar is None:
+            from tqdm.auto import tqdm
+
+            # None leaves the bar out of a file or a pipe, but would override tqdm's own variable.
+            disable = True if sys.stderr is None or os.environ.get("TQDM_DISABLE") else None
+            self._bar = tqdm(desc=name, total=total, leave=False, miniters=0, disable=disable)
+        elif name != self._bar_name:
+            self._bar.set_description_str(name, refresh=False)
+            self._bar.reset(total)
+        self._bar_name = name
+        self._bar.update(done - self._bar.n)
 
 
 @contextmanager
