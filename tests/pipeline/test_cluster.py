@@ -1,13 +1,16 @@
 """Runs on two worker processes of a Dask cluster on this machine's loopback."""
 
+import asyncio
 import os
 import signal
+import time
 
 import pytest
 
 import typecv_tk as tk
 from tests.reference.footage import assert_same_maps, tags
 from typecv_tk import cli
+from typecv_tk.sfm.spreading import Cluster
 
 distributed = pytest.importorskip("distributed")
 
@@ -18,7 +21,7 @@ def client():
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         ) as cluster,
-        distributed.Client(cluster) as client,
+        distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
 
@@ -56,3 +59,18 @@ def test_a_file_that_a_worker_cannot_see_is_an_error(client, takes, tmp_path):
         )
     with pytest.raises(ValueError, match="client='localhost'"):
         tk.reconstruct(takes["east"], client="localhost")
+
+
+def test_waiting_leaves_no_tasks_behind(client):
+    async def task_count():
+        return len(asyncio.all_tasks())
+
+    def nap(number, advance):
+        time.sleep(0.5)
+        return number
+
+    counts = [client.sync(task_count)]
+    jobs = [(1, (number,)) for number in range(8)]
+    results = Cluster(client).run(nap, jobs, lambda _: counts.append(client.sync(task_count)))
+    assert results == list(range(8))
+    assert max(counts) < counts[0] + len(jobs)

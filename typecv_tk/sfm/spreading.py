@@ -4,6 +4,7 @@ A job is its share of the stage's progress, and the arguments of a function that
 last. No result depends on how the work was cut into jobs.
 """
 
+import time
 import warnings
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
@@ -15,7 +16,7 @@ from typecv_tk.progress import Advance, silent
 T = TypeVar("T")
 Job: TypeAlias = tuple[int, tuple[Any, ...]]
 
-_POLL_S, _CONNECT_S = 0.1, 10
+_POLL_S, _CONNECT_S = 0.02, 10
 
 
 class Spread:
@@ -43,8 +44,6 @@ class Cluster(Spread):
         return [slice(start, start + per_job) for start in range(0, count, per_job)]
 
     def run(self, function: Callable[..., T], jobs: Iterable[Job], advance: Advance) -> list[T]:
-        from distributed import wait
-
         sizes = {}
         try:
             with warnings.catch_warnings():
@@ -55,10 +54,9 @@ class Cluster(Spread):
                     sizes[self._client.submit(task, pure=False)] = size
             results: dict[Any, T] = {}
             while pending := [future for future in sizes if future not in results]:
-                try:
-                    done = wait(pending, _POLL_S, return_when="FIRST_COMPLETED").done
-                except TimeoutError:
-                    done = set()
+                # Dask's `wait` needs a default client, and leaks tasks whenever it times out.
+                time.sleep(_POLL_S)
+                done = [future for future in pending if future.done()]
                 results |= {future: future.result() for future in done}
                 advance(sum(sizes[future] for future in done))
             return [results[future] for future in sizes]
@@ -98,4 +96,4 @@ def connect(address: str) -> Any:
         raise ValueError("a scheduler needs Dask: install typecv-tk with its extra, cluster")
     from distributed import Client
 
-    return Client(address, timeout=_CONNECT_S)
+    return Client(address, timeout=_CONNECT_S, set_as_default=False)
