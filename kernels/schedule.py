@@ -2,10 +2,16 @@
 
 import taichi as ti
 
+from typecv_tk.kernels.internals.program import config
+
 
 def on_cpu() -> bool:
     """Whether the kernel being compiled is for the CPU; use it inside `ti.static`."""
-    return ti.lang.impl.current_cfg().arch == ti.cpu
+    return config().arch == ti.cpu
+
+
+def on_cuda() -> bool:
+    return config().arch == ti.cuda
 
 
 @ti.func

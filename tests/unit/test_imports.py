@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from tests.reference.processes import python
+
 SCRIPT = """
 import sys
 
@@ -33,3 +35,14 @@ def test_imports_are_silent_and_wait_until_they_are_needed():
     pytest.importorskip("pythreejs")
     ran = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "", "")
+
+
+def test_compressing_is_safe_beside_pycolmap(tmp_path):
+    pytest.importorskip("pycolmap")
+    file = str(tmp_path / "saved.npz")
+    ran = python(f"""
+        import pycolmap, numpy as np
+        np.savez_compressed({file!r}, values=np.arange(100_000))
+        print(np.load({file!r})["values"][-1])
+    """)
+    assert (ran.returncode, ran.stdout) == (0, "99999\n")

@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,13 +6,9 @@ import numpy as np
 import pytest
 
 import typecv_tk as tk
+from tests.reference.processes import python
 from typecv_tk.kernels.types import f64, i32, mat34d, u8, vec3
 from typecv_tk.runtime import Resident, download, upload, upload_joined, zeros
-
-
-def python(code, **environment):
-    command = [sys.executable, "-c", f"import typecv_tk as tk\n{code}"]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
@@ -82,6 +76,13 @@ def test_starting_prints_nothing_and_auto_passes_over_software_vulkan():
 def test_a_backend_asked_for_by_name_is_never_swapped():
     ran = python("tk.sift([[0.0] * 64] * 64)", TYPECV_BACKEND="cuda", CUDA_VISIBLE_DEVICES="")
     assert "DeviceError: backend='cuda' cannot start" in ran.stderr
+
+
+def test_ti_arch_does_not_move_the_backend(backend):
+    code = "import os, taichi as ti; print(tk.backend(), ti.cfg.arch == getattr(ti, tk.backend()))"
+    other = "vulkan" if backend == "cpu" else "x64"
+    ran = python(f"{code}; print(os.environ['TI_ARCH'])", TYPECV_BACKEND=backend, TI_ARCH=other)
+    assert ran.stdout.split() == [backend, "True", other], ran.stderr
 
 
 def test_an_unknown_backend_is_named():

@@ -1,7 +1,6 @@
 """The Kanade–Lucas–Tomasi tracker: corners followed through a video."""
 
 import numpy as np
-import taichi as ti
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks
@@ -13,7 +12,7 @@ from typecv_tk.flow.sparse import TrackStatus
 from typecv_tk.kernels.flow import appearance
 from typecv_tk.kernels.types import f32, i32, vec2, vec4
 from typecv_tk.results import result
-from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload
+from typecv_tk.runtime import DeviceArray, current_program, download, empty, on_device, upload
 
 _TRACK = np.dtype([("id", int), ("age", int), ("slot", int), ("warp", np.float32, (2, 3))])
 _MAX_CORRECTION_PX = 1.0  # between the step from the last frame and the fit to the first
@@ -65,7 +64,7 @@ class KLTTracker:
         self._tracks, self._next_id = np.zeros(0, _TRACK), 0
         self._previous: Pyramid = []
         self._looks: DeviceArray = None
-        self._runtime: object = None
+        self._program: object = None
         self._size_text = ""
 
     @on_device
@@ -75,9 +74,11 @@ class KLTTracker:
         size_text = arguments.size_text(grey)
         if not self._previous:
             self._looks = empty((appearance.SIDE**2, self._max_count), vec4)
-            self._runtime, self._size_text = ti.lang.impl.get_runtime(), size_text
-        elif ti.lang.impl.get_runtime() is not self._runtime:
-            raise DeviceError("the backend has changed since this tracker began: make a new one")
+            self._program, self._size_text = current_program(), size_text
+        elif current_program() is not self._program:
+            raise DeviceError(
+                "the backend has changed or restarted since this tracker began: make a new one"
+            )
         elif size_text != self._size_text:
             sizes = f"{size_text} but the one before was {self._size_text}"
             raise ValueError(f"frame is {sizes}: give frames of one size")

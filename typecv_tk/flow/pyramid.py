@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-import taichi as ti
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks
@@ -15,7 +14,7 @@ from typecv_tk.kernels.flow import filters
 from typecv_tk.kernels.flow.images import CUBIC, LINEAR, MARGIN
 from typecv_tk.kernels.flow.lanes import LONGEST_RUN, MAX_INDEX
 from typecv_tk.kernels.types import f32, u8
-from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload
+from typecv_tk.runtime import DeviceArray, current_program, download, empty, on_device, upload
 
 Estimate = TypeVar("Estimate")
 
@@ -124,7 +123,7 @@ def _scratch(level: Level) -> DeviceArray:
 
 def _reused(role: str, count: int) -> DeviceArray:
     """Touching fresh memory takes longer than tracking a thousand points, so the last is kept."""
-    key = count, ti.lang.impl.get_runtime()
+    key = count, current_program()
     if role not in _kept or _kept[role][0] != key:
         _kept[role] = key, empty(count, f32)
     return _kept[role][1]

@@ -1,5 +1,6 @@
-"""The one owner of Taichi: the backend, its lock, and arrays on the device."""
+"""Our use of Taichi: the backend, its lock, and arrays on the device."""
 
+from typecv_tk.kernels.internals.program import current_program
 from typecv_tk.runtime.arrays import (
     DeviceArray,
     Resident,
@@ -16,6 +17,7 @@ __all__ = [
     "Resident",
     "backend",
     "chosen_backend",
+    "current_program",
     "download",
     "empty",
     "init",

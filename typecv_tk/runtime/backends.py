@@ -1,34 +1,29 @@
-"""Chooses and starts the backend, and lets one thread at a time use it."""
+"""Chooses the backend, and lets one thread at a time use it.
+
+A process has one Taichi program. If the user has started it, we run on it and never end it.
+"""
 
 import contextlib
 import functools
-import io
 import os
 import threading
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-import taichi as ti
-
 from typecv_tk import checks
 from typecv_tk.errors import DeviceError
-from typecv_tk.kernels import probe
-from typecv_tk.kernels.types import f64, u8
-from typecv_tk.runtime import arrays, cores, cuda, vulkan
+from typecv_tk.kernels.internals import forks, program
+from typecv_tk.kernels.internals.program import current_program
+from typecv_tk.runtime import cuda, starting, vulkan
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 BACKENDS = ("auto", "cuda", "vulkan", "cpu")
-_ARCHS = {"cuda": ti.cuda, "vulkan": ti.vulkan, "cpu": ti.cpu}
-_NEEDS = {
-    "cuda": "an NVIDIA GPU and its driver",
-    "vulkan": "a Vulkan driver whose device has f64, i64 and u8",
-    "cpu": "a processor that Taichi supports",
-}
 
 _lock = threading.RLock()
-_running: str | None = None
+_ours: object = None  # the last program that we started
+_prepared: tuple[object, str] | None = None  # the last one that proved to work, and its backend
 _chosen: str | None = None
 
 
@@ -37,35 +32,36 @@ def init(backend: str | None = None) -> None:
 
     With no argument, a running backend stays; otherwise `TYPECV_BACKEND` decides, or "auto", which
     takes CUDA, then Vulkan on real hardware, then the CPU. A backend asked for by name starts or
-    raises `DeviceError`.
+    raises `DeviceError`. If you have called `ti.init`, its backend is the only one to be had.
     """
     global _chosen
-    with _lock:
+    with _turn():
         if backend is not None:
             wanted = checks.choice("backend", backend, BACKENDS)
-        elif _running:
+        elif _running():
             return
+        elif _is_users():
+            wanted = "auto"
         else:
-            default = os.environ.get("TYPECV_BACKEND") or "auto"
+            default = _chosen or os.environ.get("TYPECV_BACKEND") or "auto"
             wanted = checks.choice("TYPECV_BACKEND", default, BACKENDS)
-        if wanted != "auto":
+        forks.note_start()
+        if _is_users():
+            _share(wanted)
+        elif wanted == "auto":
+            _start_best()
+        else:
             _start(wanted)
-            _chosen = wanted
-            return
-        _chosen = None
-        for name in filter(_is_present, ("cuda", "vulkan")):
-            with contextlib.suppress(DeviceError):
-                _start(name)
-                return
-        _start("cpu")
+        _chosen = None if wanted == "auto" else wanted
 
 
 def backend() -> str:
     """The backend that runs kernels: "cuda", "vulkan" or "cpu". Starts the default if none does."""
-    with _lock:
+    with _turn():
         init()
-        assert _running is not None
-        return _running
+        name = _running()
+        assert name is not None
+        return name
 
 
 def chosen_backend() -> str | None:
@@ -78,57 +74,80 @@ def on_device(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def locked(*args: P.args, **kwargs: P.kwargs) -> R:
-        with _lock:
-            if _running is None:
-                init()
-            if _running == "cuda":
+        with _turn():
+            if (_running() or backend()) == "cuda":
                 cuda.enter_context()
             return function(*args, **kwargs)
 
     return locked
 
 
+def _turn() -> contextlib.AbstractContextManager[object]:
+    # Tested first, since a thread of the parent may have held the lock at the fork.
+    if forks.is_inherited():
+        raise DeviceError(
+            "this process was forked from one that had started Taichi, which does not survive a"
+            " fork: make workers with multiprocessing.get_context('spawn'), or before the first"
+            " call to typecv_tk or ti.init"
+        )
+    return _lock
+
+
+def _running() -> str | None:
+    return _prepared[1] if _prepared and _prepared[0] is current_program() else None
+
+
+def _is_users() -> bool:
+    """A program of ours becomes the user's once it holds a field."""
+    return current_program() not in (None, _ours) or program.has_fields()
+
+
+def _share(wanted: str) -> None:
+    arch = program.config().arch
+    name = next((name for name, known in starting.ARCHS.items() if known == arch), None)
+    if name is None:
+        raise DeviceError(
+            f"your Taichi program runs on {arch.name}, where typecv_tk cannot:"
+            " give ti.init the arch ti.cuda, ti.vulkan or ti.cpu"
+        )
+    if wanted not in ("auto", name):
+        raise DeviceError(
+            f"backend={wanted!r} would end your Taichi program on {name!r}, and its fields with it:"
+            f" call ti.reset() first, or give ti.init the arch ti.{wanted}"
+        )
+    if not _running():
+        _prepare(name)
+
+
+def _start_best() -> None:
+    for name in filter(_is_present, ("cuda", "vulkan")):
+        with contextlib.suppress(DeviceError):
+            _start(name)
+            return
+    _start("cpu")
+
+
 @functools.cache
 def _is_present(name: str) -> bool:
-    return vulkan.has_capable_gpu() if name == "vulkan" else _is_supported(name)
-
-
-def _is_supported(name: str) -> bool:
-    ti.set_logging_level(ti.ERROR)
-    if name == "cuda" and not cuda.has_device():
-        return False
-    return bool(ti.lang.misc.is_arch_supported(_ARCHS[name]))
+    return vulkan.has_capable_gpu() if name == "vulkan" else starting.is_supported(name)
 
 
 def _start(name: str) -> None:
-    global _running
-    if name == _running:
+    global _ours
+    if name == _running():
         return
-    failure = f"backend={name!r} cannot start: it needs {_NEEDS[name]}"
-    if not _is_supported(name):
-        raise DeviceError(failure)
-    if _running == "cuda":
+    if not starting.is_supported(name):
+        raise starting.failure(name)
+    if _running() == "cuda":
         cuda.enter_context()
-    _running = None
     try:
-        with contextlib.redirect_stdout(io.StringIO()), cores.pinning_new_workers():
-            ti.init(
-                arch=_ARCHS[name],
-                enable_fallback=False,
-                log_level=ti.ERROR,
-                # Otherwise a short loop of heavy tasks runs on one core.
-                make_cpu_multithreading_loop=False,
-                # This pass doubles the time to compile, and LLVM and the drivers repeat its work.
-                cfg_optimization=False,
-            )
-        if name == "cuda":
-            cuda.enter_context()
-        # The first launch must also come from the thread that started Taichi.
-        roots = arrays.zeros(1, f64)
-        probe.square_roots(arrays.upload([4], u8), roots)
-        works = arrays.download(roots)[0] == 2**21
-    except (RuntimeError, ti.TaichiCompilationError) as error:
-        raise DeviceError(f"{failure} ({error})") from error
-    if not works:
-        raise DeviceError(failure)
-    _running = name
+        starting.start(name)
+    finally:
+        _ours = current_program()  # even half started, it is ours to replace
+    _prepare(name)
+
+
+def _prepare(name: str) -> None:
+    global _prepared
+    starting.prepare(name)
+    _prepared = current_program(), name

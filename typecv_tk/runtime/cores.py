@@ -12,6 +12,8 @@ from collections.abc import Iterator
 
 import taichi as ti
 
+from typecv_tk.kernels.internals import program
+
 
 @contextlib.contextmanager
 def pinning_new_workers() -> Iterator[None]:
@@ -21,7 +23,7 @@ def pinning_new_workers() -> Iterator[None]:
         return
     before = _native_threads()
     yield
-    config, cores = ti.lang.impl.current_cfg(), sorted(os.sched_getaffinity(0))
+    config, cores = program.config(), sorted(os.sched_getaffinity(0))
     workers = sorted(_native_threads() - before)[config.num_compile_threads :]
     if config.arch == ti.cpu and len(workers) == config.cpu_max_num_threads == len(cores):
         with contextlib.suppress(OSError):  # a sandbox may forbid it, which only costs speed

@@ -10,9 +10,9 @@ import sys
 from typing import Any
 
 import numpy as np
-import taichi as ti
 
 from typecv_tk.errors import DeviceError
+from typecv_tk.kernels.internals.ndarrays import cuda_address
 
 
 def has_device() -> bool:
@@ -34,15 +34,11 @@ def enter_context() -> None:
 
 
 def copy_to_device(array: Any, host: np.ndarray, start_bytes: int = 0) -> None:
-    _copy("cuMemcpyHtoD_v2", _address(array) + start_bytes, host.ctypes.data, host.nbytes)
+    _copy("cuMemcpyHtoD_v2", cuda_address(array) + start_bytes, host.ctypes.data, host.nbytes)
 
 
 def copy_to_host(host: np.ndarray, array: Any) -> None:
-    _copy("cuMemcpyDtoH_v2", host.ctypes.data, _address(array), host.nbytes)
-
-
-def _address(array: Any) -> int:
-    return ti.lang.impl.get_runtime().prog.get_ndarray_data_ptr_as_int(array.arr)
+    _copy("cuMemcpyDtoH_v2", host.ctypes.data, cuda_address(array), host.nbytes)
 
 
 def _copy(function: str, target: int, source: int, size: int) -> None:

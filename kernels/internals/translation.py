@@ -19,21 +19,27 @@ from taichi._lib import core
 from taichi.lang import kernel_impl
 from taichi.lang.ast import ASTTransformerContext, transform_tree
 
+from typecv_tk.kernels.internals import disk_cache
+from typecv_tk.kernels.internals.program import expected_field_trees, replaced
+
 
 def _source_digest() -> bytes:
-    """Kernels use nothing of ours from outside this folder."""
-    files = sorted(Path(__file__).parent.rglob("*.py"))
+    """Kernels use nothing of ours from outside `kernels/`."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).digest()
 
 
 _DIGEST_AT_IMPORT = _source_digest()
 _source_lines = functools.cache(kernel_impl.getsourcelines)
+# It reads the whole cache, so it runs once, and only if a kernel is missing.
+_mend_cache = functools.cache(disk_cache.forget_damaged_kernels)
 
 
 @contextmanager
 def quick_translation(function: Callable[..., None], variant: Iterable[object]) -> Iterator[None]:
     """Put this round a kernel's first call. The text of `variant` tells it from its other ones."""
-    name = " ".join(map(str, (function.__module__, function.__name__, *variant)))
+    parts = function.__module__, function.__name__, *variant, expected_field_trees()
+    name = " ".join(map(str, parts))
 
     def translate(tree: Any, context: Any) -> Any:
         if context.func.func is function and _is_compiled(name, context.ast_builder):
@@ -44,22 +50,11 @@ def quick_translation(function: Callable[..., None], variant: Iterable[object]) 
         return f'File "{context.file}", line {node.lineno + context.lineno_offset}\n'
 
     with (
-        _replaced(kernel_impl, "transform_tree", translate),
         # Taichi would read a function again at each use, and typeset an error for every expression.
-        _replaced(kernel_impl, "getsourcelines", _source_lines),
-        _replaced(ASTTransformerContext, "get_pos_info", position),
+        replaced(kernel_impl, transform_tree=translate, getsourcelines=_source_lines),
+        replaced(ASTTransformerContext, get_pos_info=position),
     ):
         yield
-
-
-@contextmanager
-def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    usual = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, usual)
 
 
 def _is_compiled(name: str, builder: Any) -> bool:
@@ -80,6 +75,8 @@ def _is_compiled(name: str, builder: Any) -> bool:
     try:
         program.compile_kernel(program.config(), program.get_device_caps(), kernel)
     except core.TaichiTypeError:
+        if program.config().offline_cache:
+            _mend_cache(Path(program.config().offline_cache_file_path))
         return False
     finally:
         condition.type_check(program.config())

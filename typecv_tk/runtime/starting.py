@@ -1,0 +1,73 @@
+"""Starts a Taichi program of our own, and readies any program for our kernels."""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+
+import taichi as ti
+
+from typecv_tk.errors import DeviceError
+from typecv_tk.kernels import probe
+from typecv_tk.kernels.internals import disk_cache, program
+from typecv_tk.kernels.types import f64, u8
+from typecv_tk.runtime import arrays, cores, cuda
+
+ARCHS = {"cuda": ti.cuda, "vulkan": ti.vulkan, "cpu": ti.cpu}
+_NEEDS = {
+    "cuda": "an NVIDIA GPU and its driver",
+    "vulkan": "a Vulkan driver whose device has f64, i64 and u8",
+    "cpu": "a processor that Taichi supports",
+}
+
+
+def is_supported(name: str) -> bool:
+    ti.set_logging_level(ti.ERROR)
+    return (name != "cuda" or cuda.has_device()) and program.is_supported(ARCHS[name])
+
+
+def failure(name: str, cause: Exception | None = None) -> DeviceError:
+    detail = f" ({cause})" if cause else ""
+    return DeviceError(f"backend={name!r} cannot start: it needs {_NEEDS[name]}{detail}")
+
+
+def start(name: str) -> None:
+    """Ends the running program, if there is one."""
+    try:
+        with (
+            contextlib.redirect_stdout(io.StringIO()),
+            _without_variable("TI_ARCH"),  # it would override `arch`
+            cores.pinning_new_workers(),
+        ):
+            ti.init(arch=ARCHS[name], enable_fallback=False, log_level=ti.ERROR)
+        if name == "cuda":
+            cuda.enter_context()
+        ti.sync()  # completes the start, which only this thread may do
+    except RuntimeError as error:
+        raise failure(name, error) from error
+
+
+def prepare(name: str) -> None:
+    """Readies the running program, or raises `DeviceError` if it cannot run our kernels."""
+    disk_cache.prepare(program.config())
+    try:
+        if name == "cuda":
+            cuda.enter_context()
+        program.ensure_field_tree()
+        roots = arrays.zeros(1, f64)
+        probe.square_roots(arrays.upload([4], u8), roots)
+        works = arrays.download(roots)[0] == 2**21
+    except (RuntimeError, ti.TaichiCompilationError) as error:
+        raise failure(name, error) from error
+    if not works:
+        raise failure(name)
+
+
+@contextlib.contextmanager
+def _without_variable(name: str) -> Iterator[None]:
+    value = os.environ.pop(name, None)
+    try:
+        yield
+    finally:
+        if value is not None:
+            os.environ[name] = value
