@@ -6,7 +6,7 @@ Elsewhere a team is one thread, which takes a *run* of eight pixels: on the CPU,
 
 import taichi as ti
 
-from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.kernels.schedule import on_cpu, on_cuda
 from typecv_tk.kernels.types import Template, f32, i32, u32
 
 LONGEST_RUN = 8
@@ -30,7 +30,7 @@ class _Lanes:
 
     @property
     def team(self) -> int:
-        return LARGEST_TEAM if ti.lang.impl.current_cfg().arch == ti.cuda else 1
+        return LARGEST_TEAM if on_cuda() else 1
 
 
 LANES = _Lanes()
