@@ -40,7 +40,7 @@ def mixed(clips):
 
 @pytest.fixture(scope="module")
 def rolling_take(tmp_path_factory):
-    """A quick, shaken arc and back. Each band of four rows is drawn from where the camera then was."""
+    """A shaken arc and back. Each band of four rows is drawn from where the camera then was."""
 
     def pose_at(time):
         pose = arc(-100 + 30 * np.sin(1.3 * time), 0, 1, height=2 + time / 2)[0]

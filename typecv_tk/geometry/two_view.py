@@ -148,7 +148,7 @@ def estimate_two_views(
 def lens_costs(
     matches: Problems, lenses: np.ndarray, lens_pairs: np.ndarray, max_error_px: float, trials: int
 ) -> np.ndarray:
-    """How badly each pair fits a pose under its two `lenses`: a cost that compares across lenses."""
+    """How badly each pair fits a pose under its two `lenses`, in a cost fair to any lens."""
     found = find_consensus(essential, matches, max_error_px, trials, 0)
     costs = empty(len(lens_pairs), f32)
     essential.exact_costs(

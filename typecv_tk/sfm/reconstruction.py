@@ -108,9 +108,13 @@ class Reconstruction:
             )
         stages = copy.copy(self._stages)
         stages.solutions = list(stages.solutions)
-        geometry = {"poses": moved.scene.poses.copy(), "points": moved.points.copy()}
-        geometry["motions"] = moved.scene.view_motions.copy()
-        stages.solutions[number] = replace(stages.solutions[number], **geometry)
+        scene = copy.deepcopy(moved.scene)
+        stages.solutions[number] = replace(
+            stages.solutions[number],
+            poses=scene.poses,
+            motions=scene.view_motions,
+            points=scene.points,
+        )
         maps = (*self.maps[:number], moved, *self.maps[number + 1 :])
         return replace(self, maps=maps, _stages=stages)
 

@@ -124,7 +124,7 @@ def _turning_lenses(
     tables, turning = list(map(trials.by_camera, columns)), {}
     for number in tables[0]:
         costs, shares, zooms = (np.median(table[number], axis=0) for table in tables)
-        best = score(costs, np.arange(len(costs)) > 0).argmin()
+        best = int(score(costs, np.arange(len(costs)) > 0).argmin())
         if best and shares[best] >= PAN_SHARE:
             camera = converted(candidates[number][best], "fisheye", zooms[best])
             if camera.fx < MAX_BARREL_RATIO * max(camera.width, camera.height):
@@ -136,7 +136,7 @@ def _best(candidates: Sequence[Camera], costs: np.ndarray) -> Camera:
     """The model with the best score, at its best focal length. `costs` is (pairs, candidates)."""
     models = np.array([candidate.model for candidate in candidates])
     scores = score(costs.sum(axis=0) + SWEEP_NOISE * len(costs), models != "pinhole")
-    best = candidates[scores.argmin()]
+    best = candidates[int(scores.argmin())]
     own = models == best.model
     return (
         best

@@ -50,9 +50,9 @@ class Cameras:
     @classmethod
     def one(cls, camera: Camera, view_count: int, guessed: bool = False) -> "Cameras":
         """A camera that never changes, and keeps its model."""
-        never = np.zeros((1, len(Change)), bool)
-        views = np.zeros(view_count, int), np.full(view_count, np.nan)
-        return cls((camera,), *views, *np.array([[False], [guessed], [False]]), never, never)
+        never, no = np.zeros((1, len(Change)), bool), np.array([False])
+        of_view, times = np.zeros(view_count, int), np.full(view_count, np.nan)
+        return cls((camera,), of_view, times, no, np.array([guessed]), no, never, never)
 
     @cached_property
     def _lenses(self) -> np.ndarray:
@@ -126,9 +126,8 @@ def group_cameras(views: Views, options: Options) -> Cameras:
             must_change.append((False, False, shutter == "rolling"))
         of_view.append(numbers[key])
     times = np.array([frame.time for frame in views.frames], float)
-    changes = np.array(may_change), np.array(must_change)
-    grouped = Cameras(tuple(cameras), np.array(of_view), times, *np.transpose(flags), *changes)
-    return grouped.with_cameras({})
+    columns = *np.transpose(flags), np.array(may_change), np.array(must_change)
+    return Cameras(tuple(cameras), np.array(of_view), times, *columns).with_cameras({})
 
 
 def _ideal(frame: Frame, model: str, focal_ratio: float | None) -> Camera:

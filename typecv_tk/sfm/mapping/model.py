@@ -140,9 +140,8 @@ class Model:
 
     @property
     def _has_own_lens(self) -> np.ndarray:
-        return self.changes[:, [Change.ZOOM, Change.STABILIZATION]].any(axis=1)[
-            self.cameras.of_view
-        ]
+        changes = self.changes[self.cameras.of_view]
+        return changes[:, Change.ZOOM] | changes[:, Change.STABILIZATION]
 
     @property
     def free(self) -> np.ndarray:
@@ -165,9 +164,10 @@ class Model:
     def reprojection_errors_px(self, observations: np.ndarray) -> np.ndarray:
         """As things stand now, whether they are inliers or not."""
         tracks = self.tracks
-        cameras = (own.take(tracks.views[observations], axis=0) for own in self.viewpoints)
-        seen = self.points[tracks.owners[observations]], tracks.pixels[observations]
-        return np.linalg.norm(residuals_px(*cameras, *seen), axis=1)
+        views, pixels = tracks.views[observations], tracks.pixels[observations]
+        poses, lenses, motions = (own.take(views, axis=0) for own in self.viewpoints)
+        points = self.points[tracks.owners[observations]]
+        return np.linalg.norm(residuals_px(poses, lenses, motions, points, pixels), axis=1)
 
     def points_seen(self, views: np.ndarray) -> np.ndarray:
         """How many points each view sees, agreeing or not; 0 but for the views flagged."""

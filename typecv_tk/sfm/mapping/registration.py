@@ -60,7 +60,7 @@ def _focus_new_cameras(
     cameras, scouts = cameras[new], views[first[new]].repeat(len(ZOOMS))
     lenses = np.repeat(model.cameras.lenses[cameras, None], len(ZOOMS), axis=1)
     lenses[..., FOCALS] *= ZOOMS[:, None]
-    found, _ = _resect(model, scouts, np.vstack(lenses), seeds, max_error_px, 4, ZOOM_TRIALS)
+    found, _ = _resect(model, scouts, np.concatenate(lenses), seeds, max_error_px, 4, ZOOM_TRIALS)
     costs = found.costs.reshape(len(cameras), -1) / max_error_px**2
     # The nearest zoom that is as good as any, give or take a correspondence.
     best = (costs <= costs.min(axis=1, keepdims=True) + 1).argmax(axis=1)

@@ -39,7 +39,8 @@ def cutouts_of(camera: Camera, sweeps: np.ndarray) -> list[Cutout]:
     shutter motions of the camera's views, with the shifts divided by a typical depth.
     """
     if lenses.is_panorama(camera.lens):
-        face = Camera.centered(*[max(camera.width // 4, 1)] * 2, 0.5)
+        side = max(camera.width // 4, 1)
+        face = Camera.centered(side, side, 0.5)
         turns = Rotation.from_euler("yx", list(FACES.values()), degrees=True).as_matrix().round()
         return [Cutout(face, turn, name) for name, turn in zip(FACES, turns, strict=True)]
     focals, size = camera.lens[lenses.FOCALS], camera.lens[lenses.SIZE]
@@ -47,7 +48,7 @@ def cutouts_of(camera: Camera, sweeps: np.ndarray) -> list[Cutout]:
         focals *= FISHEYE_FOCAL_SHARE
         size = np.minimum(size, 2 * focals * np.tan(np.radians(MAX_FIELD_DEG / 2)))
     width, height = size.astype(int).tolist()
-    widest = Camera(width, height, *focals, (width - 1) / 2, (height - 1) / 2)
+    widest = Camera(width, height, focals[0], focals[1], (width - 1) / 2, (height - 1) / 2)
     sweeps = np.unique(sweeps, axis=0)
 
     def zoomed(zoom: float) -> Cutout:

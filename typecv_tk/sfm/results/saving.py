@@ -115,7 +115,7 @@ def read_saved(path: Path) -> tuple[tuple[Input, ...], Stages, dict[str, Any]]:
         stages.edges = Edges(*map(pairs.pop, ("enough", "consistent", "accepted")))
         inliers = Matches(*map(pairs.pop, ("pairs", "offsets", "features")))
         stages.verified = Verified(inliers, **pairs)
-        stages.solutions = [Solution(**table) for table in tables.values()]
+        stages.solutions = [Solution(**table, stage="finished") for table in tables.values()]
         return inputs, stages, dict(document["record"])
 
 

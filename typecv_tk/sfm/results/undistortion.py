@@ -113,9 +113,9 @@ class Undistortion:
         """A smooth average of those of the points that a view sees nearby."""
         own, cell_px = self._by_view[view], lenses.long_sides(lens) / DEPTH_CELLS
         values, edges = self._inverse_ranges[own], [np.arange(DEPTH_CELLS + 1)] * 2
-        cells = self._scene.pixels[own].T / cell_px
+        cells = self._scene.pixels[own] / cell_px
         sums, counts = (
-            ndimage.gaussian_filter(np.histogram2d(*cells, edges, weights=weights)[0], 0.7)
+            ndimage.gaussian_filter(np.histogramdd(cells, edges, weights=weights)[0], 0.7)
             for weights in (values, None)
         )
         means = (sums + 0.01 * np.median(values)) / (counts + 0.01)
