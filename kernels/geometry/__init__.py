@@ -8,7 +8,8 @@ It gives:
     retract(model, step, data)           the model moved by a step of DOF numbers
 
 A row is one correspondence in six numbers. A ray in it is as long as there are pixels to a radian
-at its pixel, so that errors come out in pixels under any lens. A context is three numbers that hold
-for all the rows of a problem: whether they are points of an image plane rather than rays, and the
-least and greatest factor by which a focal length may be off. `data` is (rows, context).
+at its pixel, so that errors come out in pixels under any lens. A context is four numbers that hold
+for all the rows of a problem: whether they are points of an image plane rather than rays, the least
+and greatest factor by which a focal length may be off, and whether the two views' may differ.
+`data` is (rows, context).
 """

@@ -26,8 +26,8 @@ def damped(hessian, damping):
 
 
 @ti.func
-def refine(model: Template, start, data: Template, begin, end, stride, max_error, iterations):
-    """Minimise the robust cost of every `stride`-th of the rows begin..end, from `start`.
+def refine(model: Template, start, data: Template, begin, end, max_error, iterations):
+    """Minimise the robust cost of the rows begin..end, from `start`.
 
     A row costs e² / (1 + e²/T²) up to the threshold T, and no more beyond it, so that rows join
     and leave the consensus as the model moves.
@@ -41,8 +41,8 @@ def refine(model: Template, start, data: Template, begin, end, stride, max_error
         cost = f64(0.0)
         hessian = ti.Matrix.zero(f64, model.DOF, model.DOF)
         gradient = ti.Vector.zero(f64, model.DOF)
-        for k in range((end - begin + stride - 1) // stride):
-            residual, jacobian, counts = model.linearize(trial, data, begin + k * stride)
+        for i in range(begin, end):
+            residual, jacobian, counts = model.linearize(trial, data, i)
             squared = residual.norm_sqr()
             if counts and squared < limit:
                 shrink = limit / (limit + squared)

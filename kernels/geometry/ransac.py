@@ -7,8 +7,8 @@ import taichi as ti
 from typecv_tk.kernels.geometry.least_squares import refine
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.random import draw_below
-from typecv_tk.kernels.schedule import heavy_tasks
-from typecv_tk.kernels.types import Array, Array2, Template, f32, f64, i32, mat34d, u8, u32, vec3
+from typecv_tk.kernels.schedule import heavy_tasks, light_tasks
+from typecv_tk.kernels.types import Array, Array2, Template, f32, f64, i32, mat34d, u8, u32, vec4
 
 Row: Any = ti.types.vector(6, f32)
 # The cost of the best trial as it was drawn; the cost and inlier count of the best refined one.
@@ -22,7 +22,7 @@ def run_trials(
     model: Template,
     rows: Array[Row],
     offsets: Array[i32],
-    contexts: Array[vec3],
+    contexts: Array[vec4],
     seeds: Array[u32],
     active: Array[i32],
     first_trial: i32,
@@ -65,10 +65,9 @@ def keep_winners(
     model: Template,
     rows: Array[Row],
     offsets: Array[i32],
-    contexts: Array[vec3],
+    contexts: Array[vec4],
     active: Array[i32],
     max_error: f32,
-    max_refined_rows: i32,
     trial_models: Array2[mat34d],
     trial_costs: Array2[f32],
     scores: Array[Score],
@@ -85,10 +84,8 @@ def keep_winners(
             if trial_costs[slot, trial] < score[0]:
                 score[0], winner = trial_costs[slot, trial], trial
         if winner >= 0:
-            start, stride = trial_models[slot, winner], (end - begin - 1) // max_refined_rows + 1
-            refined = refine(
-                model, start, (rows, context), begin, end, stride, max_error, REFINEMENTS
-            )
+            start = trial_models[slot, winner]
+            refined = refine(model, start, (rows, context), begin, end, max_error, REFINEMENTS)
             # The first pass scores; only a model that wins takes the second, which marks.
             for marking in range(2):
                 cost, count = f32(0.0), 0
@@ -104,6 +101,23 @@ def keep_winners(
                     score[1], score[2] = cost, f32(count)
                     best_models[problem] = refined
         scores[problem] = score
+
+
+@kernel
+def measure_rows(
+    model: Template,
+    rows: Array[Row],
+    owners: Array[i32],
+    contexts: Array[vec4],
+    models: Array[mat34d],
+    squared_errors: Array[f32],
+):
+    """Each row's error under the model of the problem that owns it."""
+    light_tasks()
+    for i in rows:
+        squared_errors[i] = model.squared_error(
+            models[owners[i]].cast(f32), rows[i], contexts[owners[i]]
+        )
 
 
 @ti.func

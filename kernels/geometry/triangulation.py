@@ -57,7 +57,7 @@ def triangulate(
         points[track] = vec3d(nan)
         if end - begin >= 2:
             point = _best_hypothesis(data, begin, end, present, status[choice] == OK, max_error_px)
-            point = refine(point_model, point, data, begin, end, 1, max_error_px, REFINEMENTS)
+            point = refine(point_model, point, data, begin, end, max_error_px, REFINEMENTS)
             inliers_end = begin
             for k in range(begin, end):
                 error = ti.sqrt(_squared_error(point, data, k))

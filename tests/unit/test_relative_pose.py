@@ -104,7 +104,7 @@ def test_a_pan_is_recognised_under_a_wrong_focal_length(backend):
     points = points_ahead(np.random.default_rng(0), 200)
     pixels = [project(true, pose, points) for pose in (pose_at((0, 0, 0)), TURNED)]
     rows = np.hstack([camera_rays("camera", assumed, side) for side in pixels])
-    contexts = np.array([[0, 1, 1], [0, 0.4, 2.5]])
+    contexts = np.array([[0, 1, 1, 0], [0, 0.4, 2.5, 0]])
     problems = Problems(np.vstack([rows, rows]), np.array([0, 200, 400]), contexts, np.zeros(2))
     assert estimate_two_views(problems, 2.0, 200, 15).pure_rotation.tolist() == [False, True]
 

@@ -7,10 +7,17 @@ from types import ModuleType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks
+from typecv_tk import checks, segments, threads
 from typecv_tk.errors import GeometryEstimationError
-from typecv_tk.kernels.geometry.ransac import NO_COST, Row, Score, keep_winners, run_trials
-from typecv_tk.kernels.types import f32, i32, mat34d, u8, u32, vec3
+from typecv_tk.kernels.geometry.ransac import (
+    NO_COST,
+    Row,
+    Score,
+    keep_winners,
+    measure_rows,
+    run_trials,
+)
+from typecv_tk.kernels.types import f32, i32, mat34d, u8, u32, vec4
 from typecv_tk.results import result
 from typecv_tk.runtime import download, empty, on_device, upload, zeros
 
@@ -19,7 +26,6 @@ FAILURE_CHANCE = 1e-4
 FIRST_ROUND_TRIALS = 32
 MAX_ROUND_TRIALS = 4096
 MAX_LAUNCH_TRIALS = 1 << 16
-ALL_ROWS = 2**31 - 1
 
 
 @result
@@ -33,8 +39,12 @@ class Problems:
 
     @classmethod
     def single(cls, rows: np.ndarray, seed: int, in_plane: bool = False) -> "Problems":
-        contexts = np.array([[in_plane, 1.0, 1.0]])
+        contexts = np.array([[in_plane, 1.0, 1.0, 0.0]])
         return cls(rows, np.array([0, len(rows)]), contexts, np.array([seed]))
+
+    def of_rows(self, offsets: np.ndarray, rows: np.ndarray) -> "Problems":
+        """The same problems, with only some of their rows."""
+        return Problems(threads.take(self.rows, rows), offsets, self.contexts, self.seeds)
 
 
 @result
@@ -55,12 +65,10 @@ def find_consensus(
     max_error: float,
     max_trials: int,
     min_inliers: ArrayLike,
-    max_refined_rows: int = ALL_ROWS,
 ) -> Consensus:
     """Stop each problem once a better model with `min_inliers` would very likely have been drawn.
 
     A problem's result depends on its own rows and seed alone. One with no model counts 0 inliers.
-    A winner is refined on an even sample of up to `max_refined_rows`, and scored on all.
     """
     sizes = np.diff(problems.offsets)
     trials = np.zeros(len(sizes), int)
@@ -73,7 +81,7 @@ def find_consensus(
     inputs = (
         upload(problems.rows, Row),
         upload(problems.offsets, i32),
-        upload(problems.contexts, vec3),
+        upload(problems.contexts, vec4),
     )
     seeds = upload(problems.seeds, u32)
     models, inliers = zeros(len(sizes), mat34d), zeros(len(problems.rows), u8)
@@ -85,7 +93,7 @@ def find_consensus(
             scratch = empty((len(batch), count), mat34d), empty((len(batch), count), f32)
             slots = upload(batch, i32)
             run_trials(model, *inputs, seeds, slots, done, max_error, *scratch, scores)
-            keep_winners(model, *inputs, slots, max_error, max_refined_rows, *scratch, *best)
+            keep_winners(model, *inputs, slots, max_error, *scratch, *best)
         done += count
         trials[active] = done
         _, costs, counts = download(scores).T
@@ -93,6 +101,17 @@ def find_consensus(
         active = active[np.minimum(needed[active], max_trials) > done]
     costs = np.minimum(costs, failed_costs)
     return Consensus(download(models), counts.astype(int), costs, trials, download(inliers) != 0)
+
+
+@on_device
+def squared_errors(model: ModuleType, problems: Problems, models: np.ndarray) -> np.ndarray:
+    """Of every row under its problem's model, in px²."""
+    if not len(problems.rows):
+        return np.empty(0, np.float32)
+    errors, owners = empty(len(problems.rows), f32), upload(segments.owners(problems.offsets), i32)
+    rows, contexts = upload(problems.rows, Row), upload(problems.contexts, vec4)
+    measure_rows(model, rows, owners, contexts, upload(models, mat34d), errors)
+    return download(errors)
 
 
 def _trials_needed(inliers: np.ndarray, sizes: np.ndarray, sample_size: int) -> np.ndarray:

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks, segments, threads
+from typecv_tk import checks, segments
 from typecv_tk.camera import Camera, Pose
 from typecv_tk.geometry.coordinates import camera_rays
 from typecv_tk.geometry.ransac import (
-    ALL_ROWS,
     Consensus,
     Problems,
     RansacOptions,
@@ -120,18 +119,14 @@ def estimate_two_views(
     problems: Problems,
     max_error_px: float,
     max_trials: int,
-    min_inliers: int,
-    max_refined_rows: int = ALL_ROWS,
+    min_inliers: ArrayLike,
 ) -> TwoViews:
     """A pure rotation may have a focal length that is off, as far as the contexts allow."""
-    found = find_consensus(
-        essential, problems, max_error_px, max_trials, min_inliers, max_refined_rows
-    )
+    found = find_consensus(essential, problems, max_error_px, max_trials, min_inliers)
     offsets, chosen = segments.select(
         segments.offsets_of(found.counts), np.arange(len(found.counts)), SIMPLER_MODEL_ROWS
     )
-    rows = threads.take(problems.rows, np.flatnonzero(found.inliers)[chosen])
-    inliers = Problems(rows, offsets, problems.contexts, problems.seeds)
+    inliers = problems.of_rows(offsets, np.flatnonzero(found.inliers)[chosen])
     enough = np.maximum(EXPLAINED_SHARE * np.diff(offsets), 1)
     plane, turn = (
         find_consensus(model, inliers, TRANSFER_SLACK * max_error_px, max_trials, enough)
@@ -144,12 +139,16 @@ def estimate_two_views(
     )
 
 
+def best_poses(problems: Problems, max_error_px: float, max_trials: int) -> Consensus:
+    return find_consensus(essential, problems, max_error_px, max_trials, 0)
+
+
 @on_device
 def lens_costs(
     matches: Problems, lenses: np.ndarray, lens_pairs: np.ndarray, max_error_px: float, trials: int
 ) -> np.ndarray:
     """How badly each pair fits a pose under its two `lenses`, in a cost fair to any lens."""
-    found = find_consensus(essential, matches, max_error_px, trials, 0)
+    found = best_poses(matches, max_error_px, trials)
     costs = empty(len(lens_pairs), f32)
     essential.exact_costs(
         upload(matches.rows, Row), upload(matches.offsets, i32), upload(lenses, Lens),

@@ -33,36 +33,43 @@ class Covariances:
         layout = system.layout
         self._numbers = [layout.numbers[family] for family in held.families]
         # One more block, of zeros, stands for those that are fixed.
-        self._matrix = np.zeros((layout.free.size + 6,) * 2)
+        self.matrix = np.zeros((layout.free.size + 6,) * 2)
         if not layout.block_count:
             return
         system.reduce(_DAMPING)
-        upper = np.triu(download(solvers.Cholesky(system).assembled()))
+        upper = download(solvers.Cholesky(system).assembled())
         baseline = np.zeros(layout.free.shape)
         if gauge is not None:
             places = inside.poses[list(gauge), :, 3]
             baseline[layout.view_blocks[gauge[1], 0], 3:] = places[1] - places[0]
         is_length = np.isin(layout.families[:, 1:], (POSE, MOTION)) & (np.arange(6) >= 3)
         scales = (layout.free * np.where(is_length, frame.unit, 1)).ravel()
-        self._matrix[:-6, :-6] = _inverse(upper, baseline.ravel()) * scales * scales[:, None]
+        self.matrix[:-6, :-6] = _inverse(upper, baseline.ravel()) * scales * scales[:, None]
+
+    def unknowns(self, family: int, blocks: np.ndarray) -> np.ndarray:
+        """The rows (N, 6) of `matrix` for some blocks, or -1, of the family at this place."""
+        return 6 * np.append(self._numbers[family], -1)[blocks, None] + np.arange(6)
 
     def of(self, families: Sequence[int]) -> np.ndarray:
-        """For each i, the joint covariance of block i of these families, given by their places."""
-        numbers = np.column_stack([self._numbers[family] for family in families])
-        unknowns = (6 * numbers[..., None] + np.arange(6)).reshape(len(numbers), -1)
-        return self._matrix[unknowns[:, :, None], unknowns[:, None]]
+        """For each i, the joint covariance of block i of these families."""
+        blocks = np.arange(len(self._numbers[families[0]]))
+        unknowns = np.hstack([self.unknowns(family, blocks) for family in families])
+        return self.matrix[unknowns[:, :, None], unknowns[:, None]]
 
 
 def _inverse(upper: np.ndarray, constraint: np.ndarray) -> np.ndarray:
     """The inverse of a symmetric matrix among the vectors at right angles to `constraint`."""
-    if constraint.any():
-        stiffness = upper.diagonal()[constraint != 0].max() / (constraint @ constraint)
-        upper = upper + stiffness * np.outer(constraint, constraint)
-    try:
-        inverse = scipy.linalg.cho_solve(scipy.linalg.cho_factor(upper), np.eye(len(upper)))
-    except np.linalg.LinAlgError as error:
+    if len(rows := np.flatnonzero(constraint)):
+        stiffness = upper.diagonal()[rows].max() / (constraint @ constraint)
+        upper[np.ix_(rows, rows)] += stiffness * np.outer(constraint[rows], constraint[rows])
+    # The transpose is in LAPACK's order, with the filled triangle below.
+    factor, failed = scipy.linalg.lapack.dpotrf(upper.T, lower=True, overwrite_a=True)
+    if failed:
         raise GeometryEstimationError(
             "the observations leave some unknown free, so it has no covariance: refine less"
-        ) from error
+        )
+    lower = scipy.linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    inverse = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
     along = inverse @ constraint
     return inverse - np.outer(along, along) / (along @ constraint) if along.any() else inverse

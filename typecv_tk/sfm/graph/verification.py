@@ -5,14 +5,17 @@ from dataclasses import fields, replace
 import numpy as np
 
 from typecv_tk import segments
-from typecv_tk.geometry.ransac import Problems
+from typecv_tk.geometry.ransac import Problems, squared_errors
+from typecv_tk.geometry.spread import spread_sample
 from typecv_tk.geometry.two_view import TwoViews, estimate_two_views
+from typecv_tk.kernels.geometry import relative_pose
 from typecv_tk.lenses import is_panorama
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
 from typecv_tk.runtime import backend
 from typecv_tk.sfm.ingest.views import Views
-from typecv_tk.sfm.lenses.cameras import FOCAL_RATIOS, Cameras
+from typecv_tk.sfm.lenses.cameras import FOCAL_RATIOS, Cameras, Change
+from typecv_tk.sfm.matching.cells import match_cells
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.matches import Matches, in_order
 from typecv_tk.sfm.options import Options
@@ -20,9 +23,8 @@ from typecv_tk.sfm.spreading import HERE, Spread
 
 # Neighbours in time need only this many matches and inliers.
 NEIGHBOUR_MINIMUM = 15
-MAX_TRIALS = 512
-# A pose from so many matches sorts the rest as well as one from all, and a GPU thread is slow.
-REFINED_MATCHES = 512
+# Enough to find 98% of the poses that only a quarter of the matches fit.
+MAX_TRIALS = 4096
 # A pair costs its matches and this much more. A GPU wants large batches; elsewhere, small ones
 # keep a cancel quick and a cluster busy.
 PAIR_COST, GPU_BATCH_COST, BATCH_COST = 500, 2_500_000, 100_000
@@ -79,6 +81,7 @@ def verify(
     neighbours = views.steps_apart(*matches.pairs.T) <= options.temporal
     tried = matches.counts >= _minimum_for(options.min_matches, neighbours)
     rays, seeds = cameras.rays(keypoints), views.seeds(options.seed)
+    needed = _minimum_for(options.min_edge_inliers, neighbours)
     contexts = _contexts(cameras, matches.pairs)
     guessed = cameras.guessed[cameras.of_view[matches.pairs[:, 0]]]
     budget = GPU_BATCH_COST if spread.is_local and backend() != "cpu" else BATCH_COST
@@ -86,8 +89,10 @@ def verify(
     batches = [np.flatnonzero(tried & (numbers == number)) for number in np.unique(numbers[tried])]
 
     def job(chosen: np.ndarray) -> tuple[int, tuple[object, ...]]:
-        problems = matches.of_pairs(chosen).problems(keypoints, rays, contexts[chosen], seeds)
-        return len(chosen), (problems, options.max_error_px)
+        own = matches.of_pairs(chosen)
+        problems = own.problems(keypoints, rays, contexts[chosen], seeds)
+        cells = match_cells(own, views, keypoints)
+        return len(chosen), (problems, cells, needed[chosen], options.max_error_px)
 
     count = len(matches.pairs)
     poses, parallax_deg = np.zeros((count, 3, 4)), np.zeros(count)
@@ -106,12 +111,16 @@ def verify(
     )  # fmt: skip
 
 
-def _verify(problems: Problems, max_error_px: float, advance: Advance) -> TwoViews:
-    found = estimate_two_views(
-        problems, max_error_px, MAX_TRIALS, NEIGHBOUR_MINIMUM, REFINED_MATCHES
-    )
+def _verify(
+    problems: Problems, cells: np.ndarray, needed: np.ndarray, max_error_px: float, advance: Advance
+) -> TwoViews:
+    """A sample spread over the picture finds the geometry, which then sorts all the matches."""
+    offsets, rows, _ = spread_sample(problems.offsets, cells)
+    needed = needed * np.diff(offsets) / np.diff(problems.offsets)
+    found = estimate_two_views(problems.of_rows(offsets, rows), max_error_px, MAX_TRIALS, needed)
+    inliers = squared_errors(relative_pose, problems, found.consensus.models) < max_error_px**2
     advance(len(problems.seeds))
-    return found
+    return replace(found, consensus=replace(found.consensus, inliers=inliers))
 
 
 def has_enough_inliers(verified: Verified, min_edge_inliers: int) -> np.ndarray:
@@ -124,10 +133,12 @@ def _minimum_for(usual: int, neighbours: np.ndarray) -> np.ndarray:
 
 
 def _contexts(cameras: Cameras, pairs: np.ndarray) -> np.ndarray:
-    """How far a pan may zoom each pair's focal length: a wrong one fakes parallax."""
+    """How far a pan may alter each pair's focal length, as a wrong one fakes parallax."""
     lenses = cameras.lenses
     ratios = lenses[:, :1] / cameras.long_sides[:, None]
     zooms = np.array([FOCAL_RATIOS["pinhole"][0], MAX_PAN_FOCAL_RATIO]) / ratios
     zooms = np.where(cameras.guessed[:, None], zooms, [0.85, 1.15])
     zooms[is_panorama(lenses)] = 1
-    return np.pad(zooms, ((0, 0), (1, 0)))[cameras.of_view[pairs[:, 0]]]
+    first, second = cameras.of_view[pairs].T
+    may_zoom = (first == second) & cameras.may_change[first, Change.ZOOM]
+    return np.column_stack([np.zeros(len(pairs)), zooms[first], may_zoom])

@@ -52,7 +52,7 @@ def self_calibrate(
     candidates = {c: _candidates(cameras, c) for c in np.flatnonzero(unsettled).tolist()}
     # Cameras that have pairs of their own go first; the rest lean on those, and on each other.
     alone, start = own_counts < 3, cameras
-    graph = keypoints, matches, views.seeds(options.seed)
+    graph = views, keypoints, matches, options.seed
     for by_own_pairs in (True, False, False):
         swept, usable = (~alone, own & strong) if by_own_pairs else (alone, strong)
         pairs = {
@@ -118,7 +118,7 @@ def _turning_lenses(
     """
     problems, tried = trials.problems, trials.lenses[trials.lens_pairs[:, 0]]
     ratios = tried[:, :1] / lenses.long_sides(tried)[:, None]
-    problems.contexts[:, 1:] = FOCAL_RATIOS["pinhole"][[0, -1]] / ratios
+    problems.contexts[:, 1:3] = FOCAL_RATIOS["pinhole"][[0, -1]] / ratios
     found = find_consensus(pan, problems, TRANSFER_SLACK * max_error_px, PAN_TRIALS, 0)
     columns = found.costs, found.counts / np.diff(problems.offsets), found.models[:, 0, 3]
     tables, turning = list(map(trials.by_camera, columns)), {}

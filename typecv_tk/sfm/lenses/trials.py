@@ -7,7 +7,10 @@ import numpy as np
 from typecv_tk import lenses
 from typecv_tk.camera import Camera
 from typecv_tk.geometry.ransac import Problems
+from typecv_tk.geometry.spread import spread_sample
+from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import Cameras
+from typecv_tk.sfm.matching.cells import match_cells
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.matches import Matches
 
@@ -25,9 +28,10 @@ class LensTrials:
         cameras: Cameras,
         candidates: Mapping[int, Sequence[Camera]],
         pairs: Mapping[int, np.ndarray],
+        views: Views,
         keypoints: Keypoints,
         matches: Matches,
-        view_seeds: np.ndarray,
+        seed: int,
     ):
         table, tried_pairs, lens_pairs = [*cameras.lenses], [], []
         for number, own in pairs.items():
@@ -38,14 +42,19 @@ class LensTrials:
             tried_pairs.append(own.repeat(len(rows)))
         self._shapes = {n: (len(own), len(candidates[n])) for n, own in pairs.items()}
         self.lenses, self.lens_pairs = np.array(table), np.concatenate(lens_pairs, dtype=np.int32)
-        tried = matches.of_pairs(np.concatenate(tried_pairs), MATCHES_PER_TRIAL)
+        chosen, numbers = np.unique(np.concatenate(tried_pairs), return_inverse=True)
+        whole = matches.of_pairs(chosen)
+        offsets, rows, _ = spread_sample(whole.offsets, match_cells(whole, views, keypoints))
+        tried = Matches(whole.pairs, offsets, whole.features[rows]).of_pairs(
+            numbers, MATCHES_PER_TRIAL
+        )
         pixels = tried.ends(keypoints).view(np.float32).reshape(-1, 2)
         rays = lenses.rays(
             self.lenses, self.lens_pairs.repeat(tried.counts, axis=0).ravel(), pixels
         )
-        contexts = np.zeros((len(tried.pairs), 3))
+        contexts = np.zeros((len(tried.pairs), 4))
         self.problems = Problems(
-            rays.reshape(-1, 6), tried.offsets, contexts, tried.seeds(view_seeds)
+            rays.reshape(-1, 6), tried.offsets, contexts, tried.seeds(views.seeds(seed))
         )
 
     def by_camera(self, values: np.ndarray) -> dict[int, np.ndarray]:

@@ -7,11 +7,13 @@ import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.progress import Advance
+from typecv_tk.sfm.mapping.assessment import assessed
 from typecv_tk.sfm.mapping.camera_selection import with_best_cameras
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.finishing import close_loops, polish, restore_points, settle
 from typecv_tk.sfm.mapping.incremental import GLOBAL_GROWTH, GROWTH_SLACK, Mapper
 from typecv_tk.sfm.mapping.joining import joined, links_of
+from typecv_tk.sfm.mapping.look_alikes import false_loops, torn_pairs
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.seeding import best_growth
 from typecv_tk.sfm.mapping.solution import Solution
@@ -45,7 +47,7 @@ def map_component(
     return [part.upright() if part.stage == "finished" else part for part in parts]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Assembly:
     component: Component
     options: Options
@@ -57,7 +59,7 @@ class _Assembly:
         started, pending = [], self._groups(self._unplaced(parts))
         while pending:
             group = pending.pop(0)
-            if model := best_growth(self.component, group, self.options, self._grown, self._tick):
+            if model := self._growth(group):
                 left = group & ~model.registered
                 if part := self._finished(model, group):
                     started.append(part)
@@ -65,13 +67,31 @@ class _Assembly:
                 pending += self._groups(left)
         return started
 
+    def _growth(self, group: np.ndarray) -> Model | None:
+        """If the map tears a video, it is grown again without that video's false loops."""
+        component, options = self.component, self.options
+        model = best_growth(component, group, options, self._grown, self._tick)
+        in_time = np.flatnonzero(component.trusted & component.edges.neighbours)
+        torn = torn_pairs(component, model, in_time) if model else in_time[:0]
+        if not len(torn):
+            return model
+        chains, false = component.without(np.flatnonzero(~component.edges.neighbours)), []
+        for source in np.unique(component.sources[component.edges.pairs[torn]]):
+            own = group & (component.sources == source)
+            if odometry := best_growth(chains, own, options, lambda *_: None, self._tick):
+                false += false_loops(component, odometry).tolist()
+        if not false:
+            return model
+        self.component = component.without(np.array(false))
+        return best_growth(self.component, group, options, self._grown, self._tick)
+
     def submaps(self, parts: list[Solution]) -> list[Solution]:
         """A rough map of each source that no part has."""
         unplaced, sources, submaps = self._unplaced(parts), self.component.sources, []
         for source in np.unique(sources[unplaced]):
             for group in self._groups(unplaced & (sources == source)):
                 model = best_growth(self.component, group, self.options, self._grown, self._tick)
-                if model and has_travel(self.component, model, self.options.max_error_px):
+                if model and has_travel(self.component, model, self.options):
                     settle(model, self.component.seeds, self.options)
                     submaps.append(replace(model.solution(), stage="submap"))
         return submaps
@@ -103,7 +123,7 @@ class _Assembly:
                 size = model.size
                 model = self._with_parts_joined(model, waiting)
                 allowed = self._unplaced(done + waiting)
-                Mapper(model, allowed, component.seeds, options).grow(self._grown)
+                Mapper(model, allowed, component.seeds, options, component.edges).grow(self._grown)
                 if model.size == size or not waiting:
                     break
             if is_finished and model.size == base.size:
@@ -132,7 +152,7 @@ class _Assembly:
         settle(model, component.seeds, options)
         if better := with_best_cameras(model, GROWTH_SLACK * options.max_error_px):
             model = better
-            Mapper(model, allowed, component.seeds, options).grow(self._grown)
+            Mapper(model, allowed, component.seeds, options, component.edges).grow(self._grown)
         is_kept = base is not None and base.stage == "kept"
         if not is_kept:
             model = close_loops(model, options)
@@ -141,11 +161,10 @@ class _Assembly:
             restore_points(model, base, options.max_error_px)
         if model.size < options.min_component_views:
             return None
-        if base:
-            stage = "finished" if base.stage == "submap" else base.stage
-            return replace(model.solution(), stage=stage)
-        travels = has_travel(component, model, options.max_error_px)
-        return model.solution() if travels else None
+        if base is None and not has_travel(component, model, options):
+            return None
+        stage = base.stage if base and base.stage != "submap" else "finished"
+        return replace(assessed(component, model), stage=stage)
 
     def _unplaced(self, parts: list[Solution]) -> np.ndarray:
         unplaced = np.ones(len(self.component), bool)

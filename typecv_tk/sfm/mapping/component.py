@@ -1,19 +1,26 @@
 """One connected part of the view graph, with all that mapping needs to know of it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from typecv_tk.results import result
+from typecv_tk.sfm.graph.trust import nearest_pairs
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import Cameras
+from typecv_tk.sfm.matching.backdrop import before_backdrop
 from typecv_tk.sfm.matching.keypoints import Keypoints
 
 
 @result
 class Component:
-    """Views numbered from 0, and the accepted pairs among them."""
+    """Views numbered from 0, and the accepted pairs among them.
+
+    An edge is `trusted` if its views follow each other, or are each other's best photos. A view is
+    `before_backdrop` if its camera stands still while something moves before it.
+    """
 
     sources: np.ndarray
     in_video: np.ndarray
@@ -22,6 +29,8 @@ class Component:
     keypoints: Keypoints
     cameras: Cameras
     edges: Verified
+    trusted: np.ndarray
+    before_backdrop: np.ndarray
 
     @classmethod
     def of(
@@ -37,6 +46,7 @@ class Component:
         """The views `members`, which are in ascending order."""
         inside = np.isin(np.arange(len(views)), members)
         own = np.flatnonzero(accepted & inside[verified.pairs].all(axis=1))
+        edges = verified.of_pairs(own)
         return cls(
             views.sources[members],
             views.in_video[members],
@@ -44,8 +54,14 @@ class Component:
             [views.frames[view].finest for view in members],
             keypoints.places_in(members),
             cameras.of_views(members),
-            verified.of_pairs(own).renumbered(np.cumsum(inside) - 1),
+            edges.renumbered(np.cumsum(inside) - 1),
+            nearest_pairs(views, keypoints, edges.inliers, 1) > 0,
+            before_backdrop(views, members),
         )
+
+    def without(self, pairs: np.ndarray) -> "Component":
+        kept = np.delete(np.arange(len(self.trusted)), pairs)
+        return replace(self, edges=self.edges.of_pairs(kept), trusted=self.trusted[kept])
 
     def __len__(self) -> int:
         return len(self.sources)

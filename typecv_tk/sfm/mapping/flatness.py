@@ -48,6 +48,7 @@ def flattened(model: Model, rough: np.ndarray | None, max_error_px: float) -> Mo
             break
         slope = (bend - before) / step
     fits = np.nanmean(trial.errors_px) < EQUAL_ERROR * np.nanmean(model.errors_px)
+    trial.is_flattened = True
     return trial if abs(bend) < MIN_BEND and fits else model
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
+from typecv_tk.sfm.graph.verification import Verified
+from typecv_tk.sfm.mapping.bridging import bridge
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.registration import register
 from typecv_tk.sfm.mapping.unknowns import FIXED_LENS, SIMPLE_LENS
@@ -32,9 +34,17 @@ GROWTH_SOLVER = SolverOptions(huber_px=1.0, max_iterations=12, tolerance=2e-3, c
 
 
 class Mapper:
-    """Grows one model, over the `allowed` views."""
+    """Grows one model, over the `allowed` views. With the `edges`, it bridges where points are few."""
 
-    def __init__(self, model: Model, allowed: np.ndarray, seeds: np.ndarray, options: Options):
+    def __init__(
+        self,
+        model: Model,
+        allowed: np.ndarray,
+        seeds: np.ndarray,
+        options: Options,
+        edges: Verified | None = None,
+    ):
+        self._edges = edges
         self.model, self._allowed, self._seeds, self._options = model, allowed, seeds, options
         self._slack_px = GROWTH_SLACK * options.max_error_px
         self._failed_with = np.zeros(len(allowed))
@@ -56,11 +66,24 @@ class Mapper:
                 grown(self.model, self._add(views))
                 continue
             size = self.model.size
-            if size in (size_when_stalled, self._allowed.sum()):
+            if not (self._allowed & ~self.model.registered).any():
                 return
+            if size == size_when_stalled:
+                if not self._bridge():
+                    return
+                grown(self.model, 1)
+                continue
             size_when_stalled = size
             self._adjust_globally(MIN_ANGLE_DEG / 3)
             self._failed_with[:] = 0
+
+    def _bridge(self) -> bool:
+        view = self._edges and bridge(self.model, self._edges, self._allowed, self._slack_px)
+        if view is None:
+            return False
+        self.model.triangulate(self._slack_px, MIN_ANGLE_DEG / 3, np.array([view]))
+        self._adjust_globally(MIN_ANGLE_DEG / 3)
+        return True
 
     def _next_views(self) -> np.ndarray:
         """The views to try now, those that see the most points first."""

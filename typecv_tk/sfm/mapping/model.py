@@ -1,6 +1,8 @@
 """A map under construction, and the two operations that improve it."""
 
 import copy
+import logging
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +15,20 @@ from typecv_tk.kernels.lenses.columns import MODEL
 from typecv_tk.lenses import is_panorama
 from typecv_tk.progress import Advance, silent
 from typecv_tk.sfm.lenses.cameras import Cameras, Change
-from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mapping.solution import Finding, Solution
 from typecv_tk.sfm.mapping.tracks import Tracks
 from typecv_tk.sfm.mapping.unknowns import choose_unknowns
+
+_log = logging.getLogger(__name__)
+
+
+class Posed(NamedTuple):
+    """An adjustment, as `optimize` takes it, and the tracks whose points it has."""
+
+    problem: Problem
+    start: Geometry
+    gauge: tuple[int, int] | None
+    tracks: np.ndarray
 
 
 class Model:
@@ -41,7 +54,7 @@ class Model:
         self.motions, self.changes = np.zeros((len(cameras.of_view), 6)), cameras.must_change.copy()
         self.poses = np.tile(np.eye(3, 4), (len(cameras.of_view), 1, 1))
         self.registered, self.held = np.zeros((2, len(cameras.of_view)), bool)
-        self.tracks = tracks
+        self.tracks, self.is_flattened = tracks, False
         self.points = np.full((len(tracks), 3), np.nan)
         self.vital = np.zeros(len(tracks), bool)
         self.errors_px = np.full(len(tracks.views), np.nan, np.float32)
@@ -69,6 +82,9 @@ class Model:
             self.lenses[of_view == camera] = lens
             if lens[MODEL] != self.cameras.lenses[camera, MODEL]:
                 self.cameras = self.cameras.with_cameras({camera: Camera.from_lens(lens)})
+        self.is_flattened |= part.findings is not None and bool(
+            part.findings[:, Finding.FLATTENED].any()
+        )
         np.logical_or.at(self.changes, of_view[part.views], part.changes)
         taken = new | (
             self._has_own_lens[part.views] & (lenses[:, MODEL] == self.lenses[part.views, MODEL])
@@ -211,12 +227,35 @@ class Model:
         `lens_unknowns` flags what the lenses may change, and `ignored` the observations to do
         without. Triangulate afterwards: errors are stale, and so are the points outside the sample.
         """
-        tracks, cameras = self.tracks, self.cameras
+        posed = self.posed(lens_unknowns, window, points_per_view, ignored)
+        if len(posed.problem.views):
+            found, summary = optimize(
+                posed.problem, posed.start, options, posed.gauge, self.iterated
+            )
+            self.poses, self.lenses, self.motions = found.poses, found.lenses, found.motions
+            self.points[posed.tracks] = found.points
+            if summary.failed_solves:
+                _log.info(
+                    "%d of an adjustment's %d solves failed",
+                    summary.failed_solves,
+                    summary.iterations,
+                )
+
+    def posed(
+        self,
+        lens_unknowns: np.ndarray,
+        window: np.ndarray | None,
+        points_per_view: float,
+        ignored: np.ndarray | None = None,
+        as_new: bool = False,
+    ) -> Posed:
+        """The problem that `adjust` solves. `as_new` lets the held views move too."""
+        tracks, cameras, held = self.tracks, self.cameras, self.held & (not as_new)
         inliers = self.inliers if ignored is None else self.inliers & ~ignored
-        free_views = self.free
+        free_views = self.registered & ~held
         if window is not None:
             free_views &= np.isin(np.arange(len(free_views)), window)
-        floats = window is None and not self.held.any()
+        floats = window is None and not held.any()
         chosen = self._sample(free_views, inliers, points_per_view)
         offsets, observations = tracks.flagged_in(chosen, inliers)
         views = threads.take(tracks.views, observations)
@@ -224,10 +263,8 @@ class Model:
         if floats and support[list(self.seed_pair)].min() == 0:
             first, second = np.argsort(-support, kind="stable")[:2].tolist()
             self.seed_pair = first, second
-        if not len(observations):
-            return
         fixed = cameras.calibrated | is_panorama(cameras.lenses)
-        fixed[cameras.of_view[self.held]] = True
+        fixed[cameras.of_view[held]] = True
         start = Geometry(*self.viewpoints, self.points.take(chosen, axis=0))
         unknowns = choose_unknowns(
             start,
@@ -238,11 +275,7 @@ class Model:
             lens_unknowns & ~fixed[:, None],
         )
         problem = Problem(offsets, views, threads.take(tracks.pixels, observations), *unknowns)
-        found, _ = optimize(
-            problem, start, options, self.seed_pair if floats else None, self.iterated
-        )
-        self.poses, self.lenses, self.motions = found.poses, found.lenses, found.motions
-        self.points[chosen] = found.points
+        return Posed(problem, start, self.seed_pair if floats else None, chosen)
 
     def _sample(self, views: np.ndarray, inliers: np.ndarray, per_view: float) -> np.ndarray:
         """Tracks enough to leave each of the views flagged about `per_view` inliers, if it can."""

@@ -88,7 +88,7 @@ def _resect(
     points = model.points.take(tracks.owners.take(observations), axis=0)
     directions = rays(lenses, segments.owners(offsets), tracks.pixels.take(observations, axis=0))
     problems = Problems(
-        np.hstack([points, directions]), offsets, np.zeros((len(views), 3)), seeds[views]
+        np.hstack([points, directions]), offsets, np.zeros((len(views), 4)), seeds[views]
     )
     return estimate_poses(
         problems, max_error_px, max_trials, required_inliers(min_inliers, sizes)

@@ -40,7 +40,7 @@ def _growths(
     while len(candidates):
         pair = candidates[0]
         model = Model(tracks, component.cameras, tuple(edges.pairs[pair].tolist()), iterated)
-        mapper = Mapper(model, group, component.seeds, options)
+        mapper = Mapper(model, group, component.seeds, options, edges)
         mapper.start(edges.poses[pair], edges.parallax_deg[pair])
         mapper.grow(grown)
         yield model

@@ -1,6 +1,7 @@
 """What mapping found, apart from the graph and the tracks that it was found with."""
 
 from dataclasses import replace
+from enum import IntEnum
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,14 @@ from typecv_tk.camera import scaled_motions
 from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.results import result
 from typecv_tk.sfm.mapping.upright import upright
+
+
+class Finding(IntEnum):
+    """Evidence against a view's place in its map; `results.doubts` puts each into words."""
+
+    TORN = 0
+    STOOD_STILL = 1
+    FLATTENED = 2
 
 
 @result
@@ -22,6 +31,7 @@ class Solution:
 
     `stage` tells assembly what is left to do. A "submap" awaits its final adjustment. An "earlier"
     map is from a run before this one and keeps its world, and a "kept" one does not move at all.
+    A finished map has `sigmas` (V, 2), as `view_sigmas` gives them, and flags each `Finding` by view.
     """
 
     views: np.ndarray
@@ -37,6 +47,8 @@ class Solution:
     pixels: np.ndarray
     errors_px: np.ndarray
     stage: Literal["submap", "finished", "earlier", "kept"] = "finished"
+    sigmas: np.ndarray | None = None
+    findings: np.ndarray | None = None
 
     @property
     def size(self) -> int:

@@ -7,23 +7,26 @@ from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.incremental import MIN_ANGLE_DEG
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.matching.keypoints import Keypoints
+from typecv_tk.sfm.options import Options
 
 # Shares of a source's pairs. Where a plane explains nearly all, it cannot be told from a turn that
 # fits only some.
 MOST, NEARLY_ALL, SOME = 0.5, 0.9, 0.25
 STILL_PX = 3
 PAIRS_JUDGED, MATCHES_JUDGED = 16, 64
-# A zoom leaves no more than this share of the motion unexplained.
-ZOOM_REMAINDER = 0.2
 
 
-def has_travel(component: Component, model: Model, max_error_px: float) -> bool:
+def has_travel(component: Component, model: Model, options: Options) -> bool:
     """Whether some source moves enough to show depth by itself.
 
-    Hand-held pans grow a map too, and so do tripods in two places.
+    Hand-held pans grow a map too, and so do tripods in two places. But as many fixed cameras as a
+    map needs views are as good as one that travels.
     """
     verified, flat = component.edges, []
-    for source in np.unique(component.sources[model.registered]):
+    sources = np.unique(component.sources[model.registered])
+    if len(sources) >= options.min_component_views:
+        flat.append(model.registered)
+    for source in sources:
         own = component.sources == source
         edges = component.edges_among(own)
         if len(edges) > 1 and verified.planar[edges].mean() >= MOST:
@@ -33,11 +36,11 @@ def has_travel(component: Component, model: Model, max_error_px: float) -> bool:
             pans = (
                 only_turns(*judged) if camera.model == "fisheye" else _may_be_pan(verified, edges)
             )
-            if not pans and not only_zooms(*judged):
+            if not pans:
                 flat.append(own)
         elif len(edges) > 1 or not component.in_video[own].any():
             return True
-    return any(_shows_depth(model, own, max_error_px) for own in flat)
+    return any(_shows_depth(model, own, options.max_error_px) for own in flat)
 
 
 def only_turns(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> bool:
@@ -47,20 +50,6 @@ def only_turns(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> b
     turns = verified.pure_rotation[edges].mean() >= MOST or _may_be_pan(verified, edges)
     moves = [np.median(np.abs(b - a)) for a, b in _some_matches(verified, keypoints, edges)]
     return bool(turns and np.mean(np.greater(moves, STILL_PX)) > SOME)
-
-
-def only_zooms(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> bool:
-    """Whether these pairs show a picture that just grows, as a wall met head-on would too."""
-    if len(edges) < 2 or verified.planar[edges].mean() < NEARLY_ALL:
-        return False
-    zooms = []
-    for before, after in _some_matches(verified, keypoints, edges):
-        a, b = before - before.mean(), after - after.mean()
-        growth = abs(np.vdot(a, b)) / max(np.vdot(a, a).real, 1)
-        motion = np.median(np.abs(b - a))
-        explained = np.median(np.abs(b - growth * a)) < ZOOM_REMAINDER * motion
-        zooms.append(explained and abs(after.mean() - before.mean()) < motion)
-    return bool(np.mean(zooms) >= MOST)
 
 
 def _may_be_pan(verified: Verified, edges: np.ndarray) -> bool:

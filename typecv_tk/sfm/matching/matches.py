@@ -65,6 +65,15 @@ class Matches:
         """With view v called `numbers[v]`. They must keep their order."""
         return replace(self, pairs=numbers[self.pairs])
 
+    def among(self, keypoints: Keypoints, kept: np.ndarray) -> "Matches":
+        """Those between the features flagged, numbered as if there were no others."""
+        left = self.where(kept[self.throughout(keypoints)].all(axis=1))
+        before = segments.offsets_of(kept)
+        firsts = before[keypoints.offsets[left.pairs]].repeat(left.counts, axis=0)
+        return replace(
+            left, features=(before[left.throughout(keypoints)] - firsts).astype(np.uint16)
+        )
+
     def followed_by(self, other: "Matches") -> "Matches":
         return Matches(
             np.concatenate([self.pairs, other.pairs]),

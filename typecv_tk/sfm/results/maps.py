@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import field, replace
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks, segments, threads
-from typecv_tk.camera import Camera, Pose, are_rotations, scaled_motions
+from typecv_tk.camera import Camera, Pose, are_rotations, centers, scaled_motions
 from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.lenses import zoomed
 from typecv_tk.results import result
 from typecv_tk.scene import Scene
 from typecv_tk.sfm.ingest.keyframes import Frame
+from typecv_tk.sfm.ingest.selection import sharpness_of
 from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.results.doubts import Doubt, doubts_of
 
 
 @result
@@ -21,6 +25,9 @@ class View:
     """A registered keyframe of `result.sources[source]`; `camera` is in the source's pixels.
 
     `frame` and `time` are None for a photo. `id` numbers the run's keyframes by content.
+    `name` is its file's. `sharpness` is the share of the picture's energy in fine detail.
+    `focal_sigma`, a share of the focal length, and `center_sigma`, in the map's units, are standard
+    deviations; NaN until the map is finished.
     """
 
     id: int
@@ -29,6 +36,14 @@ class View:
     time: float | None
     camera: Camera
     pose: Pose
+    name: str = field(repr=False)
+    focal_sigma: float = field(repr=False)
+    center_sigma: float = field(repr=False)
+    _frame: Frame = field(repr=False)
+
+    @cached_property
+    def sharpness(self) -> float:
+        return sharpness_of(self._frame.coarse)
 
 
 @result
@@ -37,7 +52,7 @@ class Map:
 
     `scene` holds the same as arrays, with the observations grouped by point, in source pixels.
     `errors_px` is each point's mean reprojection error and `mean_error_px` that of all the
-    observations, both in analysis pixels.
+    observations, both in analysis pixels. `doubts` are the reasons not to trust it.
     """
 
     views: tuple[View, ...]
@@ -46,6 +61,12 @@ class Map:
     colors: np.ndarray = field(repr=False)
     errors_px: np.ndarray = field(repr=False)
     scene: Scene = field(repr=False)
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def verdict(self) -> Literal["good", "uncertain"]:
+        """A map is good if nothing is in doubt."""
+        return "uncertain" if self.doubts else "good"
 
     @property
     def track_lengths(self) -> np.ndarray:
@@ -60,7 +81,8 @@ class Map:
         motions = None if motions is None else scaled_motions(motions, move.scale)
         scene = replace(self.scene, poses=poses, motions=motions, points=move.apply(self.points))
         views = (
-            replace(v, pose=Pose.from_matrix(p)) for v, p in zip(self.views, poses, strict=True)
+            replace(v, pose=Pose.from_matrix(p), center_sigma=move.scale * v.center_sigma)
+            for v, p in zip(self.views, poses, strict=True)
         )
         return replace(self, views=tuple(views), points=scene.points, scene=scene)
 
@@ -111,11 +133,27 @@ def publish_map(solution: Solution, all_frames: Sequence[Frame], sources: Sequen
         zoomed(solution.pixels, zooms.take(seen_by, axis=0)),
         solution.motions if solution.motions.any() else None,
     )  # fmt: skip
+    radius = np.sqrt(centers(scene.poses).var(axis=0).sum())
+    sigmas = (
+        np.full((len(frames), 2), np.nan)
+        if solution.sigmas is None
+        else solution.sigmas * (1, radius)
+    )
+    columns = solution.views.tolist(), frames, solution.view_lenses, scene.poses, sigmas.tolist()
     views = (
-        View(int(view), sources[view], f.index, f.time, cameras[lens], Pose.from_matrix(pose))
-        for view, f, lens, pose in zip(
-            solution.views, frames, solution.view_lenses, scene.poses, strict=True
+        View(
+            view,
+            sources[view],
+            f.index,
+            f.time,
+            cameras[lens],
+            Pose.from_matrix(pose),
+            f.file.name,
+            focal,
+            center,
+            f,
         )
+        for view, f, lens, pose, (focal, center) in zip(*columns, strict=True)
     )
     lengths, starts = np.diff(solution.offsets), solution.offsets[:-1]
     colors = np.add.reduceat(_sample_colors(frames, solution), starts, dtype=np.int32)
@@ -126,6 +164,7 @@ def publish_map(solution: Solution, all_frames: Sequence[Frame], sources: Sequen
         colors=(colors / lengths[:, None]).round().astype(np.uint8),
         errors_px=np.add.reduceat(solution.errors_px, starts, dtype=np.float64) / lengths,
         scene=scene,
+        doubts=doubts_of(solution),
     )
 
 

@@ -11,7 +11,7 @@ from typecv_tk.camera import Camera
 from typecv_tk.results import result
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.ingest.inputs import Input, with_distinct_labels
-from typecv_tk.sfm.mapping.travel import only_turns, only_zooms
+from typecv_tk.sfm.mapping.travel import only_turns
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.results.camera_notes import describe_camera, readout_s
 from typecv_tk.sfm.results.maps import Map
@@ -72,7 +72,6 @@ def describe_sources(
             notes = [
                 _placed(own),
                 *([_repeats(repeats, item, own)] if repeats else []),
-                *_zooms_in_place(stages, own),
                 *describe_camera(stages, own, cameras),
                 *link,
                 *_remedy(tag, bool(link)),
@@ -107,7 +106,7 @@ def _tag(stages: Stages, own: Sequence[Keyframe], shared_maps: list[int]) -> str
     if sum(count for number, count in placed.items() if number not in shared_maps) >= enough:
         return "alone"
     within = _pairs_within(stages, own)
-    return "rotation" if only_turns(*within) or only_zooms(*within) else "not connected"
+    return "rotation" if only_turns(*within) else "not connected"
 
 
 def _pairs_within(
@@ -115,12 +114,6 @@ def _pairs_within(
 ) -> tuple[Verified, Keypoints, np.ndarray]:
     within = np.isin(stages.verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
     return stages.verified, stages.keypoints, np.flatnonzero(within & stages.edges.accepted)
-
-
-def _zooms_in_place(stages: Stages, own: Sequence[Keyframe]) -> list[str]:
-    if not any(k.registered for k in own) and only_zooms(*_pairs_within(stages, own)):
-        return ["it zooms from one spot, or meets a flat surface head-on"]
-    return []
 
 
 def _placed(own: Sequence[Keyframe]) -> str:
@@ -179,7 +172,10 @@ def _link(stages: Stages, owners: np.ndarray, number: int, labels: list[str]) ->
 
 def _remedy(tag: str, has_company: bool) -> list[str]:
     if tag == "rotation":
-        return ["the camera does not travel across the view, so it shows no depth: step sideways"]
+        return [
+            "it turns or zooms from one spot, or meets a flat surface head-on, so it shows no depth:"
+            " step sideways"
+        ]
     if tag == "not connected":
         return ["move round the subject slowly, in good light, with most of each view in the next"]
     if tag == "alone" and has_company:

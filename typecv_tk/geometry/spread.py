@@ -1,0 +1,44 @@
+"""Samples that are spread over the picture. A small, richly textured thing then counts for little."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from typecv_tk import segments
+from typecv_tk.kernels.geometry import spread as kernel
+from typecv_tk.kernels.types import i32, u8
+from typecv_tk.runtime import download, empty, on_device, upload
+
+CELLS_PER_SIDE = 16
+# A sample has so many rows from each cell, or more where it would otherwise be too small.
+ROWS_PER_CELL, MIN_ROWS = 2, 64
+
+
+class Sample(NamedTuple):
+    """The `rows` kept of each problem (`offsets`), and how many cells each problem's rows touch."""
+
+    offsets: np.ndarray
+    rows: np.ndarray
+    areas: np.ndarray
+
+
+def cells_of(pixels: np.ndarray, long_sides: np.ndarray | int) -> np.ndarray:
+    """The square of its picture in which each pixel (N, 2) lies."""
+    scales = np.divide(CELLS_PER_SIDE, long_sides, dtype=np.float32)
+    x, y = (
+        (pixels[:, axis] * scales).clip(0, CELLS_PER_SIDE - 1).astype(np.uint8) for axis in (0, 1)
+    )
+    return y * np.uint8(CELLS_PER_SIDE) + x
+
+
+@on_device
+def spread_sample(offsets: np.ndarray, cells: np.ndarray) -> Sample:
+    count = len(offsets) - 1
+    if not len(cells):
+        return Sample(offsets, np.empty(0, int), np.zeros(count, int))
+    kept, areas = empty(len(cells), u8), empty(count, i32)
+    scratch = empty((count, kernel.CELLS), i32)
+    kernel.thin(
+        upload(offsets, i32), upload(cells, u8), ROWS_PER_CELL, MIN_ROWS, scratch, kept, areas
+    )
+    return Sample(*segments.filtered(offsets, download(kept).view(bool)), download(areas))

@@ -1,0 +1,57 @@
+"""Places a view by a pair's pose, where it sees too few of the map's points for a resection."""
+
+import numpy as np
+
+from typecv_tk import lenses
+from typecv_tk.camera import residuals_px
+from typecv_tk.sfm.graph.verification import Verified
+from typecv_tk.sfm.mapping.model import Model
+
+# The pair gives all but the length of its baseline, and so many points must agree on that.
+MIN_POINTS = 2
+MAX_POINTS, MAX_PAIRS = 200, 8
+
+
+def bridge(model: Model, edges: Verified, allowed: np.ndarray, max_error_px: float) -> int | None:
+    """Registers and returns one of the views flagged, trying the strongest pairs first."""
+    placed = model.registered[edges.pairs]
+    ready = (placed.sum(axis=1) == 1) & (placed | allowed[edges.pairs]).all(axis=1)
+    pairs = np.flatnonzero(ready & ~edges.pure_rotation)
+    for pair in pairs[np.argsort(-edges.inliers.counts[pairs], kind="stable")][:MAX_PAIRS]:
+        (old, new), rotation, t = (
+            edges.pairs[pair],
+            edges.poses[pair, :, :3],
+            edges.poses[pair, :, 3],
+        )
+        if placed[pair, 1]:
+            old, new, rotation, t = new, old, rotation.T, -rotation.T @ t
+        pose = rotation @ model.poses[old]
+        if (length := _baseline(model, new, pose, t, max_error_px)) is not None:
+            pose[:, 3] += length * t
+            model.poses[new], model.registered[new] = pose, True
+            return int(new)
+    return None
+
+
+def _baseline(
+    model: Model, view: int, pose: np.ndarray, direction: np.ndarray, max_error_px: float
+) -> float | None:
+    """How far to shift the pose so that most of the points that the view sees agree, if enough do."""
+    tracks = model.tracks
+    seen = tracks.in_views(np.array([view]))
+    seen = seen[model.has_point[tracks.owners[seen]]]
+    seen = seen[:: 1 + len(seen) // MAX_POINTS]
+    points, pixels = model.points[tracks.owners[seen]], tracks.pixels[seen]
+    rays = lenses.rays(model.lenses, np.full(len(seen), view), pixels)
+    offsets, slopes = np.cross(rays, points @ pose[:, :3].T + pose[:, 3]), np.cross(rays, direction)
+    lengths = -(offsets * slopes).sum(axis=1) / ((slopes**2).sum(axis=1) + 1e-30)
+    lengths = lengths[lengths > 0]
+    poses = np.tile(pose, (len(lengths), len(seen), 1, 1))
+    poses[..., 3] += lengths[:, None, None] * direction
+    tiled = (np.tile(own, (len(lengths), 1)) for own in (points, pixels))
+    errors = residuals_px(poses.reshape(-1, 3, 4), model.lenses[view], None, *tiled)
+    counts = (
+        (np.linalg.norm(errors, axis=1) < max_error_px).reshape(len(lengths), len(seen)).sum(axis=1)
+    )
+    print("bridge", view, len(seen), counts.max(initial=0))
+    return float(lengths[counts.argmax()]) if counts.max(initial=0) >= MIN_POINTS else None
