@@ -22,7 +22,7 @@ def test_the_demo_runs_from_a_shell(tmp_path):
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert "tower.mp4    alone" in ran.stdout
-    assert "matching" in ran.stderr
+    assert ran.stderr == ""  # no progress bar goes into a pipe
     assert sorted(p.name for p in (tmp_path / "typecv-demo/sparse").iterdir()) == ["0", "1"]
 
 
