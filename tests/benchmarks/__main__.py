@@ -14,7 +14,7 @@ SETS = (
 )  # fmt: skip
 FOLDERS = [str(Path(os.environ["TYPECV_DATA"], name)) for name in SETS]
 ARGUMENTS = {
-    "reconstruct": [*FOLDERS, "--colmap", "global", "incremental"],
+    "colmap": FOLDERS,
     "startup": [FOLDERS[SETS.index("video-tsukuba")]],
     "cores": [FOLDERS[SETS.index("video-redkitchen")]],
     "retrieval": FOLDERS[:3],

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from tests.reference.scenes import center_error
+from tests.reference.scenes import center_error, fit_similarity
 
 
 def true_centers(folder):
@@ -18,14 +18,26 @@ def true_centers(folder):
     }
 
 
+def map_centers(result, number=0):
+    """By (file name, frame)."""
+    keys = {keyframe.id: (keyframe.name, keyframe.frame) for keyframe in result.keyframes}
+    return {keys[view.id]: view.pose.center for view in result.maps[number].views}
+
+
+def median_and_worst(centers, truth):
+    """Errors after a similarity, over the radius of the true path; NaN without truth."""
+    known = [(center, truth[key]) for key, center in centers.items() if key in truth]
+    if len(known) < 3:
+        return np.nan, np.nan
+    found, true = np.swapaxes(known, 0, 1)
+    scale, rotation, t = fit_similarity(found, true)
+    distances = np.linalg.norm(scale * found @ rotation.T + t - true, axis=1)
+    errors = distances / np.sqrt(true.var(axis=0).sum())
+    return np.median(errors), errors.max()
+
+
 def map_error(result, truth, number=0):
-    """The median centre error of a map over the radius of its true path; NaN without truth."""
-    keys = {k.id: (k.name, k.frame) for source in result.sources for k in source.keyframes}
-    known = [view for view in result.maps[number].views if keys[view.id] in truth]
-    if not known:
-        return np.nan
-    centers = np.array([view.pose.center for view in known])
-    return center_error(centers, np.array([truth[keys[view.id]] for view in known]))
+    return median_and_worst(map_centers(result, number), truth)[0]
 
 
 def pose_errors(result, folder, number=0):
