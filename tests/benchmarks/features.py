@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -14,9 +15,9 @@ OXFORD = ("graf", "boat", "leuven")
 MAX_TRANSFER_ERROR_PX = 3
 
 
-def opencv_sift(image, max_features=4096):
-    """OpenCV's features under its defaults, made RootSIFT so that the same matcher serves both."""
-    keypoints, values = cv2.SIFT_create(max_features).detectAndCompute(image, None)
+def opencv_sift(image, max_features=4096, **settings):
+    """OpenCV's features, made RootSIFT so that the same matcher serves both."""
+    keypoints, values = cv2.SIFT_create(max_features, **settings).detectAndCompute(image, None)
     roots = np.sqrt(values / values.sum(axis=1, keepdims=True))
     rows = np.array([(*k.pt, k.size / 2, np.radians(k.angle), k.response) for k in keypoints])
     return tk.Features(rows[:, :2], *rows[:, 2:].T, np.minimum(np.round(512 * roots), 255))
@@ -48,18 +49,20 @@ def milliseconds(call, count):
 
 
 def print_quality(data):
-    print(f"{'correct matches':18}{'ours':>8}{'OpenCV':>8}   median error px")
+    """OpenCV's default threshold leaves it fewer features than ours, so it also runs without."""
+    detectors = {
+        "ours": tk.sift,
+        "OpenCV, defaults": opencv_sift,
+        "OpenCV, no threshold": partial(opencv_sift, contrastThreshold=0),
+    }
+    print(f"{'':30}{'features':>10}{'correct matches':>17}{'median error px':>17}")
     for name in OXFORD:
-        pairs, errors = oxford_pairs(data, name), []
-        for detect in (tk.sift, opencv_sift):
-            first = detect(pairs[0][0])
-            errors.append(
-                np.concatenate([correct_matches(first, detect(b), h) for _, b, h in pairs])
-            )
-        ours, theirs = errors
-        print(
-            f"{name:18}{len(ours):8}{len(theirs):8}{np.median(ours):8.2f}{np.median(theirs):8.2f}"
-        )
+        pairs = oxford_pairs(data, name)
+        for label, detect in detectors.items():
+            first, others = detect(pairs[0][0]), [(detect(b), h) for _, b, h in pairs]
+            errors = np.concatenate([correct_matches(first, *other) for other in others])
+            count = np.mean([len(first), *(len(other) for other, _ in others)])
+            print(f"{name:8}{label:22}{count:10.0f}{len(errors):17}{np.median(errors):17.2f}")
 
 
 def print_speed(data):

@@ -13,13 +13,31 @@ from tests.reference import flow_data
 from tests.reference.alignments import IMAGE, PAIRINGS, START, cut, partly_hidden
 from tests.reference.flow import corner_error_px
 from tests.reference.flow_data import as_bytes, endpoint_error, peer_corners
+from typecv_tk.flow.sparse import MAX_BACKWARD_PX
 from typecv_tk.io.video_writer import write_video
 
-TRACKERS = {"track": flow_data.our_tracks, "OpenCV": flow_data.peer_tracks}
+
+def checked_peer_tracks(image0, image1, points):
+    """OpenCV there and back, held to the same distance as `tk.track`."""
+    ends, there = flow_data.peer_tracks(image0, image1, points)
+    starts, back = flow_data.peer_tracks(image1, image0, ends)
+    return ends, there & back & (np.hypot(*(starts - points).T) <= MAX_BACKWARD_PX)
+
+
+def where_both_keep(tracker, image0, image1, points):
+    ours, theirs = (side(image0, image1, points)[1] for side in CHECKED.values())
+    return tracker(image0, image1, points)[0], ours & theirs
+
+
+CHECKED = {"track": flow_data.our_tracks, "OpenCV, checked": checked_peer_tracks}
+TRACKERS = CHECKED | {"OpenCV, unchecked": flow_data.peer_tracks}
 
 
 def sparse(pairs):
-    for name, tracker in TRACKERS.items():
+    shared = {
+        f"{name}, where both keep": partial(where_both_keep, t) for name, t in CHECKED.items()
+    }
+    for name, tracker in (TRACKERS | shared).items():
         kept, error_px, over = flow_data.sparse_scores(pairs, tracker)
         print(f"Middlebury, {name}: {kept:.1%} kept, {error_px:.3f} px, {over:.1%} over 1 px")
 
@@ -45,7 +63,13 @@ def sparse(pairs):
 
 def video(data):
     for name in "video-kitti07", "video-office-loop":
-        print(f"{name}: {flow_data.kept_over_peer(data / name, 1):.1%} of OpenCV's corners")
+        kept = {label: [] for label in CHECKED}
+        for first, second in flow_data.neighbours(data / name, 1):
+            points = peer_corners(first)
+            for label, tracker in CHECKED.items():
+                kept[label].append(tracker(first, second, points)[1])
+        for label, flags in kept.items():
+            print(f"{name}, {label}: {np.concatenate(flags).mean():.1%} kept")
     ours, theirs, _ = flow_data.drift_px(tk.samples.sequence())
     print(f"drift over 100 frames: KLT {ours:.3f} px, chained OpenCV {theirs:.3f} px")
     frames = tk.samples.sequence(turn_deg=0, zoom=1, jitter_px=3).frames

@@ -6,6 +6,7 @@ python -m tests.benchmarks.geometry [poses ladybug large]
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,18 +17,41 @@ from tests.benchmarks.flow import median_ms
 from tests.benchmarks.growth import timed
 from tests.reference import scenes
 from typecv_tk import segments
-from typecv_tk.geometry.ransac import Problems, find_consensus
+from typecv_tk.geometry.coordinates import camera_rays
+from typecv_tk.geometry.ransac import FAILURE_CHANCE, FIRST_ROUND_TRIALS, Problems, find_consensus
 from typecv_tk.geometry.resection import estimate_poses
 from typecv_tk.geometry.two_view import estimate_two_views
 from typecv_tk.kernels.geometry import relative_pose
+from typecv_tk.threads import core_count
 
 CAMERA = tk.Camera.centered(640, 480, 0.8)
 PEER_CAMERA = {"model": "PINHOLE", "width": 640, "height": 480, "params": CAMERA.lens[:4].tolist()}
 COUNT, PEER_COUNT, MATCHES = 2000, 200, 500
+MAX_TRIALS = 10_000
+# By default PoseLib makes at least 1,000 trials, and three times as many as its confidence needs.
+PEER_TRIALS = {
+    "min_iterations": FIRST_ROUND_TRIALS,
+    "max_iterations": MAX_TRIALS,
+    "success_prob": 1 - FAILURE_CHANCE,
+    "dyn_num_trials_mult": 1.0,
+}
+
+
+def each_timed(solve, mapping=map):
+    """The results of the first problems, and the milliseconds for each, once warm."""
+    list(mapping(solve, range(core_count())))
+    start = time.perf_counter()
+    found = list(mapping(solve, range(PEER_COUNT)))
+    return found, 1000 * (time.perf_counter() - start) / PEER_COUNT
 
 
 def poses():
-    """500 matches with 0.5 px of noise, 30% of them wrong. PoseLib takes one problem at a time."""
+    """500 matches with 0.5 px of noise, 30% of them wrong.
+
+    Both sides have one threshold and one rule for stopping. Our batch is the mapper's own call,
+    which starts from rays; the other rows are public calls, which start from pixels.
+    `tk.relative_pose` also tries a plane and a rotation.
+    """
     rng, origin = np.random.default_rng(0), scenes.pose_at((0, 0, 0))
     true = [scenes.pose_at(rng.normal(0, 0.5, 3), rng.normal(0, 0.08, 3)) for _ in range(COUNT)]
     points = [scenes.points_ahead(rng, MATCHES) for _ in true]
@@ -39,49 +63,58 @@ def poses():
         for side in ([origin] * COUNT, true)
     )
 
-    def problems(left):
-        right = np.pad(
-            (np.vstack(second) - CAMERA.lens[2:4]) / CAMERA.fx, ((0, 0), (0, 1)), constant_values=1
-        )
-        contexts = np.tile([CAMERA.fx] * 4 + [1, 1], (COUNT, 1))
-        offsets = segments.offsets_of([MATCHES] * COUNT)
-        return Problems(np.hstack([left, right]), offsets, contexts, np.arange(COUNT))
+    def rays(pixels):
+        return camera_rays("camera", CAMERA, np.vstack(pixels))
 
-    rays = np.pad(
-        (np.vstack(first) - CAMERA.lens[2:4]) / CAMERA.fx, ((0, 0), (0, 1)), constant_values=1
-    )
-    pairs, views = problems(rays), problems(np.vstack(points))
+    def problems(left):
+        offsets, contexts = segments.offsets_of([MATCHES] * COUNT), np.tile([0, 1.0, 1], (COUNT, 1))
+        return Problems(np.hstack([left, rays(second)]), offsets, contexts, np.arange(COUNT))
+
+    pairs, views = problems(rays(first)), problems(np.vstack(points))
     contests = {
         "relative pose": (
-            lambda: find_consensus(relative_pose, pairs, 2.0, 10_000, 15),
+            lambda: find_consensus(relative_pose, pairs, 2.0, MAX_TRIALS, 15),
+            lambda i: tk.relative_pose(
+                first[i], second[i], CAMERA, CAMERA, max_error_px=2.0, max_trials=MAX_TRIALS
+            ),
             lambda i: poselib.estimate_relative_pose(
-                first[i], second[i], PEER_CAMERA, PEER_CAMERA, {"max_epipolar_error": 2.0}
+                first[i], second[i], *[PEER_CAMERA] * 2, PEER_TRIALS | {"max_epipolar_error": 2.0}
             ),
             lambda found, pose: scenes.direction_error_deg(found.t, pose.t),
         ),
         "absolute pose": (
-            lambda: estimate_poses(views, 3.0, 10_000, 12),
+            lambda: estimate_poses(views, 3.0, MAX_TRIALS, 12),
+            lambda i: tk.absolute_pose(
+                points[i], second[i], CAMERA, max_error_px=3.0, max_trials=MAX_TRIALS
+            ),
             lambda i: poselib.estimate_absolute_pose(
-                second[i], points[i], PEER_CAMERA, {"max_reproj_error": 3.0}
+                second[i], points[i], PEER_CAMERA, PEER_TRIALS | {"max_reproj_error": 3.0}
             ),
             lambda found, pose: np.linalg.norm(found.center - pose.center),
         ),
     }
-    print(f"{'':26}{'ms each':>9}{'rotation °':>12}{'direction ° or centre':>23}")
-    for name, (ours, theirs, place_error) in contests.items():
-        (ms,), start = median_ms(ours, rounds=3), time.perf_counter()
-        peers = [theirs(i)[0] for i in range(PEER_COUNT)]
-        peer_ms = 1000 * (time.perf_counter() - start) / PEER_COUNT
-        for label, each_ms, found in [
-            (name, ms / COUNT, map(tk.Pose.from_matrix, ours().models[:PEER_COUNT])),
-            ("  PoseLib, one core", peer_ms, (tk.Pose(pose.R, pose.t) for pose in peers)),
-        ]:
-            errors = [
-                (scenes.rotation_error_deg(f.R, p.R), place_error(f, p))
-                for f, p in zip(found, true, strict=False)
-            ]
-            rotation, place = np.median(errors, axis=0)
-            print(f"{label:26}{each_ms:9.3f}{rotation:12.4f}{place:23.4f}")
+
+    def report(label, each_ms, found, trials, place_error):
+        errors = [
+            (scenes.rotation_error_deg(f.R, p.R), place_error(f, p))
+            for f, p in zip(found, true[:PEER_COUNT], strict=False)
+        ]
+        rotation, place = np.median(errors, axis=0)
+        print(f"{label:26}{each_ms:9.3f}{np.mean(trials):8.0f}{rotation:12.4f}{place:23.4f}")
+
+    print(f"{'':26}{'ms each':>9}{'trials':>8}{'rotation °':>12}{'direction ° or centre':>23}")
+    for name, (batch, single, peer, place_error) in contests.items():
+        (ms,), found = median_ms(batch, rounds=3), batch()
+        models = map(tk.Pose.from_matrix, found.models)
+        report(f"{name}, in a batch", ms / COUNT, models, found.trials, place_error)
+        found, ms = each_timed(single)
+        report("  one a call", ms, [f.pose for f in found], [f.trials for f in found], place_error)
+        with ThreadPoolExecutor(core_count()) as pool:
+            for label, mapping in ("one core", map), (f"{core_count()} threads", pool.map):
+                found, ms = each_timed(peer, mapping)
+                models = [tk.Pose(pose.R, pose.t) for pose, _ in found]
+                trials = [facts["iterations"] for _, facts in found]
+                report(f"  PoseLib, {label}", ms, models, trials, place_error)
     (ms,) = median_ms(lambda: estimate_two_views(pairs, 2.0, 512, 15), rounds=3)
     print(f"{'verification, all 3 models':26}{ms / COUNT:9.3f}")
 
