@@ -1,6 +1,7 @@
 """The `typecv` command."""
 
 import argparse
+import runpy
 import shlex
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import Field, fields
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from typecv_tk import doctor, samples
 from typecv_tk.errors import DeviceError
@@ -17,6 +18,7 @@ from typecv_tk.io.archive import check_target
 from typecv_tk.runtime import init
 from typecv_tk.runtime.backends import BACKENDS
 from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.mask_finding import with_masks
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Reconstruction, load, reconstruct_inputs
 from typecv_tk.sfm.results.export import check_destination
@@ -60,6 +62,7 @@ def _reconstruct(arguments: argparse.Namespace) -> int:
             output.mkdir(parents=True, exist_ok=True)
         check_target(arguments.save)
     inputs = find_inputs(samples.videos() if arguments.command == "demo" else arguments.inputs)
+    inputs = with_masks(inputs, _masks(getattr(arguments, "masks", None)))
     settings = {f.name: getattr(arguments, f.name) for f in fields(Options) if f.name in arguments}
     options = Options().changed(settings, inputs)
     check_destination(output, inputs)
@@ -80,6 +83,27 @@ def _reconstruct(arguments: argparse.Namespace) -> int:
     for problem in problems:
         print(f"typecv: unreadable: {problem}", file=sys.stderr)
     return _outcome(result, arguments) or (INCOMPLETE if problems else 0)
+
+
+def _masks(given: list[str] | Literal[False] | None) -> Any:
+    """The `masks` of `reconstruct`, for what follows each --masks."""
+    if not given:
+        return given
+    parts = [("", "", text) if _path(text).exists() else text.rpartition("=") for text in given]
+    masks = {key: _mask(text) for key, _, text in parts}
+    if len(masks) < len(given) or ("" in masks and len(masks) > 1):
+        raise ValueError("give --masks once for all inputs, or as INPUT=MASK once for each")
+    return masks.get("", masks)
+
+
+def _mask(text: str) -> Any:
+    script, is_function, name = text.rpartition(".py:")
+    if not is_function:
+        return text
+    function = runpy.run_path(str(_path(f"{script}.py"))).get(name)
+    if not callable(function):
+        raise ValueError(f"{script}.py has no function named {name}")
+    return function
 
 
 def _export(result: Reconstruction, arguments: argparse.Namespace) -> None:
@@ -135,6 +159,21 @@ def _parser() -> argparse.ArgumentParser:
     reconstruct = commands.add_parser("reconstruct", help="map videos, photos and folders")
     reconstruct.add_argument(
         "inputs", nargs="+", metavar="INPUT", help="a video, a photo, or a folder of either"
+    )
+    masks = reconstruct.add_mutually_exclusive_group()
+    masks.add_argument(
+        "--masks",
+        action="append",
+        metavar="[INPUT=]MASK",
+        help="what to use of the pictures, where black is ignored: a folder of <image name>.png,"
+        " one picture, or FILE.py:FUNCTION; for all inputs, or repeated for each",
+    )
+    masks.add_argument(
+        "--no-masks",
+        action="store_const",
+        const=False,
+        dest="masks",
+        help="ignore a masks/ folder beside images/, and the alpha of photos",
     )
     export = commands.add_parser("export", help="export a saved result")
     export.add_argument("saved", metavar="FILE", help="a result saved by --save or result.save")

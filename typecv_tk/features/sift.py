@@ -11,7 +11,7 @@ import numpy as np
 from typecv_tk import checks, threads
 from typecv_tk.features.scale_space import MIN_IMAGE_SIDE, ScaleSpace
 from typecv_tk.images import grey, proportional_scale_of
-from typecv_tk.kernels.descriptors import LENGTH
+from typecv_tk.kernels.descriptors import CELL_SIGMAS, CELLS, LENGTH
 from typecv_tk.lenses import zoomed
 from typecv_tk.results import result
 from typecv_tk.runtime import on_device
@@ -24,6 +24,8 @@ _MIN_RESPONSE = 0.02 / 3
 # in proportion, as far as the second: beyond that, noise would pass.
 _FULL_CONTRAST = 0.16
 _LEAST_CONTRAST = 0.04
+# The radius of the circle round a descriptor's cells.
+SUPPORT_SIGMAS = CELLS * CELL_SIGMAS / math.sqrt(2)
 
 
 @result
@@ -71,8 +73,13 @@ def extract(
     images: Sequence[np.ndarray],
     max_features: int,
     advance: Callable[[int], None] = lambda count: None,
+    masks: Sequence[np.ndarray | None] = (),
 ) -> list[Features]:
-    """`sift` of each image, calling `advance(n)` whenever n more are finished."""
+    """`sift` of each image, calling `advance(n)` whenever n more are finished.
+
+    Where an image has a mask, only features whose support is all true in it compete for a place.
+    """
+    masks = masks or [None] * len(images)
     groups: dict[tuple, list[int]] = {}
     for index, image in enumerate(images):
         checked = checks.image(f"images[{index}]", image)
@@ -80,14 +87,18 @@ def extract(
 
     features: dict[int, Features] = {}
     for (shape, _), indices in groups.items():
-        for batch in _extract_alike(images, indices, shape[:2], max_features):
+        for batch in _extract_alike(images, masks, indices, shape[:2], max_features):
             features |= batch
             advance(len(batch))
     return [features[index] for index in range(len(images))]
 
 
 def _extract_alike(
-    images: Sequence[np.ndarray], indices: list[int], shape: tuple[int, int], max_features: int
+    images: Sequence[np.ndarray],
+    masks: Sequence[np.ndarray | None],
+    indices: list[int],
+    shape: tuple[int, int],
+    max_features: int,
 ) -> Iterator[dict[int, Features]]:
     """The features of those images that share a shape and a dtype, a batch at a time."""
     shrink = math.sqrt(max(1, math.prod(shape) / MAX_PIXELS))
@@ -106,48 +117,72 @@ def _extract_alike(
     for start in range(0, len(indices), space.batch_size):
         batch = indices[start : start + space.batch_size]
         greys, units = map(list, zip(*each(levelled, batch), strict=True))
+        used = [masks[index] for index in batch]
         if shrink > 1:
             greys = [cv2.resize(g, (width, height), interpolation=cv2.INTER_AREA) for g in greys]
         zoom = np.array([shape[1] / width, shape[0] / height], np.float32)
-        found = _extract_batch(space, greys, units, max_features, zoom)
+        found = _extract_batch(space, greys, used, units, max_features, zoom)
         yield dict(zip(batch, found, strict=True))
 
 
 def _extract_batch(
     space: ScaleSpace,
     greys: list[np.ndarray],
+    masks: list[np.ndarray | None],
     units: list[float],
     max_features: int,
     zoom: np.ndarray,
 ) -> list[Features]:
     space.build(greys)
-    found = space.find_keypoints([_min_response(image) for image in greys])
-    chosen, angles = space.orient(_ranked(found, len(greys), max_features))
+    found = space.find_keypoints(list(map(_min_response, greys, masks)))
+    runs = _by_image(found["image"], len(greys))
+    runs = [_clear_of(mask, found, run, zoom) for mask, run in zip(masks, runs, strict=True)]
+    chosen, angles = space.orient(_ranked(found, runs, max_features))
     kept = [run[:max_features] for run in _by_image(found["image"][chosen], len(greys))]
     places = np.concatenate(kept)
     chosen, angles = chosen[places], angles[places]
     descriptors = space.describe(chosen, angles)
 
     found = found.take(chosen)
-    pixel = (1 << found["octave"]).astype(np.float32) / 2
-    points = found["point"] * pixel[:, None]
-    if (zoom != 1).any():
-        points = zoomed(points, zoom)
     responses = found["response"] * np.array(units, np.float32)[found["image"]]
-    fields = (points, found["sigma"] * pixel * zoom.mean(), angles, responses, descriptors)
+    fields = (*_points_and_scales(found, zoom), angles, responses, descriptors)
     bounds = itertools.pairwise(itertools.accumulate(map(len, kept), initial=0))
     return [Features(*(field[start:end] for field in fields)) for start, end in bounds]
 
 
-def _min_response(image: np.ndarray) -> float:
+def _points_and_scales(found: np.ndarray, zoom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In the pixels of the image that was given."""
+    pixel = (1 << found["octave"]).astype(np.float32) / 2
+    points = found["point"] * pixel[:, None]
+    if (zoom != 1).any():
+        points = zoomed(points, zoom)
+    return points, found["sigma"] * pixel * zoom.mean()
+
+
+def _clear_of(
+    mask: np.ndarray | None, found: np.ndarray, run: np.ndarray, zoom: np.ndarray
+) -> np.ndarray:
+    """Those of the keypoints numbered `run` whose support has no masked pixel."""
+    if mask is None:
+        return run
+    points, scales = _points_and_scales(found.take(run), zoom)
+    clearance_px = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    x, y = np.rint(points).astype(int).T
+    return run[clearance_px[y, x] > SUPPORT_SIGMAS * scales + math.sqrt(0.5)]  # for the rounding
+
+
+def _min_response(image: np.ndarray, mask: np.ndarray | None) -> float:
     step = 1 + math.isqrt(image.size) // 64
-    contrast = cv2.meanStdDev(image[::step, ::step])[1].item()
+    sample, used = image[::step, ::step], None
+    if mask is not None:
+        used = cv2.resize(mask.view(np.uint8), sample.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    contrast = cv2.meanStdDev(sample, mask=used)[1].item()
     contrast /= 255 if image.dtype == np.uint8 else 1
     return _MIN_RESPONSE * min(max(contrast, _LEAST_CONTRAST) / _FULL_CONTRAST, 1)
 
 
-def _ranked(found: np.ndarray, image_count: int, limit: int) -> np.ndarray:
-    """The indices of each image's best keypoints in turn, best first and without repeats.
+def _ranked(found: np.ndarray, runs: list[np.ndarray], limit: int) -> np.ndarray:
+    """The best of each image's run of keypoints in turn, best first and without repeats.
 
     Noise moves a keypoint in inverse proportion to its response, whatever its scale, so the
     strongest are the best placed. Ties go by the sample; two walks that end on one are the same.
@@ -155,7 +190,7 @@ def _ranked(found: np.ndarray, image_count: int, limit: int) -> np.ndarray:
     # Positive floats sort as their bits do.
     keys = found["sample"] - (found["response"].view(np.int32).astype(np.int64) << 32)
     best = []
-    for run in _by_image(found["image"], image_count):
+    for run in runs:
         order = run[np.argsort(keys[run])]
         best.append(order[np.diff(keys[order], prepend=1) != 0][:limit])
     return np.concatenate(best)

@@ -31,9 +31,12 @@ def write_archive(
     path: Path,
     document: Mapping[str, Any],
     arrays: Mapping[str, np.ndarray],
-    pictures: Mapping[str, np.ndarray],
+    pictures: Mapping[str, np.ndarray | bytes],
 ) -> None:
-    """Leaves `path` as it was unless all goes well, and never replaces a file of another kind."""
+    """Leaves `path` as it was unless all goes well, and never replaces a file of another kind.
+
+    A picture given as bytes is a PNG already.
+    """
     check_target(path)
     with replacing(path) as draft, draft.open("wb") as stream:
         with zipfile.ZipFile(stream, "w") as archive, _threads() as pool:
@@ -74,9 +77,12 @@ class Archive:
         values = np.frombuffer(content, dtype, offset=stream.tell())
         return np.ascontiguousarray(values.reshape(shape, order="F" if by_column else "C"))
 
+    def png(self, name: str) -> bytes:
+        return self._archive.read(f"{name}.png")
+
     def pictures(self, names: Sequence[str]) -> list[np.ndarray]:
         with _threads() as pool:
-            return list(pool.map(_decoded, (self._archive.read(f"{name}.png") for name in names)))
+            return list(pool.map(_decoded, map(self.png, names)))
 
 
 @contextmanager
@@ -112,7 +118,9 @@ def _is_archive(path: Path) -> bool:
     return zipfile.is_zipfile(path) and zipfile.Path(path, DOCUMENT).exists()
 
 
-def _encoded(picture: np.ndarray) -> bytes:
+def _encoded(picture: np.ndarray | bytes) -> bytes:
+    if isinstance(picture, bytes):
+        return picture
     return cv2.imencode(".png", picture[..., ::-1] if picture.ndim == 3 else picture)[1].tobytes()
 
 

@@ -17,19 +17,22 @@ from typecv_tk.io.tiffs import Tiff, is_tiff
 from typecv_tk.results import result
 
 _OnSize = Callable[[int], object]
+_Decoded = tuple[np.ndarray, np.ndarray | None, exif.Tags]
 
 
 @result
 class Photo:
     """Upright RGB at its own depth, with the lens and its focal length over the long side.
 
-    It `is_panorama` if its XMP says that it is equirectangular.
+    It `is_panorama` if its XMP says that it is equirectangular. `opaque` flags the pixels that
+    its alpha shows, if it hides any.
     """
 
     pixels: np.ndarray
     lens: str
     focal_ratio: float | None
     is_panorama: bool
+    opaque: np.ndarray | None
 
     @property
     def rgb(self) -> np.ndarray:
@@ -52,18 +55,18 @@ def read_image(path: PathLike) -> np.ndarray:
 
 def read_photo(path: Path, on_size: _OnSize = lambda pixels: None) -> Photo:
     """A photo with its lens. `on_size` learns the number of pixels before they are decoded."""
-    pixels, tags = (_read_tiff if is_tiff(path) else _read_still)(path, on_size)
+    pixels, opaque, tags = (_read_tiff if is_tiff(path) else _read_still)(path, on_size)
     ratio = exif.focal_ratio(tags, pixels.shape[1::-1])
-    return Photo(pixels, exif.lens(tags), ratio, exif.is_equirectangular(tags))
+    return Photo(pixels, exif.lens(tags), ratio, exif.is_equirectangular(tags), opaque)
 
 
-def _read_tiff(path: Path, on_size: _OnSize) -> tuple[np.ndarray, exif.Tags]:
+def _read_tiff(path: Path, on_size: _OnSize) -> _Decoded:
     with Tiff(path) as tiff:
         _admit(path, tiff.count, tiff.pixels, on_size)
-        return tiff.picture(0), _tags(tiff.exif)
+        return tiff.picture(0), tiff.opaque(), _tags(tiff.exif)
 
 
-def _read_still(path: Path, on_size: _OnSize) -> tuple[np.ndarray, exif.Tags]:
+def _read_still(path: Path, on_size: _OnSize) -> _Decoded:
     with contextlib.ExitStack() as held:
         with blamed_on(path, stills.DAMAGED):
             image = stills.open_still(held.enter_context(path.open("rb")), path)
@@ -74,9 +77,11 @@ def _read_still(path: Path, on_size: _OnSize) -> tuple[np.ndarray, exif.Tags]:
         with blamed_on(path, stills.DAMAGED):
             stored, tags = _stored(image, path), _tags(image.getexif)
             tags = {ExifTags.Base.XMLPacket: image.info.get("xmp", b""), **tags}
+            opaque = stills.opaque_of(image)
             image.close()
             orientation = Orientation.from_exif(tags.get(ExifTags.Base.Orientation))
-            return orientation.upright(stored) if any(orientation) else stored, tags
+            opaque = None if opaque is None else orientation.view(opaque).copy()
+            return orientation.upright(stored) if any(orientation) else stored, opaque, tags
 
 
 def _admit(path: Path, count: int, pixels: int, on_size: _OnSize) -> None:

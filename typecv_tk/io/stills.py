@@ -53,6 +53,15 @@ def rgb_of(image: Image.Image) -> np.ndarray:
     return rgb
 
 
+def opaque_of(image: Image.Image) -> np.ndarray | None:
+    """Flags for the pixels that are at least half opaque, or None if all are."""
+    if not image.has_transparency_data or image.mode.startswith(("I", "F")):
+        return None
+    alpha = (image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A")
+    opaque = np.asarray(alpha) >= 128
+    return None if opaque.all() else opaque
+
+
 def three_channels(samples: np.ndarray) -> np.ndarray:
     """An RGB view of grey or RGB samples, with or without alpha."""
     samples = np.atleast_3d(samples)

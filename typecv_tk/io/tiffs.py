@@ -87,6 +87,18 @@ class Tiff:
             orientation = Orientation.from_exif(page.tags.valueof(Tag.Orientation))
             return orientation.view(stills.three_channels(samples)).copy()
 
+    def opaque(self) -> np.ndarray | None:
+        """Upright flags for the first picture's pixels that are at least half opaque, or None."""
+        page, alphas = self._first, (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+        if not page.extrasamples or page.extrasamples[0] not in alphas:
+            return None
+        with blamed_on(self.path, stills.DAMAGED):
+            samples = page.asarray(maxworkers=1).reshape(page.shape)
+            alpha = samples.take(-len(page.extrasamples), axis=page.axes.index("S"))
+            opaque = alpha > alpha.max() / 2
+            orientation = Orientation.from_exif(page.tags.valueof(Tag.Orientation))
+            return None if opaque.all() else orientation.view(opaque).copy()
+
     def _picture_numbers(self) -> Iterator[int]:
         for number, page in enumerate(self._file.pages):
             # Not every writer marks its previews.

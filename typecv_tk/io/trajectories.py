@@ -28,6 +28,7 @@ def write_transforms(
     poses: Sequence[Pose],
     image_paths: Sequence[str],
     ply_path: str,
+    mask_paths: Sequence[str] = (),
 ) -> None:
     """Nerfstudio's `transforms.json`: OpenGL's axes, and pixel centres at halves."""
     frames, (model, coefficients) = [], _NERFSTUDIO_MODELS[cameras[0].model]
@@ -43,6 +44,8 @@ def write_transforms(
             | {name: getattr(camera, name) for name in coefficients if distorted}
             | {"transform_matrix": world_from_camera.tolist()}
         )
+    for frame, mask_path in zip(frames, mask_paths, strict=bool(mask_paths)):
+        frame["mask_path"] = mask_path
     no_distortion = {} if distorted else dict.fromkeys(("k1", "k2", "p1", "p2"), 0.0)
     content = {
         "camera_model": model,

@@ -6,14 +6,12 @@ import difflib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from typecv_tk import checks, lenses
 from typecv_tk.camera import Camera
 from typecv_tk.features.retrieval import METHODS
-from typecv_tk.io.files import as_path
-from typecv_tk.sfm.ingest.inputs import Input, with_distinct_labels
+from typecv_tk.sfm.ingest.inputs import Input, content_id_of, named_by
 from typecv_tk.sfm.ingest.keyframes import PHOTO_EDGE, VIDEO_EDGE, KeyframeOptions
 from typecv_tk.sfm.matching.keypoints import PHOTO_FEATURES, VIDEO_FEATURES
 
@@ -184,8 +182,8 @@ class Options(KeyframeOptions):
         merged: dict[str, Any] = {}
         for name in settings:
             default = getattr(Options, name)
-            values = {item.id: for_input(getattr(given, name), item.id) for item in new}
-            values |= {item.id: for_input(getattr(self, name), item.id) for item in old}
+            values = {item.content_id: for_input(getattr(given, name), item.id) for item in new}
+            values |= {item.content_id: for_input(getattr(self, name), item.id) for item in old}
             chosen = {key: v for key, v in sorted(values.items()) if v not in (None, default)}
             merged[name] = chosen or default
         return replace(self, **merged)
@@ -209,29 +207,19 @@ class Options(KeyframeOptions):
 
 def for_input(setting: ByInput, input_id: str) -> Any:
     """What a setting by input says of one input, or None."""
-    return setting.get(input_id) if isinstance(setting, dict) else setting
+    return setting.get(content_id_of(input_id)) if isinstance(setting, dict) else setting
 
 
 def _by_id(name: str, setting: ByInput, inputs: Sequence[Input], check: Any) -> ByInput:
     if not isinstance(setting, Mapping):
         return None if setting is None else check(name, setting)
     values: dict[str, Any] = {}
-    inputs = with_distinct_labels(inputs)
     for key, given in setting.items():
-        path = as_path(f"a key of {name}", key)
-        named = [item for item in inputs if _is_named(item, path)]
-        if not named:
-            raise ValueError(f"{name} names {str(key)!r}, which is no input: use a path or a label")
+        named = [inputs[number] for number in named_by(name, key, inputs)]
         if given is None:
             continue
         value = check(f"{name}[{str(key)!r}]", given)
         for item in named:
-            if values.setdefault(item.id, value) != value:
+            if values.setdefault(item.content_id, value) != value:
                 raise ValueError(f"{name} gives {item.label!r} two different values: give one")
     return dict(sorted(values.items()))
-
-
-def _is_named(item: Input, path: Path) -> bool:
-    places = [item.given, *item.files, *([item.files[0].parent] if item.kind == "photos" else [])]
-    names = item.label, item.place.name, item.id
-    return path.as_posix() in names or path.resolve() in map(Path.resolve, places)

@@ -15,6 +15,7 @@ from typecv_tk.runtime import init
 from typecv_tk.sfm.ingest.inputs import Input, find_inputs, without_known_photos
 from typecv_tk.sfm.ingest.locating import locate
 from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mask_finding import with_masks
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.results.export import export_maps
 from typecv_tk.sfm.results.maps import Map, publish_map
@@ -53,20 +54,27 @@ class Reconstruction:
         client: object = None,
         **settings: Any,
     ) -> "Reconstruction":
-        """A new result with some settings changed. Only the stages that they affect run again."""
-        earlier = self._stages
-        options = earlier.options.changed(settings, self._inputs)
-        if first_stage_affected(earlier.options, options) == 0:
+        """A new result with some settings changed. Only the stages that they affect run again.
+
+        `masks` replaces all the masks, and every stage runs.
+        """
+        earlier, has_new_masks = self._stages, "masks" in settings
+        inputs = with_masks(self._inputs, settings.pop("masks")) if has_new_masks else self._inputs
+        options = earlier.options.changed(settings, inputs)
+        if has_new_masks or first_stage_affected(earlier.options, options) == 0:
             locate(earlier.views.frames)
-        return reconstruct_inputs(
-            self._inputs, options, progress, on_growth, client, lambda run: run.after(earlier)
-        )
+
+        def stages(run: Run) -> Stages:
+            return run.all_stages() if has_new_masks else run.after(earlier)
+
+        return reconstruct_inputs(inputs, options, progress, on_growth, client, stages)
 
     def add(
         self,
         inputs: Paths,
         *,
         keep: bool = False,
+        masks: Any = None,
         focal_ratio: float | dict[PathLike, float] | None = None,
         camera: Camera | dict[PathLike, Camera] | None = None,
         lens: str | dict[PathLike, str] = "auto",
@@ -79,21 +87,18 @@ class Reconstruction:
 
         No finished work is done again, and the earlier files need not exist. With `keep`, the
         largest map's poses, points and cameras stay bit for bit, and the others move to it.
-        `focal_ratio`, `camera`, `lens` and `shutter` are for the new inputs.
+        `masks`, `focal_ratio`, `camera`, `lens` and `shutter` are for the new inputs.
         """
-        keep, new = (
-            checks.flag("keep", keep),
-            without_known_photos(find_inputs(inputs), self._inputs),
-        )
+        keep, old = checks.flag("keep", keep), self._inputs
+        new = without_known_photos(with_masks(find_inputs(inputs), masks, old), old)
         given = {"focal_ratio": focal_ratio, "camera": camera, "lens": lens, "shutter": shutter}
-        options = self._stages.options.extended(self._inputs, new, given)
+        options = self._stages.options.extended(old, new, given)
 
         def stages(run: Run) -> Stages:
-            return replace(run, known=self._stages, keep=keep).all_stages()
+            run.known, run.keep = self._stages, keep
+            return run.all_stages()
 
-        return reconstruct_inputs(
-            [*self._inputs, *new], options, progress, on_growth, client, stages
-        )
+        return reconstruct_inputs([*old, *new], options, progress, on_growth, client, stages)
 
     def with_map(self, number: int, moved: Map) -> "Reconstruction":
         """A new result in which map `number` is `moved`: its `transformed` or `scaled` copy.
@@ -127,7 +132,7 @@ class Reconstruction:
         progress: Progress = True,
     ) -> Path:
         """Write undistorted `images/` and, for each map, a COLMAP model, a PLY, a
-        `transforms.json` and TUM trajectories.
+        `transforms.json` and TUM trajectories. Masks go with their images, in `masks/`.
 
         The images are centred pinholes with a global shutter: a fisheye's central part, a
         panorama's cube faces. With `undistort=False` they are as taken, under COLMAP's own models.
@@ -176,6 +181,7 @@ class Reconstruction:
 def reconstruct(
     inputs: Paths,
     *,
+    masks: Any = None,
     progress: Progress = True,
     on_growth: OnGrowth = None,
     client: object = None,
@@ -186,6 +192,10 @@ def reconstruct(
     The order and names of the inputs change nothing. Unrelated ones get maps of their own, and
     each source's `tag` and `detail` say what became of it. A missing file raises `InputError`; an
     unreadable one is tagged, unless none can be read.
+
+    `masks` say which pixels to use; zero is ignored. Give a folder of `<image name>.png`, one
+    picture (a path or an array), a function from an RGB frame to booleans, or a dict of those by
+    input. A `masks/` folder beside `images/`, and a photo's alpha, count unless `masks=False`.
 
     `progress` is True for a bar, False, or a function of (stage, done, total); an exception
     from it cancels the run. `on_growth` is called with the growing `Map` after each round of
@@ -202,7 +212,7 @@ def reconstruct(
     - maps: `growth="auto"`, `refine_tracks=True`, `min_component_views=5`, `min_pnp_inliers=12`,
       `min_video_share=0.5`, `seed=0`
     """
-    found = find_inputs(inputs)
+    found = with_masks(find_inputs(inputs), masks)
     return reconstruct_inputs(
         found, Options().changed(settings, found), progress, on_growth, client
     )
@@ -233,14 +243,18 @@ def reconstruct_inputs(
     if on_growth is not None and not callable(on_growth):
         raise ValueError(f"on_growth={on_growth!r}: give a function of a tk.Map")
     spread = spread_over(client)
+    if not any(item.masks for item in inputs):
+        inputs = with_masks(inputs, None)
 
     def grown(solution: Solution, stages: Stages) -> None:
         assert on_growth is not None
-        on_growth(publish_map(solution, stages.views.frames, source_numbers(inputs, stages.views)))
+        numbers = source_numbers(run.inputs, stages.views)
+        on_growth(publish_map(solution, stages.views.frames, numbers))
 
     with Reporter(progress) as reporter:
         init()
-        stages = stages_of(Run(inputs, options, reporter, on_growth and grown, spread))
+        run = Run(inputs, options, reporter, on_growth and grown, spread)
+        stages, inputs = stages_of(run), run.inputs
         with reporter.stage("results", 1):
             sources, maps, graph = _published(inputs, stages)
     record = make_record(stages, sources, maps, reporter.seconds)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from typecv_tk.sfm.mapping.assembly import map_component
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.candidates import choose_pairs, expanded_pairs, similarity_by
-from typecv_tk.sfm.matching.keypoints import Keypoints, ViewFeatures, find_features
+from typecv_tk.sfm.matching.keypoints import Keypoints, Pictures, ViewFeatures, find_features
 from typecv_tk.sfm.matching.matches import Matches, in_order, match_candidates, not_among
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.spreading import HERE, Spread
@@ -51,7 +51,8 @@ class Run:
     """One pass through the stages, which fills `made`.
 
     The work in `known` is not done again: it is from a run on some of these inputs, with these
-    options. With `keep`, its largest map does not move.
+    options. With `keep`, its largest map does not move. Reading the `inputs` settles the ids
+    of those with masks.
     """
 
     inputs: Sequence[Input]
@@ -121,9 +122,12 @@ class Run:
         jobs = [(len(new[s]), (new[s], self.options)) for s in self.spread.cut(len(new), 1)]
         reader = read_footage if self.spread.is_local else read_footage_on_worker
         read = [found for part in self.spread.run(reader, jobs, advance) for found in part]
-        footage |= {item.id: found for item, found in zip(new, read, strict=True)}
+        ids = {item.id: found.id_for(item) for item, found in zip(new, read, strict=True)}
+        self.inputs = [replace(item, id=ids.get(item.id, item.id)) for item in self.inputs]
+        for source, found in zip(ids.values(), read, strict=True):
+            footage.setdefault(source, found)
         if not any(found.frames for found in footage.values()):
-            reasons = (f"{item.label}: {'; '.join(footage[item.id].problems)}" for item in new)
+            reasons = (f"{i.label}: {'; '.join(footage[ids[i.id]].problems)}" for i in new)
             raise InputError(f"no input can be read. {'. '.join(reasons)}")
         footage = each_photo_once(footage, self.known.views.footage if self.known else ())
         views = Views.of(footage, self.options.canonical)
@@ -144,7 +148,11 @@ class Run:
         views = self.made.views
         missing = np.delete(views.sources, list(found))
         new = [np.flatnonzero(views.sources == source) for source in np.unique(missing)]
-        sources = [([views.frames[v].grey for v in own], views.in_video[own[0]]) for own in new]
+        frames = [[views.frames[view] for view in own] for own in new]
+        sources = [
+            Pictures([f.grey for f in own], [f.used() for f in own], own[0].index is not None)
+            for own in frames
+        ]
         jobs = [
             (sum(map(len, new[s])), (sources[s], self.options.max_features))
             for s in self.spread.cut(len(new), 1)

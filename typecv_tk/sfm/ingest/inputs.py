@@ -8,14 +8,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from typecv_tk.errors import InputError
 from typecv_tk.io.files import PathLike, as_path, unreadable
 from typecv_tk.io.output_folder import OutputFolder
 from typecv_tk.results import result
+from typecv_tk.sfm.ingest.masks import Masking
 
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"}
@@ -27,6 +28,8 @@ VIDEO_SUFFIXES = frozenset(
 )
 # The hashes of files that cannot be read; reading them later gives the reason.
 NO_FILE, NO_ACCESS = "0" * 64, "1" * 64
+# The folders of a dataset, side by side.
+IMAGES, MASKS = "images", "masks"
 
 
 @result
@@ -34,7 +37,8 @@ class Input:
     """One video, or the photos of one folder.
 
     `given` is the user's item that it came from. `id` is the SHA-256 of the video, or of the
-    photos' sorted `hashes`, of which each file has one.
+    photos' sorted `hashes`, of which each file has one. If masks hide any of it, "+" and a hash of
+    what they leave follow. `masks` are by file, or empty if none have been looked for yet.
     """
 
     given: Path
@@ -43,6 +47,24 @@ class Input:
     files: tuple[Path, ...]
     id: str
     hashes: tuple[str, ...]
+    masks: tuple[Masking, ...] = ()
+
+    @property
+    def content_id(self) -> str:
+        return content_id_of(self.id)
+
+    @property
+    def maskings(self) -> tuple[Masking, ...]:
+        return self.masks or (None,) * len(self.files)
+
+    def only(self, kept: Sequence[bool]) -> "Input":
+        """With the flagged ones of its photos."""
+        if all(kept):
+            return self
+        files, hashes = tuple(compress(self.files, kept)), tuple(compress(self.hashes, kept))
+        own_id = _album_id(hashes) + self.id.removeprefix(self.content_id)
+        masks = tuple(compress(self.masks, kept))
+        return replace(self, files=files, hashes=hashes, id=own_id, masks=masks)
 
     @property
     def place(self) -> Path:
@@ -73,6 +95,26 @@ def find_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Input]:
     return with_distinct_labels(identified)
 
 
+def content_id_of(input_id: str) -> str:
+    """The part of an id that masks do not change."""
+    return input_id.partition("+")[0]
+
+
+def named_by(name: str, key: Any, inputs: Sequence[Input]) -> list[int]:
+    """The numbers of the inputs that a key of the argument `name` stands for."""
+    path = as_path(f"a key of {name}", key)
+    named = [n for n, item in enumerate(with_distinct_labels(inputs)) if _is_named(item, path)]
+    if not named:
+        raise ValueError(f"{name} names {str(key)!r}, which is no input: use a path or a label")
+    return named
+
+
+def _is_named(item: Input, path: Path) -> bool:
+    places = [item.given, *item.files, *([item.files[0].parent] if item.kind == "photos" else [])]
+    names = item.label, item.place.name, item.id, item.content_id
+    return path.as_posix() in names or path.resolve() in map(Path.resolve, places)
+
+
 def with_distinct_labels(inputs: Sequence[Input]) -> list[Input]:
     """Inputs that share a label add the folders that tell them apart, or failing that a number."""
     places = defaultdict(set)
@@ -100,15 +142,21 @@ def _place(given: Path, kind: str, files: Sequence[Path]) -> Path:
 
 
 def without_known_photos(new: Sequence[Input], old: Sequence[Input]) -> list[Input]:
-    """Each set of photos less those that the old inputs have; with none left, it is a duplicate."""
-    owners = {content: item.id for item in old if item.kind == "photos" for content in item.hashes}
+    """Each set of photos less those that the old inputs have; with none left, it is a duplicate.
+
+    A photo with a mask stays, since only its pixels will tell whether it is the same.
+    """
+    owners = {
+        content: item.id
+        for item in old
+        for content, masking in zip(item.hashes, item.maskings, strict=True)
+        if item.kind == "photos" and masking is None
+    }
 
     def reduced(item: Input) -> Input:
-        fresh = [(f, h) for f, h in zip(item.files, item.hashes, strict=True) if h not in owners]
-        if not fresh:
-            return replace(item, id=owners[item.hashes[0]])
-        files, hashes = zip(*fresh, strict=True)
-        return replace(item, files=files, hashes=hashes, id=_album_id(hashes))
+        photos = zip(item.hashes, item.maskings, strict=True)
+        fresh = [content not in owners or masking is not None for content, masking in photos]
+        return item.only(fresh) if any(fresh) else replace(item, id=owners[item.hashes[0]])
 
     return [reduced(item) if item.kind == "photos" else item for item in new]
 
@@ -136,7 +184,15 @@ def _find(paths: list[Path]) -> list[_Found]:
         except (OSError, ValueError) as error:
             reason = "permission denied" if isinstance(error, PermissionError) else None
             raise unreadable(given, reason or "no such file or folder") from error
-        if path.is_dir():
+        folder = path if path.is_dir() else path.parent
+        if _holds_masks(folder) and (path == folder or path.suffix.lower() in PHOTO_SUFFIXES):
+            # A shell's * names it along with the pictures.
+            if not any(p.absolute().is_relative_to(folder.with_name(IMAGES)) for p in paths):
+                raise InputError(
+                    f"{given}: a folder named {MASKS} is not mapped: give it as the masks of"
+                    " other inputs, or rename it"
+                )
+        elif path.is_dir():
             within = list(_in_folder(given, path, set()))
             if not within:
                 raise InputError(f"{given}: the folder holds no video or photo")
@@ -149,6 +205,10 @@ def _find(paths: list[Path]) -> list[_Found]:
         else:
             found.append(_Found(given, "video", [path]))
     return found
+
+
+def _holds_masks(folder: Path) -> bool:
+    return folder.name.lower() == MASKS
 
 
 def _in_folder(
@@ -171,7 +231,8 @@ def _in_folder(
         yield _Found(given, "photos", photos)
     exported = OutputFolder(folder).written()
     for subfolder in subfolders:
-        yield from _in_folder(given, subfolder, visited, exported)
+        if not _holds_masks(subfolder):
+            yield from _in_folder(given, subfolder, visited, exported)
 
 
 def hash_files(files: list[Path]) -> dict[Path, str]:

@@ -20,7 +20,9 @@ from typecv_tk.io.files import reason_of
 from typecv_tk.io.photos import read_photo
 from typecv_tk.results import result
 from typecv_tk.runtime import backend
+from typecv_tk.sfm.ingest import masks
 from typecv_tk.sfm.ingest.inputs import NO_ACCESS, NO_FILE, Input
+from typecv_tk.sfm.ingest.masks import Mask, MaskedPicture, MaskError, Masking
 from typecv_tk.sfm.ingest.motion import measure_motion
 from typecv_tk.sfm.ingest.selection import KeyframeSelector, fitted
 from typecv_tk.sfm.ingest.thinning import HELD_PER_KEPT, thinned
@@ -36,6 +38,7 @@ PANORAMA_DETAIL_ZOOM, PANORAMA_DETAIL_EDGE = 3, 3200
 # Memory while a file is read: a video's decoder and selector hold some thirty frames between them.
 _VIDEO_BYTES_PER_PIXEL = 80
 _PHOTO_BYTES_PER_PIXEL = 16
+_MASK_BYTES_PER_PIXEL = 30
 # On Vulkan a measurement of any size stops every reader for some milliseconds.
 _VULKAN_PATIENCE_S = 0.01
 
@@ -78,7 +81,8 @@ class Frame:
     and `thumbnail` is the same in RGB at half of that. `key` is the hash of `coarse`. `detail` is a
     larger one, if the source has it to give; a frame that `is_wide` is analysed at that size.
     `content` is the hash of the file. Metadata gives `focal_ratio`, the focal length over the long
-    side; `lens`, which names a photo's camera and zoom; and `is_panorama`.
+    side; `lens`, which names a photo's camera and zoom; and `is_panorama`. What its `mask`
+    hides is painted over in all its pictures, and the mask counts in its `key`.
     """
 
     file: Path
@@ -94,6 +98,7 @@ class Frame:
     detail: np.ndarray | None = None
     is_panorama: bool = False
     is_wide: bool = False
+    mask: Mask | None = None
 
     @property
     def grey(self) -> np.ndarray:
@@ -103,6 +108,10 @@ class Frame:
     @property
     def finest(self) -> np.ndarray:
         return self.coarse if self.detail is None else self.detail
+
+    def used(self) -> np.ndarray | None:
+        """Flags for the pixels of `grey` that its mask leaves, if it has one."""
+        return masks.shrunk(self.mask.pixels(), self.grey.shape) if self.mask else None
 
 
 @result
@@ -116,23 +125,33 @@ class Footage:
     problems: tuple[str, ...]
     frame_count: int
 
+    def id_for(self, source: Input) -> str:
+        """The id of the input that gave it, with what its masks left."""
+        if not any(frame.mask for frame in self.frames):
+            return source.content_id
+        keys = "".join(frame.key for frame in self.frames)
+        return f"{source.content_id}+{hashlib.sha256(keys.encode()).hexdigest()[:16]}"
+
 
 def read_footage(
     inputs: Sequence[Input], options: KeyframeOptions, advance: Callable[[int], None]
 ) -> list[Footage]:
     """The footage of each input. `advance(1)` is called on this thread as each one is finished."""
 
-    def measure(questions: list[Any]) -> list[Any]:
+    def answer(questions: list[Any]) -> list[Any]:
+        """Each is a pair of thumbnails, or a call of the user's, which may not be thread-safe."""
         advance(0)  # a chance to cancel within a long video
-        return measure_motion(questions)
+        pairs = [question for question in questions if not callable(question)]
+        motions = iter(measure_motion(pairs) if pairs else ())
+        return [question() if callable(question) else next(motions) for question in questions]
 
-    workers = Workers(measure, _VULKAN_PATIENCE_S if backend() == "vulkan" else 0)
+    workers = Workers(answer, _VULKAN_PATIENCE_S if backend() == "vulkan" else 0)
     readers = {"video": _read_video, "photos": _read_photo}
     owners = [source for source in inputs for _ in source.files]
     jobs = [
-        partial(readers[source.kind], file, content, options, workers)
+        partial(readers[source.kind], file, content, masking, options, workers)
         for source in inputs
-        for file, content in zip(source.files, source.hashes, strict=True)
+        for file, content, masking in zip(source.files, source.hashes, source.maskings, strict=True)
     ]
     unread = Counter(owners)
 
@@ -160,7 +179,9 @@ def read_footage_on_worker(
     return read_footage(inputs, options, advance)
 
 
-def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:
+def _read_video(
+    file: Path, content: str, masking: Masking, options: KeyframeOptions, workers: Workers
+) -> Footage:
     selector = KeyframeSelector(
         analysis_edge=options.analysis_edge or VIDEO_EDGE,
         measure=workers.ask,
@@ -177,34 +198,42 @@ def _read_video(file: Path, content: str, options: KeyframeOptions, workers: Wor
                 yield picture
 
     try:
-        with Video(file) as video, workers.reserved(_reading_bytes(video, options)):
-            steps = selector.keyframes(sound_pictures(video))
+        with Video(file) as video, workers.reserved(_reading_bytes(video, masking, options)):
+            steps = selector.keyframes(
+                masks.masked_pictures(sound_pictures(video), masking, workers.ask)
+            )
             keyframes = (
                 (_keyframe(chosen, selector.analysed(chosen), video, content), motion)
                 for chosen, motion in steps
             )
             frames = thinned(keyframes, options.max_keyframes_per_video)
-            return Footage(tuple(frames), video.problems(), video.frame_count)
+            if not (problems := video.problems()):
+                masks.check_frame_numbers(masking, file, video.frame_count)
+            return Footage(tuple(frames), problems, video.frame_count)
+    except MaskError:
+        raise
     except InputError as error:
         return Footage((), (reason_of(error, file),), 0)
 
 
-def _reading_bytes(video: Video, options: KeyframeOptions) -> int:
+def _reading_bytes(video: Video, masking: Masking, options: KeyframeOptions) -> int:
     """For the decoder and the selector, and for the keyframes that thinning will drop again."""
     cap, samples = options.max_keyframes_per_video, video.promised_end_s * options.sample_fps
     surplus = np.clip(samples or np.inf, cap, HELD_PER_KEPT * cap) - cap
     edge = max(options.analysis_edge or VIDEO_EDGE, DETAIL_EDGE)
-    return _VIDEO_BYTES_PER_PIXEL * video.pixels + int(surplus * min(video.pixels, edge**2))
+    per_pixel = _VIDEO_BYTES_PER_PIXEL + _MASK_BYTES_PER_PIXEL * bool(masking)
+    return per_pixel * video.pixels + int(surplus * min(video.pixels, edge**2))
 
 
 def _keyframe(chosen: Picture, grey: np.ndarray, video: Video, content: str) -> Frame:
     detail_size = _detail_size(chosen.size, max(grey.shape), DETAIL_EDGE)
     grey = grey.copy()  # out of FFmpeg's memory
+    used = chosen.used if isinstance(chosen, MaskedPicture) else None
     return Frame(
         file=video.path,
         index=chosen.index,
         time=chosen.time,
-        key=_key(grey),
+        key=_key(grey, used),
         coarse=grey,
         thumbnail=chosen.rgb(_halved((grey.shape[1], grey.shape[0]))),
         source_size=chosen.size,
@@ -213,6 +242,7 @@ def _keyframe(chosen: Picture, grey: np.ndarray, video: Video, content: str) -> 
         content=content,
         detail=detail_size and chosen.grey(detail_size).copy(),
         is_panorama=chosen.converter.is_panorama and has_panorama_shape(chosen.size),
+        mask=None if used is None else Mask.of(used),
     )
 
 
@@ -228,7 +258,9 @@ def has_panorama_shape(size: tuple[int, int]) -> bool:
     return abs(size[0] - 2 * size[1]) <= 2
 
 
-def _read_photo(file: Path, content: str, options: KeyframeOptions, workers: Workers) -> Footage:
+def _read_photo(
+    file: Path, content: str, masking: Masking, options: KeyframeOptions, workers: Workers
+) -> Footage:
     with contextlib.ExitStack() as held:
 
         def reserve(pixels: int) -> None:
@@ -240,24 +272,30 @@ def _read_photo(file: Path, content: str, options: KeyframeOptions, workers: Wor
             return Footage((), (f"{file.name}: {reason_of(error, file)}",), 0)
         facts = {"focal_ratio": photo.focal_ratio, "lens": photo.lens, "content": content}
         facts["is_panorama"] = photo.is_panorama and has_panorama_shape(photo.pixels.shape[1::-1])
-        frame = frame_of(photo.rgb, options.analysis_edge or PHOTO_EDGE, file=file, **facts)
+        rgb = photo.rgb
+        used = masks.photo_mask(masking, file, rgb, photo.opaque, workers.ask)
+        frame = frame_of(rgb, options.analysis_edge or PHOTO_EDGE, used, file=file, **facts)
         return Footage((frame,), (), 1)
 
 
-def frame_of(rgb: np.ndarray, edge: int, **facts: Any) -> Frame:
+def frame_of(rgb: np.ndarray, edge: int, used: np.ndarray | None = None, **facts: Any) -> Frame:
     """An upright picture, shrunk to `edge`, with the other fields of a `Frame` that are known."""
     source_size = rgb.shape[1], rgb.shape[0]
     size = fitted(source_size, edge)
-    shrunk = partial(cv2.resize, interpolation=cv2.INTER_AREA)
+
+    def shrunk(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        return masks.painted(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), used)
+
     whole = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     grey, detail_size = shrunk(whole, size), _detail_size(source_size, max(size), limit=0)
     unknown: dict[str, Any] = {"index": None, "time": None, "focal_ratio": None, "lens": ""}
     return Frame(
-        key=_key(grey),
+        key=_key(grey, used),
         coarse=grey,
         thumbnail=shrunk(rgb, _halved(size)),
         source_size=source_size,
         detail=detail_size and shrunk(whole, detail_size),
+        mask=None if used is None else Mask.of(used),
         **unknown | facts,
     )
 
@@ -279,7 +317,9 @@ def _halved(size: tuple[int, int]) -> tuple[int, int]:
     return (size[0] + 1) // 2, (size[1] + 1) // 2
 
 
-def _key(image: np.ndarray) -> str:
+def _key(image: np.ndarray, used: np.ndarray | None = None) -> str:
     digest = hashlib.sha256(repr(image.shape).encode())
     digest.update(image.data)
+    if used is not None:
+        digest.update(np.packbits(used).data)
     return digest.hexdigest()

@@ -27,6 +27,14 @@ SAME_DESCRIPTOR = 220
 SURROUND_GREY, SURROUND_STEP_PX, SURROUND_MARGIN = 16, 4, 2
 
 
+class Pictures(NamedTuple):
+    """One source's views in grey, each with flags for the pixels to use, or None for all."""
+
+    greys: Sequence[np.ndarray]
+    masks: Sequence[np.ndarray | None]
+    is_video: bool
+
+
 class ViewFeatures(NamedTuple):
     """One view's features, in analysis pixels."""
 
@@ -69,18 +77,21 @@ def as_complex(pixels: np.ndarray) -> np.ndarray:
 
 
 def find_features(
-    sources: Sequence[tuple[Sequence[np.ndarray], bool]], max_features: int | None, advance: Advance
+    sources: Sequence[Pictures], max_features: int | None, advance: Advance
 ) -> list[list[ViewFeatures]]:
-    """For each source, given as its grey pictures and whether it is a video."""
+    """For each view of each source."""
     found = {}
     for videos, default in ((True, VIDEO_FEATURES), (False, PHOTO_FEATURES)):
-        chosen = [number for number, (_, is_video) in enumerate(sources) if is_video == videos]
-        every_grey = [grey for number in chosen for grey in sources[number][0]]
-        features = iter(extract(every_grey, max_features or default, advance))
+        chosen = [number for number, source in enumerate(sources) if source.is_video == videos]
+        every_grey = [grey for number in chosen for grey in sources[number].greys]
+        every_mask = [mask for number in chosen for mask in sources[number].masks]
+        features = iter(extract(every_grey, max_features or default, advance, every_mask))
         for number in chosen:
-            greys = sources[number][0]
+            greys, masks, _ = sources[number]
             own = [next(features) for _ in greys]
-            views = _without_surround([ViewFeatures(f.points, f.descriptors) for f in own], greys)
+            # The paint over a masked corner must not disguise a black surround.
+            seen = [g if used is None else g * used for g, used in zip(greys, masks, strict=True)]
+            views = _without_surround([ViewFeatures(f.points, f.descriptors) for f in own], seen)
             found[number] = _without_burnt_in(_without_blurred(views, greys)) if videos else views
     return [found[number] for number in range(len(sources))]
 

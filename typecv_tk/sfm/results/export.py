@@ -25,13 +25,16 @@ from typecv_tk.scene import Scene
 from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.keyframes import Frame
 from typecv_tk.sfm.ingest.locating import locate
-from typecv_tk.sfm.results.export_names import distinct_stems, image_name, plain_stem
+from typecv_tk.sfm.ingest.masks import Mask
+from typecv_tk.sfm.results.export_names import distinct_stems, image_name, mask_name, plain_stem
 from typecv_tk.sfm.results.maps import Map, View
 from typecv_tk.sfm.results.undistortion import Undistortion, as_taken
 from typecv_tk.threads import core_count
 
 JPEG_QUALITY = 95
 MAX_WRITERS = 8
+# A redrawn pixel under this grey in its mask has some of what is hidden in it.
+MASK_WHITE = 240
 # Brush starts from this file, and without it from the last PLY that it finds: another map's.
 FIRST_POINTS = "init.ply"
 # What other tools leave in the folder, and trainers then read in place of the export: parts of a
@@ -50,7 +53,14 @@ RIVALS = (
 def check_destination(folder: Path, inputs: Sequence[Input]) -> None:
     """Raise now, before any work, if an export of these inputs would be refused."""
     albums = (zip(i.files, i.hashes, strict=True) for i in inputs if i.kind == "photos")
-    names = [f"images/{image_name(plain_stem(*photo), None)}" for own in albums for photo in own]
+    images = [image_name(plain_stem(*photo), None) for own in albums for photo in own]
+    names = [f"images/{image}" for image in images]
+    if any(any(item.maskings) for item in inputs):
+        for item in inputs:
+            if isinstance(numbered := item.maskings[0], Mapping):
+                stem = plain_stem(item.files[0], item.hashes[0])
+                images += [image_name(stem, index) for index in numbered]
+        names += [f"masks/{mask_name(image)}" for image in images]
     OutputFolder(folder, RIVALS).check([*names, "record.json", *_model_names(0)])
 
 
@@ -77,7 +87,7 @@ def export_maps(
         for number, view in enumerate(found.views):
             redraws[view.id] = partial(undistortion.redrawn, number)
             faces[view.id] = [cutout.face for cutout in undistortion.cutouts[number]]
-    stems = distinct_stems(frames, faces)
+    stems = distinct_stems(frames, faces, {view.id: view.source for view in registered})
     images = {
         v: [image_name(stems[v], f.index, face) for face in faces[v]] for v, f in frames.items()
     }
@@ -86,9 +96,13 @@ def export_maps(
         for view in found.views:
             if view.time is not None:
                 trajectories[f"maps/{number}/{stems[view.id]}.tum"].append(view)
+    # Nerfstudio takes a mask for every picture or for none.
+    has_masks = any(frame.mask for frame in frames.values())
+    masks = {view: frame.mask for view, frame in frames.items() if has_masks}
     # The models come last, so that none is ever there without its images.
     names = [
         *(f"images/{name}" for own in images.values() for name in own),
+        *(f"masks/{mask_name(name)}" for view in masks for name in images[view]),
         *trajectories,
         "record.json",
     ]
@@ -101,11 +115,10 @@ def export_maps(
     with OutputFolder(folder, RIVALS).replacing(names) as draft:
         with reporter.stage("export", len(registered)) as advance:
             sources = {view: files[frame.content] for view, frame in frames.items()}
-            _write_images(draft / "images", registered, images, sources, redraws, advance)
+            _write_images(draft, registered, images, sources, masks, redraws, advance)
         for number, (found, scene) in enumerate(zip(maps, scenes, strict=True)):
-            _write_map(
-                draft, number, found, scene, [n for view in found.views for n in images[view.id]]
-            )
+            shown = [name for view in found.views for name in images[view.id]]
+            _write_map(draft, number, found, scene, shown, has_masks)
         for name, views in trajectories.items():
             write_tum(draft / name, [v.time or 0.0 for v in views], [v.pose for v in views])
         (draft / "record.json").write_text(json.dumps(record, indent=2) + "\n")
@@ -117,7 +130,9 @@ def _model_names(number: int, has_transforms: bool = True) -> list[str]:
     return [FIRST_POINTS] * (number == 0) + own + model
 
 
-def _write_map(folder: Path, number: int, found: Map, scene: Scene, images: Sequence[str]) -> None:
+def _write_map(
+    folder: Path, number: int, found: Map, scene: Scene, images: Sequence[str], has_masks: bool
+) -> None:
     own = folder / f"maps/{number}"
     write_model(folder / f"sparse/{number}", scene, images, found.colors)
     write_points(own / "points.ply", found.points, found.colors)
@@ -133,6 +148,7 @@ def _write_map(folder: Path, number: int, found: Map, scene: Scene, images: Sequ
             list(map(Pose.from_matrix, scene.poses)),
             [f"../../images/{name}" for name in images],
             "points.ply",
+            [f"../../masks/{mask_name(name)}" for name in images if has_masks],
         )
 
 
@@ -141,6 +157,7 @@ def _write_images(
     registered: Sequence[View],
     names: Mapping[int, Sequence[str]],
     files: Mapping[int, Path],
+    masks: Mapping[int, Mask | None],
     redraws: Mapping[int, Callable[[np.ndarray], list[np.ndarray]]],
     advance: Advance,
 ) -> None:
@@ -162,9 +179,16 @@ def _write_images(
                 break
             if picture.shape[:2] != (view.camera.height, view.camera.width):
                 raise unreadable(file, "it was mapped without its crop: reconstruct it anew")
+            if masks:  # as a fourth channel, which is redrawn with the rest
+                mask = masks[view.id]
+                used = mask.pixels() if mask else np.ones(picture.shape[:2], bool)
+                picture = np.dstack([picture, used * np.uint8(255)])
             parts = redraws[view.id](picture) if redraws else [picture]
             for part, name in zip(parts, names[view.id], strict=True):
-                Image.fromarray(part).save(folder / name, quality=JPEG_QUALITY)
+                Image.fromarray(part[..., :3]).save(folder / "images" / name, quality=JPEG_QUALITY)
+                if masks:
+                    white = (part[..., 3] >= MASK_WHITE) * np.uint8(255)
+                    Image.fromarray(white).save(folder / "masks" / mask_name(name))
         return len(own)
 
     with ThreadPoolExecutor(min(MAX_WRITERS, core_count())) as pool:

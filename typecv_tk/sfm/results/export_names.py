@@ -25,16 +25,25 @@ def image_name(stem: str, frame_index: int | None, face: str = "") -> str:
     return f"{'_'.join(filter(None, (stem, number, face)))}.jpg"
 
 
+def mask_name(image: str) -> str:
+    """As COLMAP names it."""
+    return f"{image}.png"
+
+
 def distinct_stems(
-    frames: Mapping[int, Frame], faces: Mapping[int, Sequence[str]]
+    frames: Mapping[int, Frame],
+    faces: Mapping[int, Sequence[str]],
+    sources: Mapping[int, int] | None = None,
 ) -> dict[int, str]:
     """By view id. Files whose names would collide, if only by case, add their ids.
 
-    `faces` lists those of the views that are written as several pictures.
+    `faces` lists those of the views that are written as several pictures. `sources` tell apart
+    the views of one video that was given twice, under different masks.
     """
-    by_file: dict[str | int, list[int]] = defaultdict(list)
+    by_file: dict[object, list[int]] = defaultdict(list)
     for view, frame in sorted(frames.items()):
-        by_file[view if frame.index is None else frame.content].append(view)
+        video = frame.content, sources and sources[view]
+        by_file[view if frame.index is None else video].append(view)
     files = [(views, [frames[view] for view in views]) for views in by_file.values()]
     plain = [plain_stem(own[0].file, own[0].content) for _, own in files]
 

@@ -38,6 +38,7 @@ def make_record(
                 "id": source.id,
                 "tag": source.tag,
                 "keyframes": len(source.keyframes),
+                "masked": sum(bool(stages.views.frames[k.id].mask) for k in source.keyframes),
                 "registered": sum(keyframe.registered for keyframe in source.keyframes),
                 "maps": list(source.maps),
             }

@@ -4,6 +4,7 @@ What a released version wrote must always open: to change the format, raise `VER
 the older ones up to it as they are read.
 """
 
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -19,6 +20,7 @@ from typecv_tk.sfm.graph.edges import Edges
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.keyframes import PANORAMA_DETAIL_ZOOM, Footage, Frame
+from typecv_tk.sfm.ingest.masks import Mask, Masking
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import group_cameras
 from typecv_tk.sfm.mapping.solution import Solution
@@ -49,7 +51,19 @@ def write_saved(
 
     def facts(frame: Frame) -> dict[str, Any]:
         own = {"file": relative(frame.file), "has_detail": frame.detail is not None}
+        own["has_mask"] = frame.mask is not None
         return own | {n: getattr(frame, n) for n in _FRAME_FACTS + _FRAME_FLAGS}
+
+    arrays_given: dict[Mask, int] = {}
+
+    def described(masking: Masking) -> Any:
+        if isinstance(masking, Path):
+            return {"file": relative(masking)}
+        if isinstance(masking, Mask):
+            return {"array": arrays_given.setdefault(masking, len(arrays_given))}
+        if isinstance(masking, Mapping):
+            return {"frames": [(index, relative(file)) for index, file in masking.items()]}
+        return "function" if callable(masking) else masking
 
     document = {
         "version": VERSION,
@@ -58,6 +72,7 @@ def write_saved(
         "inputs": [
             {"label": i.label, "kind": i.kind, "id": i.id, "hashes": i.hashes}
             | {"given": relative(i.given.absolute()), "files": list(map(relative, i.files))}
+            | {"masks": list(map(described, i.maskings))}
             for i in inputs
         ],
         "footage": [
@@ -83,6 +98,8 @@ def write_saved(
         for view, frame in enumerate(views.frames)
         if (picture := getattr(frame, _PICTURES[kind])) is not None
     }
+    pictures |= {f"mask/{view}": f.mask.png for view, f in enumerate(views.frames) if f.mask}
+    pictures |= {f"given_mask/{number}": mask.png for mask, number in arrays_given.items()}
     archive.write_archive(path, document, saved_arrays.flattened(tables), pictures)
 
 
@@ -99,7 +116,7 @@ def read_saved(path: Path) -> tuple[tuple[Input, ...], Stages, dict[str, Any]]:
             )
         stages.options = Options.from_record(document["options"])
         stages.views = views = _read_views(file, folder, stages.options)
-        inputs = tuple(_input(entry, folder) for entry in document["inputs"])
+        inputs = tuple(_input(entry, file, folder) for entry in document["inputs"])
         if {item.id for item in inputs} != set(views.source_ids):
             raise ValueError("its inputs and its footage differ")
         cameras = tuple(Camera.estimated(**camera) for camera in document["cameras"])
@@ -123,8 +140,11 @@ def _absolute(file: str, folder: Path) -> Path:
     return Path(os.path.normpath(folder / file))
 
 
-def _input(entry: Mapping[str, Any], folder: Path) -> Input:
-    files = tuple(_absolute(file, folder) for file in entry["files"])
+def _input(entry: Mapping[str, Any], file: archive.Archive, folder: Path) -> Input:
+    files = tuple(_absolute(name, folder) for name in entry["files"])
+    masks = entry.get("masks", [None] * len(files))  # since version 3
+    if len(masks) != len(files):
+        raise ValueError("its files and their masks differ")
     return Input(
         _absolute(entry["given"], folder),
         entry["label"],
@@ -132,7 +152,25 @@ def _input(entry: Mapping[str, Any], folder: Path) -> Input:
         files,
         entry["id"],
         tuple(entry["hashes"]),
+        tuple(_masking(described, file, folder) for described in masks),
     )
+
+
+def _masking(described: Any, file: archive.Archive, folder: Path) -> Masking:
+    match described:
+        case None | False:
+            return described
+        case "function":
+            return _unsaved_function
+        case {"file": name}:
+            return _absolute(name, folder)
+        case {"array": number}:
+            return Mask(file.png(f"given_mask/{number}"))
+    return {int(index): _absolute(name, folder) for index, name in described["frames"]}
+
+
+def _unsaved_function(frame: np.ndarray) -> np.ndarray:
+    raise ValueError("the masks came from a function, which is not saved: give masks= again")
 
 
 def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
@@ -144,9 +182,10 @@ def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
         for kind in _PICTURES
         if kind != "detail" or facts.get("has_detail")  # version 1 has none
     ]
-    pictures = iter(file.pictures(names))
+    pictures, numbers = iter(file.pictures(names)), itertools.count()
 
     def frame(facts: Mapping[str, Any]) -> Frame:
+        view = next(numbers)
         grey, thumbnail = next(pictures), next(pictures)
         detail = next(pictures) if facts.get("has_detail") else None
         if (grey.ndim, thumbnail.ndim) != (2, 3):
@@ -157,6 +196,10 @@ def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
         own: dict[str, Any] = {name: facts[name] for name in _FRAME_FACTS}
         own["source_size"], own["detail"] = (width, height), detail
         own |= {name: bool(facts.get(name)) for name in _FRAME_FLAGS}
+        if facts.get("has_mask"):
+            own["mask"] = Mask(file.png(f"mask/{view}"))
+            if own["mask"].pixels().shape != (height, width):
+                raise ValueError("a mask has the wrong size")
         return Frame(_absolute(facts["file"], folder), coarse=grey, thumbnail=thumbnail, **own)
 
     footage = {
