@@ -18,7 +18,7 @@ from typecv_tk.io.archive import check_target
 from typecv_tk.runtime import init
 from typecv_tk.runtime.backends import BACKENDS
 from typecv_tk.sfm.ingest.inputs import find_inputs
-from typecv_tk.sfm.mask_finding import with_masks
+from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Reconstruction, load, reconstruct_inputs
 from typecv_tk.sfm.results.export import check_destination

@@ -21,8 +21,8 @@ from typecv_tk.features.sift import SUPPORT_SIGMAS, extract
 from typecv_tk.progress import silent
 from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage
+from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.mapping.patch_alignment import RADIUS_PX
-from typecv_tk.sfm.mask_finding import with_masks
 
 COUNT, SHAPE = 8, (CAMERA.height, CAMERA.width)
 POSES = arc(-195, -155, COUNT, 8, 2.5)

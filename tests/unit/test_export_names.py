@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from typecv_tk.io.image_names import image_name
 from typecv_tk.sfm.ingest.keyframes import frame_of
-from typecv_tk.sfm.results.export_names import distinct_stems, image_name
+from typecv_tk.sfm.results.export_names import distinct_stems
 
 IDS = [hashlib.sha256(bytes([number])).hexdigest() for number in range(9)]
 

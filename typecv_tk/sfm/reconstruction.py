@@ -14,8 +14,8 @@ from typecv_tk.results import result
 from typecv_tk.runtime import init
 from typecv_tk.sfm.ingest.inputs import Input, find_inputs, without_known_photos
 from typecv_tk.sfm.ingest.locating import locate
+from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.mapping.solution import Solution
-from typecv_tk.sfm.mask_finding import with_masks
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.results.export import export_maps
 from typecv_tk.sfm.results.maps import Map, publish_map

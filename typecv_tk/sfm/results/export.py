@@ -15,6 +15,7 @@ from PIL import Image
 from typecv_tk.camera import Pose
 from typecv_tk.io.colmap import MODEL_FILES, write_model
 from typecv_tk.io.files import unreadable
+from typecv_tk.io.image_names import image_name, mask_name, plain_stem
 from typecv_tk.io.output_folder import OutputFolder
 from typecv_tk.io.photos import read_photo
 from typecv_tk.io.ply import write_points
@@ -26,7 +27,7 @@ from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.keyframes import Frame
 from typecv_tk.sfm.ingest.locating import locate
 from typecv_tk.sfm.ingest.masks import Mask
-from typecv_tk.sfm.results.export_names import distinct_stems, image_name, mask_name, plain_stem
+from typecv_tk.sfm.results.export_names import distinct_stems
 from typecv_tk.sfm.results.maps import Map, View
 from typecv_tk.sfm.results.undistortion import Undistortion, as_taken
 from typecv_tk.threads import core_count

@@ -11,6 +11,7 @@ from typing import Any
 
 from typecv_tk.errors import InputError
 from typecv_tk.io.files import as_path
+from typecv_tk.io.image_names import image_name, plain_stem
 from typecv_tk.sfm.ingest.inputs import (
     IMAGES,
     MASKS,
@@ -20,7 +21,6 @@ from typecv_tk.sfm.ingest.inputs import (
     named_by,
 )
 from typecv_tk.sfm.ingest.masks import Mask, Masking, as_mask, read_mask
-from typecv_tk.sfm.results.export_names import image_name, plain_stem
 
 _FRAME_NAME = re.compile(r"(.+)_(\d{6,})(?:\.jpg)?")
 
