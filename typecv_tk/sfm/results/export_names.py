@@ -1,40 +1,27 @@
-"""Names for exported pictures that every trainer reads, and no two of which are alike."""
+"""Names for exported pictures, no two of which are alike."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain, count
-from pathlib import Path
 
+from typecv_tk.io.image_names import image_name, plain_stem
 from typecv_tk.sfm.ingest.keyframes import Frame
-
-MAX_STEM_LENGTH = 100
-
-
-def plain_stem(file: Path, content: str) -> str:
-    """The file's stem in ASCII letters, digits and `_.-`, or its id if that leaves nothing."""
-    letters = unicodedata.normalize("NFKD", file.stem)
-    unaccented = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    words = re.findall(r"[A-Za-z0-9_.-]+", unaccented)
-    return "_".join(words).lstrip(".-")[:MAX_STEM_LENGTH] or content[:8]
-
-
-def image_name(stem: str, frame_index: int | None, face: str = "") -> str:
-    number = "" if frame_index is None else f"{frame_index:06d}"
-    return f"{'_'.join(filter(None, (stem, number, face)))}.jpg"
 
 
 def distinct_stems(
-    frames: Mapping[int, Frame], faces: Mapping[int, Sequence[str]]
+    frames: Mapping[int, Frame],
+    faces: Mapping[int, Sequence[str]],
+    sources: Mapping[int, int] | None = None,
 ) -> dict[int, str]:
     """By view id. Files whose names would collide, if only by case, add their ids.
 
-    `faces` lists those of the views that are written as several pictures.
+    `faces` lists those of the views that are written as several pictures. `sources` tell apart
+    the views of one video that was given twice, under different masks.
     """
-    by_file: dict[str | int, list[int]] = defaultdict(list)
+    by_file: dict[object, list[int]] = defaultdict(list)
     for view, frame in sorted(frames.items()):
-        by_file[view if frame.index is None else frame.content].append(view)
+        video = frame.content, sources and sources[view]
+        by_file[view if frame.index is None else video].append(view)
     files = [(views, [frames[view] for view in views]) for views in by_file.values()]
     plain = [plain_stem(own[0].file, own[0].content) for _, own in files]
 
