@@ -171,11 +171,14 @@ class Reconstruction:
         return ComponentViewer(self)._repr_mimebundle_(**options) | {"text/plain": repr(self)}
 
     def _map_lines(self) -> list[str]:
-        return [
-            f"map {number}: {len(m.views)} views, {len(m.points):,} points,"
-            f" mean error {m.mean_error_px:.2f} px"
-            for number, m in enumerate(self.maps)
-        ] or ["no map"]
+        lines = []
+        for number, m in enumerate(self.maps):
+            lines.append(
+                f"map {number}: {len(m.views)} views, {len(m.points):,} points,"
+                f" mean error {m.mean_error_px:.2f} px, {m.verdict}"
+            )
+            lines += [f"  doubt ({doubt.kind}): {doubt.text}" for doubt in m.doubts]
+        return lines or ["no map"]
 
 
 def reconstruct(

@@ -12,6 +12,7 @@ from typecv_tk import segments
 from typecv_tk.errors import InputError
 from typecv_tk.progress import Advance, Reporter
 from typecv_tk.sfm.graph.edges import Edges, choose_edges
+from typecv_tk.sfm.graph.movers import find_movers
 from typecv_tk.sfm.graph.verification import Verified, verify
 from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage, read_footage_on_worker
@@ -22,6 +23,7 @@ from typecv_tk.sfm.lenses.widening import sources_to_widen
 from typecv_tk.sfm.mapping.assembly import map_component
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.matching.backdrop import without_backdrops
 from typecv_tk.sfm.matching.candidates import choose_pairs, expanded_pairs, similarity_by
 from typecv_tk.sfm.matching.keypoints import Keypoints, Pictures, ViewFeatures, find_features
 from typecv_tk.sfm.matching.matches import Matches, in_order, match_candidates, not_among
@@ -33,6 +35,7 @@ class Stages:
     """What each stage made under `options`. Nothing here depends on the inputs' names or order.
 
     `verified` has the `pairs`, and those that expansion added. `solutions` come largest first.
+    `moved` counts each view's features that lay on something that moves, and were dropped.
     """
 
     options: Options
@@ -40,6 +43,7 @@ class Stages:
     keypoints: Keypoints
     pairs: np.ndarray
     matches: Matches
+    moved: np.ndarray
     cameras: Cameras
     verified: Verified
     edges: Edges
@@ -78,8 +82,9 @@ class Run:
             first_stage_affected(earlier.options, self.options),
             [s.name for s in _STAGES],
         )
-        # Calibration chooses the analysis size, from features at the usual one.
-        if first <= names.index("calibration") and any(f.is_wide for f in earlier.views.frames):
+        # Calibration widens views and drops features, and must start from those as first found.
+        is_edited = earlier.moved.any() or any(frame.is_wide for frame in earlier.views.frames)
+        if first <= names.index("calibration") and is_edited:
             self.made.views = earlier.views.widened(earlier.views.source_ids, False)
             first = min(first, names.index("features"))
         return self._through(_STAGES[first:])
@@ -169,9 +174,9 @@ class Run:
         return self._with_known(pairs[self._is_new[pairs].any(axis=1)])
 
     def _match(self, pairs: np.ndarray, advance: Advance) -> Matches:
-        return match_candidates(
-            self.made.keypoints, pairs, self.options.ratio, advance, self.spread
-        )
+        views, keypoints = self.made.views, self.made.keypoints
+        matches = match_candidates(keypoints, pairs, self.options.ratio, advance, self.spread)
+        return without_backdrops(matches, views, keypoints)
 
     def _matching(self, advance: Advance) -> Matches:
         pairs = self.made.pairs
@@ -189,14 +194,43 @@ class Run:
             numbers = zip(cameras.of_view[self._numbers].tolist(), old.of_view, strict=True)
             settled = {new: old.cameras[number] for new, number in numbers}
         unsettled = ~np.isin(np.arange(len(cameras.cameras)), list(settled))
-        graph = made.views, made.keypoints, made.matches
-        cameras = self_calibrate(cameras.with_cameras(settled), unsettled, *graph, self.options)
+        start = cameras.with_cameras(settled)
+
+        def calibrate(matches: Matches) -> Cameras:
+            advance(0)
+            return self_calibrate(
+                start, unsettled, made.views, made.keypoints, matches, self.options
+            )
+
+        cameras = calibrate(made.matches)
         wide = (
             [] if self.options.analysis_edge else sources_to_widen(made.views, cameras, unsettled)
         )
-        return self._widened(wide, cameras, lambda _: advance(0)) if wide else cameras
+        if wide:
+            start, cameras = self._widened(wide, [start, cameras], lambda _: advance(0))
+        graph = made.views, made.keypoints, made.matches
+        moving, cameras = find_movers(*graph, cameras, calibrate, self._is_new, self.options)
+        self._drop(moving)
+        return cameras
 
-    def _widened(self, source_ids: list[str], cameras: Cameras, advance: Advance) -> Cameras:
+    def _drop(self, moving: np.ndarray) -> None:
+        made = self.made
+        made.moved = segments.count_true(made.keypoints.offsets, moving)
+        if self.known:
+            made.moved[self._numbers] = self.known.moved
+        if moving.any():
+            made.matches = made.matches.among(made.keypoints, ~moving)
+            kept = np.split(~moving, made.keypoints.offsets[1:-1])
+            made.keypoints = Keypoints.of(
+                [
+                    ViewFeatures(*(part[own] for part in made.keypoints[v]))
+                    for v, own in enumerate(kept)
+                ]
+            )
+
+    def _widened(
+        self, source_ids: list[str], lenses: list[Cameras], advance: Advance
+    ) -> list[Cameras]:
         """Finds and matches the features of these sources again, in their larger pictures."""
         made = self.made
         made.views = views = made.views.widened(source_ids, True)
@@ -206,9 +240,12 @@ class Run:
         unchanged = made.matches.of_pairs(np.flatnonzero(~stale))
         made.matches = unchanged.merged(self._match(made.pairs[stale], advance))
         sizes = {
-            cameras.of_view[v]: views.frames[v].grey.shape[::-1] for v in np.flatnonzero(again)
+            lenses[0].of_view[v]: views.frames[v].grey.shape[::-1] for v in np.flatnonzero(again)
         }
-        return cameras.with_cameras({n: cameras.cameras[n].resized(*s) for n, s in sizes.items()})
+        return [
+            own.with_cameras({n: own.cameras[n].resized(*size) for n, size in sizes.items()})
+            for own in lenses
+        ]
 
     def _verification(self, advance: Advance) -> Verified:
         made, options = self.made, self.options

@@ -9,6 +9,7 @@ from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.look_alikes import torn_pairs
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.solution import Finding, Solution
+from typecv_tk.sfm.mapping.tracks import build_tracks
 from typecv_tk.sfm.mapping.uncertainty import view_sigmas
 
 # A camera that the map moves by this share of its distance to the points has not stood still.
@@ -31,3 +32,12 @@ def assessed(component: Component, model: Model) -> Solution:
     return replace(
         solution, sigmas=view_sigmas(model)[solution.views], findings=findings[solution.views]
     )
+
+
+def assessed_anew(component: Component, solution: Solution) -> Solution:
+    """For a map that was saved before maps were judged. Nothing else of it changes."""
+    tracks = build_tracks(
+        component.keypoints, component.edges.inliers.of_pairs(np.empty(0, int)), [solution]
+    )
+    judged = assessed(component, Model.resuming(solution, tracks, component.cameras))
+    return replace(solution, sigmas=judged.sigmas, findings=judged.findings)

@@ -46,6 +46,7 @@ def make_record(
         ],
         "maps": [
             {"views": len(m.views), "points": len(m.points), "mean_error_px": m.mean_error_px}
+            | {"verdict": m.verdict, "doubts": [doubt.kind for doubt in m.doubts]}
             for m in maps
         ],
     }

@@ -11,6 +11,7 @@ from typecv_tk.io.archive import Archive
 from typecv_tk.kernels.lenses import columns
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import Change
+from typecv_tk.sfm.mapping.solution import Finding
 
 # Each array's type and shape. Within a table a word stands for one length; "offsets" has one more.
 _MATCHES = {
@@ -26,7 +27,7 @@ TABLES: dict[str, dict[str, tuple[Any, ...]]] = {
         "descriptors": ("u1", "rows", 128),
     },
     "matches": _MATCHES,
-    "cameras": {"of_view": ("i8", "keyframes")},
+    "cameras": {"of_view": ("i8", "keyframes"), "moved": ("i8", "keyframes")},
     "pairs": _MATCHES
     | {"match_counts": ("i8", "pairs"), "parallax_deg": ("f8", "pairs")}
     | {"poses": ("f8", "pairs", 3, 4)}
@@ -38,6 +39,8 @@ TABLES: dict[str, dict[str, tuple[Any, ...]]] = {
         "lenses": ("f8", "lenses", columns.COUNT),
         "motions": ("f8", "views", 6),
         "changes": ("?", "views", len(Change)),
+        "sigmas": ("f8", "views", 2),
+        "findings": ("?", "views", len(Finding)),
         "points": ("f8", "points", 3),
         "offsets": ("i8", "points"),
         "observed_views": ("i4", "rows"),
@@ -46,11 +49,13 @@ TABLES: dict[str, dict[str, tuple[Any, ...]]] = {
         "errors_px": ("f4", "rows"),
     },
 }
-# Up to version 2 a lens was a pinhole's six numbers, and a camera could only zoom.
-_OLD_MAPS = {
-    name: form for name, form in TABLES["maps"].items() if name not in ("motions", "changes")
+# Up to version 2 a lens was a pinhole's six numbers, a camera could only zoom, and nothing was judged.
+_NEWER = ("moved", "motions", "changes", "sigmas", "findings")
+_OLD_TABLES = {
+    table: {name: form for name, form in forms.items() if name not in _NEWER}
+    for table, forms in TABLES.items()
 }
-_OLD_MAPS |= {"lenses": ("f8", "lenses", 6), "zoomed": ("?", "views")}
+_OLD_TABLES["maps"] |= {"lenses": ("f8", "lenses", 6), "zoomed": ("?", "views")}
 
 
 def flattened(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, np.ndarray]:
@@ -67,10 +72,10 @@ def read_tables(
 ) -> dict[str, dict[str, np.ndarray]]:
     """Raises `ValueError` unless they fit together."""
     view_count, is_old = len(all_views), file.document["version"] < 3
+    forms = _OLD_TABLES if is_old else TABLES
     sizes = np.array([frame.grey.shape[::-1] for frame in all_views.frames])
-    tables = {
-        n: _read(file, n, TABLES[n], {"keyframes": view_count}) for n in TABLES if n != "maps"
-    }
+    tables = {n: _read(file, n, forms[n], {"keyframes": view_count}) for n in TABLES if n != "maps"}
+    tables["cameras"].setdefault("moved", np.zeros(view_count, int))
     counts = np.diff(tables["keypoints"]["offsets"])
     _require(
         "cameras", np.array_equal(np.unique(tables["cameras"]["of_view"]), range(camera_count))
@@ -81,7 +86,7 @@ def read_tables(
         _require(name, (features < np.repeat(counts[pairs], np.diff(offsets), axis=0)).all())
     for number in range(map_count):
         name = f"maps/{number}"
-        found = tables[name] = _read(file, name, _OLD_MAPS if is_old else TABLES["maps"], {})
+        found = tables[name] = _read(file, name, forms["maps"], {})
         views, seen_by, rows = found["views"], found["observed_views"], found["lenses"]
         _require(name, len(seen_by) and _are_below(seen_by, len(views)))
         _require(name, _are_below(views, view_count) and (np.diff(views) > 0).all())

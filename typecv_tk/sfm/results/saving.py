@@ -23,6 +23,8 @@ from typecv_tk.sfm.ingest.keyframes import PANORAMA_DETAIL_ZOOM, Footage, Frame
 from typecv_tk.sfm.ingest.masks import Mask, Masking
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import group_cameras
+from typecv_tk.sfm.mapping.assessment import assessed_anew
+from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.matches import Matches
@@ -89,7 +91,7 @@ def write_saved(
     tables = {
         "keypoints": keypoints,
         "matches": vars(stages.matches),
-        "cameras": vars(stages.cameras),
+        "cameras": vars(stages.cameras) | {"moved": stages.moved},
         "pairs": vars(stages.verified) | vars(stages.verified.inliers) | vars(stages.edges),
     } | {f"maps/{number}": vars(found) for number, found in enumerate(stages.solutions)}
     pictures = {
@@ -126,14 +128,19 @@ def read_saved(path: Path) -> tuple[tuple[Input, ...], Stages, dict[str, Any]]:
         stages.keypoints = Keypoints(offsets, pixels, np.split(descriptors, offsets[1:-1]))
         stages.matches = Matches(**tables.pop("matches"))
         stages.pairs = stages.matches.pairs
-        of_view = tables.pop("cameras")["of_view"]
+        of_view, stages.moved = tables.pop("cameras").values()
         stages.cameras = group_cameras(views, stages.options).regrouped(cameras, of_view)
         pairs = tables.pop("pairs")
         stages.edges = Edges(*map(pairs.pop, ("enough", "consistent", "accepted")))
         inliers = Matches(*map(pairs.pop, ("pairs", "offsets", "features")))
         stages.verified = Verified(inliers, **pairs)
         stages.solutions = [Solution(**table, stage="finished") for table in tables.values()]
-        return inputs, stages, dict(document["record"])
+        record = dict(document["record"])
+    if version < 3 and stages.solutions:
+        graph = views, stages.keypoints, stages.cameras, stages.verified, stages.edges.accepted
+        whole = Component.of(np.arange(len(views)), *graph, stages.options.seed)
+        stages.solutions = [assessed_anew(whole, found) for found in stages.solutions]
+    return inputs, stages, record
 
 
 def _absolute(file: str, folder: Path) -> Path:

@@ -72,6 +72,7 @@ def describe_sources(
             notes = [
                 _placed(own),
                 *([_repeats(repeats, item, own)] if repeats else []),
+                *_movers(stages, own),
                 *describe_camera(stages, own, cameras),
                 *link,
                 *_remedy(tag, bool(link)),
@@ -114,6 +115,13 @@ def _pairs_within(
 ) -> tuple[Verified, Keypoints, np.ndarray]:
     within = np.isin(stages.verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
     return stages.verified, stages.keypoints, np.flatnonzero(within & stages.edges.accepted)
+
+
+def _movers(stages: Stages, own: Sequence[Keyframe]) -> list[str]:
+    ids = [keyframe.id for keyframe in own]
+    moved, kept = stages.moved[ids].sum(), stages.keypoints.counts[ids].sum()
+    share = f"{moved / max(moved + kept, 1):.0%}"
+    return [f"{share} of its features lie on things that move, and were left out"] * (share != "0%")
 
 
 def _placed(own: Sequence[Keyframe]) -> str:
