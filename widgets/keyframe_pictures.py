@@ -22,7 +22,7 @@ def style() -> ipywidgets.HTML:
 
 
 def caption(keyframe: Keyframe) -> str:
-    return keyframe.name if keyframe.time is None else f"{keyframe.name}, {keyframe.time:.1f} s"
+    return keyframe.label if keyframe.time is None else f"{keyframe.label}, {keyframe.time:.1f} s"
 
 
 def verdict(pair: Pair) -> str:

@@ -32,7 +32,7 @@ def solve(sample, context):
     for k in range(1, FOCAL_STEPS):  # not the ends, which a refinement never leaves
         s, gain = context[1] * f64(ti.f32(context[2] / context[1]) ** (k / FOCAL_STEPS)), f64(1.0)
         before = _chords(sample, 0, s)
-        for _ in range(3 if context[3] else 0):
+        for _ in range(3 if context[3] > 0 else 0):
             gain *= _chords(sample, 1, s * gain).sum() / (before.sum() + 1e-30)
         gap = s * (before - _chords(sample, 1, s * gain)).norm()
         if gap < least:

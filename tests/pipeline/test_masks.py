@@ -114,6 +114,7 @@ def test_the_map_is_of_what_the_masks_leave(masked, clip):
     (found,) = masked.maps
     assert len(found.views) == masked.record["sources"][0]["masked"] == COUNT
     assert center_errors(masked, [Take(clip, POSES)]).max() < 0.01
+    assert "8 of 8 masked" in masked.sources[0].detail
     assert not_the_board(found.colors).all()
     for number, view in enumerate(found.views):
         x, y = np.rint(found.scene.pixels[found.scene.observed_views == number]).astype(int).T
@@ -289,6 +290,21 @@ def test_a_video_under_another_mask_is_other_work(masked, clip, folder, tmp_path
     assert not any(word in json.dumps(both.record) for word in ("segmented", "lambda", "clip"))
     out = both.export(tmp_path / "out", sources=copy, progress=False)
     assert len(list(out.glob("images/*"))) == len(both.maps[0].views)
+
+
+def test_captions_tell_videos_of_one_name_apart(clean, tmp_path):
+    from typecv_tk.widgets.keyframe_pictures import caption
+
+    twins = [lossless(tmp_path / card / "a.mkv", clean[n : n + 1]) for n, card in enumerate("xy")]
+    built = tk.reconstruct(twins, max_features=16, progress=False)
+    assert sorted(map(caption, built.keyframes)) == ["x/a.mkv, 0.0 s", "y/a.mkv, 0.0 s"]
+
+
+def test_the_gates_take_masks(clip, dataset):
+    settings = {"masks": {clip: not_the_board}, "max_features": 100, "progress": False}
+    assert tk.gates.shuffle([clip, dataset], **settings).passed
+    with pytest.raises(tk.InputError, match="is 3×3"):
+        tk.gates.distractor(clip, dataset, masks={dataset: np.ones((3, 3))}, progress=False)
 
 
 def test_added_photos_are_known_by_their_masks_too(dataset):

@@ -9,6 +9,7 @@ from typecv_tk.gates.verdict import Verdict
 from typecv_tk.progress import Progress
 from typecv_tk.results import result
 from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Paths, Reconstruction, checked, reconstruct_inputs
 
@@ -104,6 +105,9 @@ def distractor(
     contents = {content for item in related for content in item.hashes}
     if repeats := [s.label for s in strangers if not contents.isdisjoint(s.hashes)]:
         raise ValueError(f"unrelated has {repeats[0]}, which is among the inputs too: leave it out")
+    masked = with_masks(related + strangers, settings.pop("masks", None))
+    related = [item for item in masked if not contents.isdisjoint(item.hashes)]
+    strangers = masked[len(related) :]
     options = Options().changed(settings, related + strangers)
     both = reconstruct_inputs(related + strangers, options, progress)
     for source in both.sources[len(related) :]:

@@ -14,6 +14,7 @@ from typecv_tk.geometry.similarity import align_similarity
 from typecv_tk.progress import Progress
 from typecv_tk.results import result
 from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Paths, Reconstruction, reconstruct_inputs
 
@@ -50,7 +51,7 @@ def shuffle(inputs: Paths, *, progress: Progress = True, **settings: Any) -> Shu
 
     `settings` are those of `reconstruct`. With `canonical=False` this gate fails.
     """
-    found = find_inputs(inputs)
+    found = with_masks(find_inputs(inputs), settings.pop("masks", None))
     if len({item.id for item in found}) < 2:
         raise ValueError("inputs has only one source, and so one order: give two or more")
     options, given = Options().changed(settings, found), tuple(range(len(found)))

@@ -32,13 +32,13 @@ def cells_of(pixels: np.ndarray, long_sides: np.ndarray | int) -> np.ndarray:
 
 
 @on_device
-def spread_sample(offsets: np.ndarray, cells: np.ndarray) -> Sample:
+def spread_sample(offsets: np.ndarray, cells: np.ndarray, min_rows: int = MIN_ROWS) -> Sample:
     count = len(offsets) - 1
     if not len(cells):
         return Sample(offsets, np.empty(0, int), np.zeros(count, int))
     kept, areas = empty(len(cells), u8), empty(count, i32)
     scratch = empty((count, kernel.CELLS), i32)
     kernel.thin(
-        upload(offsets, i32), upload(cells, u8), ROWS_PER_CELL, MIN_ROWS, scratch, kept, areas
+        upload(offsets, i32), upload(cells, u8), ROWS_PER_CELL, min_rows, scratch, kept, areas
     )
     return Sample(*segments.filtered(offsets, download(kept).view(bool)), download(areas))

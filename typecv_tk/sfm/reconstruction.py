@@ -12,7 +12,12 @@ from typecv_tk.io.files import PathLike, as_path
 from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.runtime import init
-from typecv_tk.sfm.ingest.inputs import Input, find_inputs, without_known_photos
+from typecv_tk.sfm.ingest.inputs import (
+    Input,
+    find_inputs,
+    with_distinct_labels,
+    without_known_photos,
+)
 from typecv_tk.sfm.ingest.locating import locate
 from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.mapping.solution import Solution
@@ -269,5 +274,5 @@ def _published(
 ) -> tuple[tuple[Source, ...], tuple[Map, ...], tuple[Pair, ...]]:
     numbers = source_numbers(inputs, stages.views)
     maps = tuple(publish_map(s, stages.views.frames, numbers) for s in stages.solutions)
-    keyframes = list_keyframes(stages, numbers)
+    keyframes = list_keyframes(stages, numbers, [i.label for i in with_distinct_labels(inputs)])
     return describe_sources(inputs, stages, keyframes, maps), maps, list_pairs(stages, keyframes)

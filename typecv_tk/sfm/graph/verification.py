@@ -25,6 +25,8 @@ from typecv_tk.sfm.spreading import HERE, Spread
 NEIGHBOUR_MINIMUM = 15
 # Enough to find 98% of the poses that only a quarter of the matches fit.
 MAX_TRIALS = 4096
+# A pose from so many matches sorts the rest as well as one from all.
+MIN_SAMPLE = 256
 # A pair costs its matches and this much more. A GPU wants large batches; elsewhere, small ones
 # keep a cancel quick and a cluster busy.
 PAIR_COST, GPU_BATCH_COST, BATCH_COST = 500, 2_500_000, 100_000
@@ -101,7 +103,7 @@ def verify(
     for chosen, found in zip(batches, spread.run(_verify, map(job, batches), advance), strict=True):
         inliers.append(found.consensus.inliers)
         poses[chosen], parallax_deg[chosen] = found.consensus.models, found.parallax_deg
-        slides = guessed[chosen] & (found.rotation_zoom > 0.99 * contexts[chosen, -1])
+        slides = guessed[chosen] & (found.rotation_zoom > 0.99 * contexts[chosen, 2])
         planar[chosen], pure_rotation[chosen] = found.planar, found.pure_rotation & ~slides
     kept = np.repeat(tried, matches.counts)
     kept[kept.copy()] = np.concatenate(inliers)
@@ -115,7 +117,7 @@ def _verify(
     problems: Problems, cells: np.ndarray, needed: np.ndarray, max_error_px: float, advance: Advance
 ) -> TwoViews:
     """A sample spread over the picture finds the geometry, which then sorts all the matches."""
-    offsets, rows, _ = spread_sample(problems.offsets, cells)
+    offsets, rows, _ = spread_sample(problems.offsets, cells, MIN_SAMPLE)
     needed = needed * np.diff(offsets) / np.diff(problems.offsets)
     found = estimate_two_views(problems.of_rows(offsets, rows), max_error_px, MAX_TRIALS, needed)
     inliers = squared_errors(relative_pose, problems, found.consensus.models) < max_error_px**2

@@ -6,6 +6,7 @@ from typecv_tk import lenses
 from typecv_tk.camera import residuals_px
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.mapping.model import Model
+from typecv_tk.sfm.mapping.registration import required_inliers
 
 # The pair gives all but the length of its baseline, and so many points must agree on that.
 MIN_POINTS = 2
@@ -53,5 +54,5 @@ def _baseline(
     counts = (
         (np.linalg.norm(errors, axis=1) < max_error_px).reshape(len(lengths), len(seen)).sum(axis=1)
     )
-    print("bridge", view, len(seen), counts.max(initial=0))
-    return float(lengths[counts.argmax()]) if counts.max(initial=0) >= MIN_POINTS else None
+    needed = required_inliers(MIN_POINTS, np.array(len(seen)))
+    return float(lengths[counts.argmax()]) if counts.max(initial=0) >= needed else None

@@ -18,8 +18,9 @@ from typecv_tk.sfm.stages import Stages
 class Keyframe:
     """A keyframe or photo of `result.sources[source]`: in `result.maps[map]`, or why it is not.
 
-    `name` is its file's name. `id` is that of its `View`. `thumbnail` is a small RGB copy of the
-    picture, whose own `size` is (width, height).
+    `name` is its file's name. `label` is that too, but tells two videos of one name apart. `id` is
+    that of its `View`. `thumbnail` is a small RGB copy of the picture, whose own `size` is
+    (width, height).
     """
 
     id: int
@@ -31,6 +32,7 @@ class Keyframe:
     reason: str | None
     size: tuple[int, int] = field(repr=False)
     thumbnail: np.ndarray = field(repr=False)
+    label: str = field(repr=False)
 
     @property
     def registered(self) -> bool:
@@ -66,8 +68,10 @@ def source_numbers(inputs: Sequence[Input], views: Views) -> list[int]:
     return [numbers[views.source_ids[source]] for source in views.sources]
 
 
-def list_keyframes(stages: Stages, sources: Sequence[int]) -> tuple[Keyframe, ...]:
-    """Every keyframe, in order of id."""
+def list_keyframes(
+    stages: Stages, sources: Sequence[int], labels: Sequence[str]
+) -> tuple[Keyframe, ...]:
+    """Every keyframe, in order of id. `labels` are those of the sources."""
     views = stages.views
     maps = np.full(len(views), -1)
     for number, solution in enumerate(stages.solutions):
@@ -84,6 +88,7 @@ def list_keyframes(stages: Stages, sources: Sequence[int]) -> tuple[Keyframe, ..
             reason=str(reasons[view]) if maps[view] < 0 else None,
             size=frame.source_size,
             thumbnail=np.broadcast_to(frame.thumbnail, frame.thumbnail.shape),  # read-only
+            label=frame.file.name if frame.index is None else labels[sources[view]],
         )
         for view, frame in enumerate(views.frames)
     )

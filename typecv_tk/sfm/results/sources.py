@@ -72,6 +72,7 @@ def describe_sources(
             notes = [
                 _placed(own),
                 *([_repeats(repeats, item, own)] if repeats else []),
+                *_masked(stages, own),
                 *_movers(stages, own),
                 *describe_camera(stages, own, cameras),
                 *link,
@@ -115,6 +116,11 @@ def _pairs_within(
 ) -> tuple[Verified, Keypoints, np.ndarray]:
     within = np.isin(stages.verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
     return stages.verified, stages.keypoints, np.flatnonzero(within & stages.edges.accepted)
+
+
+def _masked(stages: Stages, own: Sequence[Keyframe]) -> list[str]:
+    count = sum(bool(stages.views.frames[keyframe.id].mask) for keyframe in own)
+    return [f"{count} of {len(own)} masked"] if count else []
 
 
 def _movers(stages: Stages, own: Sequence[Keyframe]) -> list[str]:
