@@ -1,3 +1,4 @@
+import functools
 import gc
 import tracemalloc
 
@@ -9,6 +10,8 @@ from tests.reference.footage import arc, pan
 from tests.reference.scenes import center_error
 
 CAMERA = tk.Camera.centered(256, 144, 0.75)
+FISHEYE = tk.Camera(480, 270, 170, 170, 239.5, 134.5, 0.02, model="fisheye")
+PANORAMA = tk.Camera.equirectangular(640, 320)
 FPS = 10
 
 
@@ -20,6 +23,12 @@ def circle():
         for a in np.linspace(0, 2 * np.pi, 200, endpoint=False)
     ]
     return tk.samples.render("rock", CAMERA, poses), np.array([pose.center for pose in poses])
+
+
+@functools.cache
+def wide_arc(camera):
+    poses = arc(-130, -60, 18, 6, 2.5)
+    return tk.samples.render("rock", camera, poses), np.array([pose.center for pose in poses])
 
 
 def follow(mapper, frames, start=0):
@@ -34,7 +43,7 @@ def path_error(steps, centers):
 
 def test_a_thousand_frames_in_flat_memory(circle):
     frames, centers = circle
-    mapper, held = tk.LiveMapper(window=12, max_features=300, min_gap_s=0.4), []
+    mapper, held = tk.LiveMapper(window=12, max_features=300, min_gap_s=0.5), []
     for lap in range(5):
         if lap == 1:
             tracemalloc.start()
@@ -62,6 +71,49 @@ def test_it_recovers_after_blank_frames_in_the_same_world(circle):
     assert {step.map_number for step in steps[41:]} == {0}
     assert path_error(steps, centers) < 0.03
     assert mapper.camera == CAMERA
+
+
+@pytest.mark.parametrize(
+    ("camera", "hint"),
+    [(FISHEYE, None), (FISHEYE, "lens"), (FISHEYE, "camera"), (PANORAMA, None)],
+    ids=["fisheye", "fisheye by name", "calibrated fisheye", "panorama"],
+)
+def test_it_follows_a_wide_lens(camera, hint):
+    frames, centers = wide_arc(camera)
+    settings = {"lens": {"lens": camera.model}, "camera": {"camera": camera}}.get(hint, {})
+    mapper = tk.LiveMapper(min_gap_s=0, max_gap_s=2 / FPS, **settings)
+    steps = follow(mapper, frames)
+    assert {(step.state, step.map_number) for step in steps[10:]} == {("tracking", 0)}
+    assert path_error(steps, centers) < 0.015
+    assert mapper.camera.model == camera.model
+    assert mapper.camera.fx == pytest.approx(camera.fx, rel=0.02)
+
+
+def test_a_burnt_in_logo_is_no_part_of_the_scene(circle):
+    frames, centers = circle[0][:50].copy(), circle[1]
+    frames[:, 4:68, -100:-4] = 255 * tk.samples.texture(size=(96, 64), seed=1)[..., None]
+    mapper = tk.LiveMapper()
+    steps = follow(mapper, frames)
+    assert {(step.state, step.map_number) for step in steps[25:]} == {("tracking", 0)}
+    assert path_error(steps, centers) < 0.02
+    x, y = np.concatenate([features.pixels for features in mapper._window.features[1:]]).T
+    assert np.mean((x > 160) & (y < 64)) < 0.05
+
+
+def test_a_camera_at_rest_keeps_its_map_while_something_passes(circle):
+    frames = np.repeat(circle[0][29:30], 60, axis=0)
+    passer = 255 * tk.samples.texture(size=(40, 60), seed=2)[..., None]
+    for i, frame in enumerate(frames):
+        frame[80:140, 3 * i : 3 * i + 40] = passer
+    steps = follow(tk.LiveMapper(CAMERA, window=8), [*circle[0][:30], *frames, *circle[0][30:40]])
+    assert {(step.state, step.map_number) for step in steps[25:]} == {("tracking", 0)}
+    assert sum(step.is_keyframe for step in steps[30:90]) <= 1
+
+
+def test_a_fast_turn_adds_keyframes_within_the_least_gap():
+    frames = tk.samples.render("rock", CAMERA, pan((0, -9, 3), 13))
+    steps = follow(tk.LiveMapper(min_gap_s=10, max_gap_s=10), frames)
+    assert sum(step.is_keyframe for step in steps) >= 4
 
 
 def test_another_place_starts_another_map(circle):
@@ -92,5 +144,9 @@ def test_bad_frames_are_refused_and_change_nothing(circle):
     assert mapper.add(frame / 255, 2.0).index == 1
     with pytest.raises(ValueError, match="window=3"):
         tk.LiveMapper(window=3)
+    with pytest.raises(ValueError, match="given for the stream is a pinhole"):
+        tk.LiveMapper(CAMERA, lens="fisheye").add(frame, 0)
+    upright = tk.LiveMapper(tk.Camera.centered(144, 256, 1))
     with pytest.raises(ValueError, match="camera is 144×256"):
-        tk.LiveMapper(tk.Camera.centered(144, 256, 1)).add(frame, 0)
+        upright.add(frame, 0)
+    assert upright.add(np.rot90(frame), 0).is_keyframe

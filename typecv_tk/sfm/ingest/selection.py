@@ -1,4 +1,4 @@
-"""Decides which frames of a video become keyframes, as they are decoded."""
+"""Decides which frames become keyframes: of a video as it is decoded, or of a live stream."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -11,44 +11,75 @@ import numpy as np
 from typecv_tk.io.decoding import Picture
 from typecv_tk.sfm.ingest.motion import MAX_STEP, SIDE, Motion, has_changed
 
-# Frames looked at in each sampling interval, however high the frame rate. This bounds memory.
+# The most frames held for each sampling interval, whatever the frame rate. This bounds memory.
 _CANDIDATES_PER_SAMPLE = 8
 # Containers round times to the millisecond, which must not change a decision.
 _SLACK_S = 0.002
-# A neighbour replaces a sample only if it has this much more fine detail.
+# A nearby frame replaces the sampled one only if it is sharper by this factor.
 _SHARPER = 1.25
 _SMALL = SIDE, SIDE
 
 
 def fitted(size: tuple[int, int], edge: int) -> tuple[int, int]:
-    """The size shrunk, if need be, to this long side."""
+    """`size`, scaled down so that its long side is at most `edge`."""
     scale = min(1, edge / max(size))
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def sharpness_of(grey: np.ndarray) -> float:
-    """The energy of fine detail over that of the whole picture, so exposure plays no part."""
+    """The variance of the Laplacian over that of the image, so that exposure cancels."""
     detail, whole = (cv2.meanStdDev(i)[1].item() for i in (cv2.Laplacian(grey, cv2.CV_16S), grey))
     return float(detail**2 / (whole**2 + 1))
 
 
-# A keyframe, and the motion that leads to it from the one before.
+# A keyframe, and its motion since the previous keyframe.
 Step: TypeAlias = tuple[Picture, Motion]
 
 
 @dataclass(frozen=True, kw_only=True)
-class KeyframeSelector:
-    """The rules, with `measure` giving the motion between two thumbnails.
+class KeyframeRule:
+    """A frame is a keyframe if it has moved by `min_shift`, or changed at all after `max_gap_s`.
 
-    Sharpness is judged at the long side `analysis_edge`.
+    Keyframes are `min_gap_s` apart, unless they would then overlap too little. `measure` gives the
+    motion between two grey thumbnails of side `SIDE`.
     """
 
-    analysis_edge: int
     measure: Callable[[tuple[np.ndarray, np.ndarray]], Motion]
-    sample_fps: float
     min_shift: float
     min_gap_s: float
     max_gap_s: float
+
+    def admits(self, last: np.ndarray, thumbnail: np.ndarray, gap_s: float) -> bool:
+        """Whether a stream's frame, `gap_s` after the last keyframe, is the next one."""
+        if gap_s >= self._least_gap_s:
+            return self._motion_if_due(last, thumbnail, gap_s, _SLACK_S) is not None
+        # A stream cannot go back to bisect a long step, so it takes the frame at half the limit.
+        return MAX_STEP / 2 < self.measure((last, thumbnail)).distance < math.inf
+
+    @property
+    def _least_gap_s(self) -> float:
+        return max(self.min_gap_s - _SLACK_S, 1e-9)
+
+    def _motion_if_due(
+        self, last: np.ndarray, thumbnail: np.ndarray, gap_s: float, tolerance_s: float
+    ) -> Motion | None:
+        """The motion since the last keyframe, or None if it does not call for another."""
+        if not has_changed(last, thumbnail):
+            return None
+        motion = self.measure((last, thumbnail))
+        is_due = motion.distance >= self.min_shift or gap_s > self.max_gap_s - tolerance_s
+        return motion if is_due else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeyframeSelector(KeyframeRule):
+    """Applies the rule to a video `sample_fps` times a second, and prefers sharp frames.
+
+    Sharpness is measured at the long side `analysis_edge`.
+    """
+
+    analysis_edge: int
+    sample_fps: float
 
     def keyframes(self, pictures: Iterable[Picture]) -> Iterator[Step]:
         """The keyframes in time order, from the first frame to the last."""
@@ -80,7 +111,7 @@ class KeyframeSelector:
             if group and nearest != number:
                 yield start + number / self.sample_fps, group, False
                 group = []
-            # The newest frame is always held, as it may be the last; it goes if it was too close.
+            # A frame too close to the one before is dropped only now, as it might have been last.
             if len(group) > 1 and group[-1].time - group[-2].time < spacing_s:
                 group.pop()
             group.append(picture)
@@ -89,17 +120,15 @@ class KeyframeSelector:
             yield start + number / self.sample_fps, group, True
 
     def _chosen(self, last: Picture, tick: float, group: list[Picture]) -> Step | None:
-        """The keyframe that this sample gives, if it gives one."""
-        earliest = last.time + max(self.min_gap_s - _SLACK_S, 1e-9)
-        eligible = [frame for frame in group if frame.time >= earliest]
+        """The keyframe, if any, among the frames nearest to the sampling time `tick`."""
+        eligible = [frame for frame in group if frame.time >= last.time + self._least_gap_s]
         if not eligible:
             return None
         sample = min(eligible, key=lambda frame: abs(frame.time - tick - _SLACK_S))
-        if not has_changed(last.grey(_SMALL), sample.grey(_SMALL)):
-            return None
-        motion = self._motion(last, sample)
-        is_due = sample.time - last.time > self.max_gap_s - 0.5 / self.sample_fps + _SLACK_S
-        if motion.distance < self.min_shift and not is_due:
+        # `max_gap_s` is rounded to the nearest sampling time.
+        gap_s, tolerance_s = sample.time - last.time, 0.5 / self.sample_fps - _SLACK_S
+        motion = self._motion_if_due(last.grey(_SMALL), sample.grey(_SMALL), gap_s, tolerance_s)
+        if motion is None:
             return None
         sharpness = {frame: sharpness_of(self.analysed(frame)) for frame in eligible}
         sharpest = max(eligible, key=sharpness.__getitem__)
@@ -112,7 +141,7 @@ class KeyframeSelector:
         return None if is_same else (final, self._motion(last, final))
 
     def _bridged(self, last: Picture, between: list[Picture], step: Step) -> list[Step]:
-        """The step, halved again and again while it is too long and frames lie within it."""
+        """The step, bisected at the frames `between` until no part is longer than `MAX_STEP`."""
         end, motion = step
         if motion.distance <= MAX_STEP or not between:
             return [step]
@@ -122,7 +151,7 @@ class KeyframeSelector:
             *self._bridged(last, between[:half], (middle, self._motion(last, middle))),
             *self._bridged(middle, between[half + 1 :], (end, self._motion(middle, end))),
         ]
-        # Where not even neighbouring frames correlate, more of them would not help.
+        # If not even adjacent frames correlate, as at a cut, more keyframes would not help.
         return steps if any(math.isfinite(part.distance) for _, part in steps) else [step]
 
     def _motion(self, before: Picture, after: Picture) -> Motion:

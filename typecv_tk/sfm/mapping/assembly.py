@@ -6,13 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from typecv_tk import segments
-from typecv_tk.progress import Advance
+from typecv_tk.camera import Camera, Pose
+from typecv_tk.errors import GeometryEstimationError
+from typecv_tk.geometry.resection import absolute_pose
+from typecv_tk.progress import Advance, silent
 from typecv_tk.sfm.mapping.camera_selection import with_best_cameras
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.finishing import close_loops, polish, restore_points, settle
 from typecv_tk.sfm.mapping.incremental import GLOBAL_GROWTH, GROWTH_SLACK, Mapper
 from typecv_tk.sfm.mapping.joining import joined, links_of
 from typecv_tk.sfm.mapping.model import Model
+from typecv_tk.sfm.mapping.registration import MAX_TRIALS, required_inliers
 from typecv_tk.sfm.mapping.seeding import best_growth
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.mapping.tracks import build_tracks
@@ -43,6 +47,45 @@ def map_component(
     if started and len(parts) > 1 and options.growth != "incremental":
         parts = assembly.assembled(parts)
     return [part.upright() if part.stage == "finished" else part for part in parts]
+
+
+def start_maps(component: Component, options: Options) -> list[Solution]:
+    """Upright maps that are to grow on. The final adjustments would overfit so few views."""
+    return [part.upright() for part in _Assembly(component, options, None, silent).submaps([])]
+
+
+def extend_map(
+    component: Component, part: Solution, allowed: np.ndarray, held: np.ndarray, options: Options
+) -> Solution:
+    """`part` with those of the `allowed` views that register, and without the final adjustments.
+
+    Its `held` views do not move. If it has none, its cameras are refined and chosen again.
+    """
+    tracks = build_tracks(component.keypoints, component.edges.inliers, [part])
+    model = Model.resuming(part, tracks, component.cameras)
+    model.held[:] = model.registered & held
+    Mapper(model, model.registered | allowed, component.seeds, options).grow(lambda *_: None)
+    if model.size == part.size:
+        return part
+    return (with_best_cameras(model, GROWTH_SLACK * options.max_error_px) or model).solution()
+
+
+def localize(
+    points: np.ndarray, pixels: np.ndarray, camera: Camera, options: Options
+) -> Pose | None:
+    """The pose of a picture that joins no map, if its points would have registered it."""
+    try:
+        return absolute_pose(
+            points,
+            pixels,
+            camera,
+            max_error_px=GROWTH_SLACK * options.max_error_px,
+            max_trials=MAX_TRIALS,
+            min_inliers=int(required_inliers(options.min_pnp_inliers, np.array(len(points)))),
+            seed=options.seed,
+        ).pose
+    except GeometryEstimationError:
+        return None
 
 
 @dataclass(frozen=True)
