@@ -24,9 +24,9 @@ from typecv_tk.runtime import (
     zeros,
 )
 
-# Images are dealt into blocks of this many descriptors; the device holds two blocks at a time.
+# Images are grouped in blocks of this many descriptors; the device holds two blocks at a time.
 _BLOCK_ROWS = (512 << 20) // LENGTH
-# A launch takes pairs until it has this many distances to find, which is a fraction of a second.
+# The most descriptor distances in one kernel launch, which then lasts a fraction of a second.
 _CPU_LAUNCH_DISTANCES = 1 << 28
 _GPU_LAUNCH_DISTANCES = 1 << 32
 # A query counts as this many distances at least, which bounds a launch's memory as well.
@@ -97,13 +97,13 @@ class _Table:
             neighbours.search_all(self.words, self.norms, *search)
 
     def searches(self, first_slots: np.ndarray, images: np.ndarray) -> DeviceArray:
-        """Searches among the descriptors of `images`, as the kernels take them."""
+        """Each pair's first query slot, and the range of descriptors to search in `images`."""
         firsts = self.firsts[images]
         return upload(np.stack([first_slots, firsts, firsts + self.sizes[images]], axis=1), vec3i)
 
 
 def _principal_axes(descriptors: np.ndarray) -> np.ndarray:
-    """Where descriptors differ most. The choice of axes changes the speed, never the result."""
+    """PCA axes for pruning the search. They affect its speed, never its result."""
     sample = descriptors[:: 1 + len(descriptors) // 2048].astype(np.float64)
     sample -= sample.mean(axis=0)
     with lapack.one_thread():
@@ -120,7 +120,7 @@ def _launches(query_counts: np.ndarray, target_counts: np.ndarray) -> Iterator[s
 def _match_all(
     table: _Table, pairs: np.ndarray, ratio: float, mutual: bool, advance: Callable[[int], None]
 ) -> Iterator[np.ndarray]:
-    """The host lists the matches of one launch while a GPU works on the next."""
+    """Each pair's matches. The host unpacks one launch's results while a GPU runs the next."""
     finished: Iterable[np.ndarray] = ()
     for launch in _launches(*table.sizes[pairs].T):
         partners, first_slots = _find_partners(table, pairs[launch], ratio, mutual)
@@ -133,11 +133,11 @@ def _match_all(
 def _find_partners(
     table: _Table, pairs: np.ndarray, ratio: float, mutual: bool
 ) -> tuple[DeviceArray, np.ndarray]:
-    """A slot for each query, with its partner or -1, and the first slot of each pair."""
+    """Each query descriptor's match or -1, in slots padded to tiles; and each pair's first slot."""
     a, b = pairs.T
     tiles = -(-table.sizes[a] // TILE)
     first_slots, slots = (tiles.cumsum() - tiles) * TILE, tiles.sum() * TILE
-    # An upload waits for the kernels before it, so all come first.
+    # An upload synchronises with earlier kernels, so all uploads precede the first launch.
     tile_searches = upload(np.repeat(np.arange(len(pairs)), tiles), i32)
     forward, back = table.searches(first_slots, b), table.searches(first_slots, a)
     counts, firsts = upload(table.sizes[a], i32), upload(table.firsts[a], i32)
@@ -149,7 +149,7 @@ def _find_partners(
     table.search(search, bounds, ratio)
     matching.keep_distinct(table.norms, *search, squared_ratio, partners)
     if mutual:
-        # Few descriptors pass the ratio test, and only their partners need a search back.
+        # Few descriptors pass the ratio test, and only their matches need the reverse search.
         listed = (counts, queries, bounds, askers)
         matching.list_partners(
             table.norms, tile_searches, forward, firsts, found, partners, *listed

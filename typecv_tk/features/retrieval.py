@@ -1,4 +1,4 @@
-"""How alike images look, by bags of visual words, by VLAD, or by thumbnails."""
+"""Global image similarity for retrieval, by bags of visual words, by VLAD, or by thumbnails."""
 
 import functools
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ METHODS = ("words", "vlad", "thumbnail")
 WORD_COUNT = 512
 VLAD_WORD_COUNT = 64
 THUMBNAIL_SIZE = (16, 16)
-# Another vocabulary gives other candidates, and so other maps: give it the next number.
+# Raise this with any change of the vocabulary, which changes candidate pairs and so the maps.
 VOCABULARY_VERSION = 1
 VOCABULARY_PATH = Path(__file__).with_name(f"vocabulary_{VOCABULARY_VERSION}.npy")
 _IMAGES_PER_LAUNCH = 64

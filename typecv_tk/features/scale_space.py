@@ -24,15 +24,15 @@ KEYPOINT = np.dtype(
 _MIN_OCTAVE_SIDE = 2 * keypoints.BORDER + 2
 MIN_IMAGE_SIDE = _MIN_OCTAVE_SIDE // 2
 
-# What a batch's scale spaces may take: enough to busy a CPU's cores, or a small share of a GPU.
+# The memory budget of a batch: enough to occupy a CPU's cores, or a small share of a GPU's memory.
 _CPU_BATCH_BYTES = min(core_count(), 32) * (16 << 20)
 _GPU_BATCH_BYTES = 768 << 20
-# Room for keypoints at first, which is more than a richly textured photo needs.
+# Sizes the keypoint buffer, amply for a richly textured photo. It grows if it overflows.
 _PIXELS_PER_KEYPOINT = 32
 
 
 class ScaleSpace:
-    """Buffers that serve one batch of `batch_size` images after another. Use under `on_device`."""
+    """Gaussian pyramids for `batch_size` images, reused between batches. Use under `on_device`."""
 
     def __init__(self, height: int, width: int, image_count: int):
         self.octaves: list[tuple[int, int, int]] = []
@@ -54,7 +54,7 @@ class ScaleSpace:
         self._keypoints = empty(room, keypoints.Keypoint)
 
     def build(self, images: list[np.ndarray]) -> None:
-        """Blur a batch of grey images, all uint8 or all float32."""
+        """Build the pyramids of a batch of grey images, all uint8 or all float32."""
         element, unit = (u8, 1 / 255) if images[0].dtype == np.uint8 else (f32, 1.0)
         pixels = upload_joined(images, element)
         batch = (len(images), self.stride)
@@ -67,7 +67,7 @@ class ScaleSpace:
             scale_space.fill_octave(self.space, self._scratch, *batch, octave)
 
     def find_keypoints(self, thresholds: list[float]) -> np.ndarray:
-        """`KEYPOINT` records in no fixed order, given the least response for each image."""
+        """`KEYPOINT` records in no fixed order, given each image's response threshold."""
         arrays = (self.space, upload(thresholds, f32))
         total = zeros(1, i32)
         for number, octave in enumerate(self.octaves):
@@ -79,7 +79,7 @@ class ScaleSpace:
         return download(self._keypoints)[:count].view(KEYPOINT)[:, 0]
 
     def orient(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The keypoints numbered `chosen`, once for each of their angles, and those angles."""
+        """The keypoints numbered `chosen`, once for each dominant orientation, and the angles."""
         if len(chosen) == 0:
             return chosen, np.zeros(0, np.float32)
         angles = empty(len(chosen), vec2)

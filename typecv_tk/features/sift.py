@@ -20,8 +20,8 @@ from typecv_tk.runtime import on_device
 MAX_PIXELS = 16_000_000
 
 _MIN_RESPONSE = 0.02 / 3
-# An image whose standard deviation is under the first share of its white has its threshold lowered
-# in proportion, as far as the second: beyond that, noise would pass.
+# Contrast is an image's standard deviation over its white level. Below full contrast, the response
+# threshold falls in proportion, down to the least contrast: any lower, and noise would pass.
 _FULL_CONTRAST = 0.16
 _LEAST_CONTRAST = 0.04
 
@@ -150,9 +150,10 @@ def _ranked(found: np.ndarray, image_count: int, limit: int) -> np.ndarray:
     """The indices of each image's best keypoints in turn, best first and without repeats.
 
     Noise moves a keypoint in inverse proportion to its response, whatever its scale, so the
-    strongest are the best placed. Ties go by the sample; two walks that end on one are the same.
+    strongest are the best localised. Ties go to the lower scale-space sample. Extrema whose
+    subpixel refinement ends on the same sample are duplicates.
     """
-    # Positive floats sort as their bits do.
+    # Positive floats sort like their bit patterns, so one integer key holds response and sample.
     keys = found["sample"] - (found["response"].view(np.int32).astype(np.int64) << 32)
     best = []
     for run in _by_image(found["image"], image_count):
@@ -162,8 +163,8 @@ def _ranked(found: np.ndarray, image_count: int, limit: int) -> np.ndarray:
 
 
 def _by_image(image_of: np.ndarray, image_count: int) -> list[np.ndarray]:
-    """For each image, the ascending places at which `image_of` names it."""
-    # In the narrowest type, which NumPy sorts by radix.
+    """For each image, the ascending indices at which it occurs in `image_of`."""
+    # NumPy uses its fast radix sort only for integers of up to 16 bits.
     order = np.argsort(image_of.astype(np.min_scalar_type(image_count)), kind="stable")
     return np.split(order, np.bincount(image_of, minlength=image_count).cumsum()[:-1])
 

@@ -1,4 +1,4 @@
-"""The gates for which videos share a map: those that should, and those that should not."""
+"""Gates on grouping: related videos must share a map, and an unrelated one must stay apart."""
 
 from collections import Counter
 from dataclasses import field
@@ -43,7 +43,7 @@ def connection(
 ) -> Connection:
     """Whether `min_share` of the inputs share one map, whose mean error is under `max_error_px`.
 
-    An input counts if the run's `min_video_share` of its keyframes are there. Duplicates are
+    An input counts if the map has the run's `min_video_share` of its keyframes. Duplicates are
     left out.
     """
     sources = [source for source in checked(result).sources if source.tag != "duplicate"]
@@ -74,8 +74,8 @@ class Distractor(Verdict):
     """The `edges` that the unrelated inputs got, and whether the others kept the `same_groups`.
 
     `largest_rejected` is the most inliers of any of their pairs that was rejected, and should be
-    under the `aim`. A pair with too few matches to be tested has none; `most_matches` covers
-    those too. `result` is the run with everything.
+    under the `aim`. A pair with too few matches to be verified has no inliers, so `most_matches`
+    gives the largest raw match count. `result` is the run that includes the unrelated inputs.
     """
 
     edges: int

@@ -1,4 +1,4 @@
-"""The gate for the promise that the order of the inputs changes nothing."""
+"""The gate that checks that the order of the inputs changes nothing."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +17,7 @@ from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Paths, Reconstruction, reconstruct_inputs
 
-# A keyframe, whatever the order: its source's id and its place in the source.
+# Identifies a keyframe across input orders: its source's id, and its index within the source.
 _Key = tuple[str, int]
 
 
@@ -25,9 +25,9 @@ _Key = tuple[str, int]
 class Shuffle(Verdict):
     """`differences` names what changed with the order; `orders` are those tried, as indices.
 
-    The two figures are the largest of any view, once the maps are aligned: how far its centre
-    moved, over the radius of the cameras, and how far it turned. Both are infinite if maps differ
-    too much to align.
+    `center_difference` (over the radius of the camera centres) and `rotation_difference_deg` are
+    the maxima over all views, after Sim(3) alignment. Both are infinite if the maps differ too much
+    to align.
     """
 
     orders: tuple[tuple[int, ...], ...]
@@ -83,7 +83,7 @@ def _facts(built: Reconstruction) -> dict[str, Any]:
 
 
 def _gaps(first: dict[str, Any], other: dict[str, Any]) -> Iterator[tuple[float, float]]:
-    """For each map of the first run, against the map of the other that has most of its views."""
+    """Centre and rotation differences between each map and its counterpart in the other run."""
     for members in first["components"]:
         shared = sorted(max((members & them for them in other["components"]), key=len, default=()))
         ours, theirs = (np.array([run["poses"][key] for key in shared]) for run in (first, other))

@@ -77,7 +77,7 @@ def recall(
     if max_queries is not None and checks.integer("max_queries", max_queries, 1) < len(queries):
         queries = queries[(2 * np.arange(max_queries) + 1) * len(queries) // (2 * max_queries)]
 
-    # The run's own pairs join in, since a pair is judged by the strongest ones around it.
+    # The run's own pairs are included, since the edge tests compare a pair with its neighbours.
     tried = np.zeros_like(allowed)
     tried[queries] = allowed[queries]
     with Reporter(progress) as reporter:

@@ -1,4 +1,4 @@
-"""What all gates give."""
+"""The base class of every gate's result."""
 
 import dis
 import sys
@@ -16,7 +16,7 @@ class Verdict:
     passed: bool
 
     def __bool__(self) -> bool:
-        # Python's own error would be blank, and a notebook's test report shows nothing else.
+        # A bare `assert` raises an empty AssertionError, which is all that a notebook's CI shows.
         if not self.passed and _false_fails_a_bare_assert(sys._getframe().f_back):
             raise AssertionError(repr(self))
         return self.passed

@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict, field, replace
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import connected_components
 
 from typecv_tk import checks, segments
 from typecv_tk.camera import Camera, centers
@@ -33,7 +31,7 @@ class Adjustment(Summary):
     The reason is "converged", "max iterations", "no better step" or "solver failed".
 
     The covariances, if asked for, are for 1 px of noise, and zero for what is fixed. A view's
-    (6, 6) is of a small turn in its own frame and of its centre. A camera's is of log fx,
+    (6, 6) covers a rotation vector in its own frame, then its centre. A camera's covers log fx,
     log(fy / fx), cx, cy and then its `dist`.
     """
 
@@ -58,15 +56,15 @@ def bundle_adjust(
     covariances: bool = False,
     progress: Progress = False,
 ) -> Adjustment:
-    """Move poses, points and cameras to the least reprojection error.
+    """Refine poses, points and cameras to minimise the reprojection error.
 
     `loss` is "huber" (at 2 px) or "squared". `refine` names what each camera may change, from
     "focal", "aspect", "principal_point", "k1", "k2", "k3", a fisheye's "k4", and a pinhole's "p1"
     and "p2"; a panorama has none. `window` lists the free views, by default all; a camera with no
     free view stays as it is, so an empty window moves only the points.
 
-    `anchor_view` keeps its pose. Where no second view is fixed, the anchor also keeps its distance
-    to `scale_view`. They default to the first view and the one farthest from it.
+    The gauge: `anchor_view` keeps its pose and, where no second view is fixed, its distance to
+    `scale_view`. They default to the first view and the one farthest from it.
 
     `solver` is "cholesky", "pcg", or "auto" to pick by size. The solve ends when a step gains less
     than `tolerance` of the cost. PCG fails, and its step is rejected, unless it shrinks its
@@ -123,7 +121,7 @@ def bundle_adjust(
     if not covariances:
         return adjustment
     marginals = Covariances(problem, found, huber_px, gauge)
-    # A last row and column of zeros serve the coefficients that are in no block.
+    # Coefficients that are never refined index this extra row and column of zeros.
     joint = np.pad(marginals.of([1, 2]), ((0, 0), (0, 1), (0, 1)))
     places = ([*range(4), *model_of(lens).COEFFICIENTS.values()] for lens in lenses)
     by_camera = tuple(own[np.ix_(at, at)] for own, at in zip(joint, places, strict=True))
@@ -139,7 +137,7 @@ def _unknowns(camera: Camera, names: Collection[str]) -> list[int]:
 
 
 def _gauge(scene: Scene, free_views: np.ndarray, scale_view: int | None) -> tuple[int, int] | None:
-    """The anchor and scale views, or None where fixed views in two places hold the gauge."""
+    """The anchor and scale views, or None if two or more fixed views already fix the gauge."""
     _require_connected(scene)
     fixed = np.flatnonzero(~free_views)
     anchor = int(fixed[0]) if len(fixed) else 0
@@ -160,11 +158,8 @@ def _gauge(scene: Scene, free_views: np.ndarray, scale_view: int | None) -> tupl
 
 def _require_connected(scene: Scene) -> None:
     count = len(scene.poses)
-    edges = scene.observed_views, count + scene.observed_points
-    graph = scipy.sparse.coo_array(
-        (np.ones(len(scene.pixels), bool), edges), shape=(count + len(scene.points),) * 2
-    )
-    groups = connected_components(graph, directed=False)[1][:count]
+    edges = np.column_stack([scene.observed_views, count + scene.observed_points])
+    groups = segments.connected(count + len(scene.points), edges)[:count]
     if (apart := np.flatnonzero(groups != groups[0])).size:
         raise GeometryEstimationError(
             f"the scene is disconnected: no chain of shared points ties view {apart[0]} to view"

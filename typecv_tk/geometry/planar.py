@@ -12,7 +12,7 @@ from typecv_tk.results import result
 
 @result
 class Homography:
-    """`matrix` (3×3) takes pixels of view 0 to view 1; its last entry is 1 wherever it can be."""
+    """`matrix` (3×3) takes pixels of view 0 to view 1; its last entry is 1, unless about 0."""
 
     matrix: np.ndarray
     inliers: np.ndarray
@@ -48,7 +48,7 @@ def homography(
 
 
 def _unit_sized(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Homogeneous points about the origin, and the matrix that takes them back to pixels."""
+    """Hartley-style normalisation: homogeneous points, and the matrix back to pixels."""
     (cx, cy), radius = center_and_radius(pixels)
     points = np.column_stack([(pixels - (cx, cy)) / radius, np.ones(len(pixels))])
     return points, np.array([[radius, 0, cx], [0, radius, cy], [0, 0, 1]])

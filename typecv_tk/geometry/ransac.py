@@ -1,4 +1,4 @@
-"""The one RANSAC driver: many problems of one model, in rounds, until each has tried enough."""
+"""Batched RANSAC: many problems of one model, in rounds, each with adaptive termination."""
 
 import math
 from dataclasses import dataclass
@@ -57,10 +57,11 @@ def find_consensus(
     min_inliers: ArrayLike,
     max_refined_rows: int = ALL_ROWS,
 ) -> Consensus:
-    """Stop each problem once a better model with `min_inliers` would very likely have been drawn.
+    """The best model of each problem, which depends only on its own rows and seed.
 
-    A problem's result depends on its own rows and seed alone. One with no model counts 0 inliers.
-    A winner is refined on an even sample of up to `max_refined_rows`, and scored on all.
+    A problem stops when the chance of having missed a better model with at least `min_inliers` is
+    under `FAILURE_CHANCE`. One with no model has 0 inliers. Each round's best model is locally
+    optimised on an even sample of up to `max_refined_rows`, and scored on all rows.
     """
     sizes = np.diff(problems.offsets)
     trials = np.zeros(len(sizes), int)
@@ -118,7 +119,7 @@ class RansacOptions:
             checks.integer("min_inliers", self.min_inliers, 1)
 
     def required_inliers(self, what: str, count: int, fewest: int, chance_share: float) -> int:
-        """`min_inliers`, by default more than unrelated data would give. Refuses too few rows."""
+        """`min_inliers`, by default above the chance level. Raises if `count` is below it."""
         default = min(count / 2, 12 + chance_share * count)
         required = max(fewest, self.min_inliers or math.ceil(default))
         if count < required:

@@ -1,4 +1,4 @@
-"""The pose of a view from known points."""
+"""Resection (PnP): the pose of a view from known 3D points."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ from typecv_tk.results import result
 
 @result
 class AbsolutePose:
-    """The camera from the world, and which correspondences agree with it."""
+    """The world-to-camera pose, and which correspondences are its inliers."""
 
     pose: Pose
     inliers: np.ndarray
@@ -58,9 +58,9 @@ def absolute_pose(
 def estimate_poses(
     problems: Problems, max_error_px: float, max_trials: int, min_inliers: ArrayLike
 ) -> Consensus:
-    """A pose for each problem, whose float64 rows hold points at any scale and origin."""
+    """A pose for each problem. Points are normalised first, since the kernels take float32."""
     starts = problems.offsets[:-1]
-    # A spread of a few points of each problem is enough to centre it.
+    # An even sample of each problem's points is enough to find their centre and scale.
     samples = starts[:, None] + np.diff(problems.offsets)[:, None] * np.arange(31) // 31
     center, radius = center_and_radius(problems.rows[samples, :3])
     sizes, rows = np.diff(problems.offsets), problems.rows.astype(np.float32)

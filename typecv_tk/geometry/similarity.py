@@ -1,4 +1,4 @@
-"""The similarity between two sets of points or of cameras."""
+"""The similarity transform, Sim(3), between two sets of points or of cameras."""
 
 from collections.abc import Sequence
 from dataclasses import replace

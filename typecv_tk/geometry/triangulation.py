@@ -18,7 +18,7 @@ from typecv_tk.scene import Scene
 
 
 class TriangulationStatus(IntEnum):
-    """What became of a track."""
+    """Whether a track was triangulated, or why not."""
 
     OK = kernel.OK
     TOO_FEW_OBSERVATIONS = kernel.TOO_FEW_OBSERVATIONS
@@ -115,10 +115,10 @@ def retriangulate(
     max_error_px: float,
     min_angle_deg: float,
 ) -> Triangulation:
-    """Renew the `chosen` tracks, trying their present `points` first. `status` is theirs alone.
+    """Triangulate the `chosen` tracks again, with their present `points` as first hypotheses.
 
     `cameras` has each view's pose, lens and shutter motion, and whether to use it. `points` and
-    `errors_px` are used up: take those of the result.
+    `errors_px` may be overwritten, so use the result's. Its `status` covers only the `chosen`.
     """
     status = np.where(np.isnan(points[chosen, 0]), kernel.TOO_FEW_OBSERVATIONS, kernel.OK)
     if not len(chosen) or not observed.count:

@@ -24,13 +24,13 @@ from typecv_tk.kernels.types import f32, i32, mat34d, vec2i
 from typecv_tk.results import result
 from typecv_tk.runtime import download, empty, on_device, upload
 
-# A simpler model explains a pair when it fits this share of the pose's inliers.
+# A pair is degenerate (planar, or a pure rotation) if that model fits this share of its inliers.
 EXPLAINED_SHARE = 0.9
-# A transfer error gathers the noise of both views in two directions; Sampson's does not.
+# Transfer error is 2D and has both views' noise, so its threshold is wider than Sampson's.
 TRANSFER_SLACK = 1.5
-# Unrelated matches fit a pose this often.
+# The share of random matches that are inliers of an essential matrix by chance.
 CHANCE_SHARE = 0.04
-# So many inliers tell a share to a few per cent.
+# The degeneracy tests sample this many inliers, which gives their shares to a few per cent.
 SIMPLER_MODEL_ROWS = 256
 
 
@@ -53,7 +53,7 @@ class RelativePose:
 
 @result
 class TwoViews:
-    """The fields of `RelativePose` for a batch of pairs, and the focal factor of each rotation."""
+    """The fields of `RelativePose` for a batch, and the focal scale of each fitted rotation."""
 
     consensus: Consensus
     parallax_deg: np.ndarray
@@ -103,7 +103,10 @@ def relative_pose(
 def _without_strays(
     problem: Problems, found: TwoViews, options: RansacOptions, required: int
 ) -> TwoViews:
-    """A plane holds a pose so loosely that it bends to fit a few outliers: leave those out."""
+    """Refit on the homography's inliers, if the others are few enough to be chance.
+
+    A plane constrains the essential matrix so weakly that a few outliers can bias it.
+    """
     limits = options.max_trials, required
     plane = find_consensus(homography, problem, TRANSFER_SLACK * options.max_error, *limits).inliers
     strays = found.consensus.inliers & ~plane
@@ -123,7 +126,10 @@ def estimate_two_views(
     min_inliers: int,
     max_refined_rows: int = ALL_ROWS,
 ) -> TwoViews:
-    """A pure rotation may have a focal length that is off, as far as the contexts allow."""
+    """Each pair's essential matrix, and whether a homography or a pure rotation fits its inliers.
+
+    The rotation may rescale the focal length, within the bounds in the problem's context.
+    """
     found = find_consensus(
         essential, problems, max_error_px, max_trials, min_inliers, max_refined_rows
     )
@@ -148,7 +154,7 @@ def estimate_two_views(
 def lens_costs(
     matches: Problems, lenses: np.ndarray, lens_pairs: np.ndarray, max_error_px: float, trials: int
 ) -> np.ndarray:
-    """How badly each pair fits a pose under its two `lenses`, in a cost fair to any lens."""
+    """Each pair's truncated Sampson cost under its two `lenses`, in pixels, so lenses compare."""
     found = find_consensus(essential, matches, max_error_px, trials, 0)
     costs = empty(len(lens_pairs), f32)
     essential.exact_costs(

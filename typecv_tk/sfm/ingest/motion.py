@@ -1,4 +1,4 @@
-"""How far the picture has moved between two frames, judged on small thumbnails."""
+"""The image motion between two frames, by phase correlation of their thumbnails."""
 
 import math
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ from typecv_tk.kernels import phase_correlation
 from typecv_tk.kernels.types import u8, vec2, vec3
 from typecv_tk.runtime import download, empty, on_device, upload
 
-SIDE = 64  # of the thumbnails; the two figures below hold for this size
+SIDE = 64  # of the thumbnails; the two constants below were measured at this size
 WEAK_PEAK = 0.15  # unrelated pictures peak at about 0.09
 _DISTORTION_PER_PEAK = 0.02  # measured on zooms of 2% to 20%
 _COVARIANCE = cv2.COVAR_NORMAL | cv2.COVAR_COLS | cv2.COVAR_SCALE
 
-# Frames further apart than this share of the frame may leave too little in common with a third.
+# The most motion between keyframes, as a share of the frame, that leaves three views overlapping.
 MAX_STEP = 0.25
 
 
@@ -31,8 +31,8 @@ class Motion(NamedTuple):
     def distortion(self) -> float:
         """The RMS displacement that no shift explains, as in forward motion or an orbit.
 
-        Such motion spreads the peak, and lowers it in proportion. A weak peak says nothing of how
-        far the picture went, so it counts as infinitely far.
+        It is estimated from how far such motion lowers the correlation peak. A peak under
+        `WEAK_PEAK` gives no estimate, and counts as infinite motion.
         """
         return _DISTORTION_PER_PEAK * (1 / self.peak - 1) if self.peak >= WEAK_PEAK else math.inf
 
@@ -62,6 +62,6 @@ def measure_motion(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Motio
 
 
 def _stacked(images: Sequence[np.ndarray]) -> np.ndarray:
-    """A row for each. NumPy would let go of the interpreter, and queue behind every reader."""
+    """One row for each image. `np.stack` would release the GIL, and then wait for the readers."""
     joined = bytearray().join(image.tobytes() for image in images)
     return np.frombuffer(joined, np.uint8).reshape(len(images), -1)

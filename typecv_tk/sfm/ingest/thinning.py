@@ -1,4 +1,4 @@
-"""Holds a video's keyframes to their cap, evenly and without breaking their chain."""
+"""Subsamples a video's keyframes evenly to a cap, as far as consecutive ones still overlap."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ HELD_PER_KEPT = 4
 
 
 class _Place(NamedTuple):
-    """A keyframe's number, and the sums of the motions that lead to it."""
+    """A keyframe's number, and its cumulative motion since the first keyframe."""
 
     number: int
     x: float
@@ -23,15 +23,16 @@ class _Place(NamedTuple):
     distortion: float
 
     def after(self, motion: Motion) -> "_Place":
-        # Anything above MAX_STEP parts two keyframes, and a finite value can be subtracted again.
+        # Clamped, as differences of infinite sums are NaN. Any value over MAX_STEP acts the same.
         distortion = self.distortion + min(motion.distortion, 2 * MAX_STEP)
         return _Place(self.number + 1, self.x + motion.x, self.y + motion.y, distortion)
 
 
 def thinned(steps: Iterable[tuple[T, Motion]], cap: int) -> list[T]:
-    """At most `cap` of the keyframes, with both ends, and as many more as their chain needs.
+    """Up to `cap` keyframes, with the first and the last, and any more that overlap requires.
 
-    Each comes with the motion from the one before. Only a few times the result is ever held.
+    `steps` has each keyframe's motion since the previous one. It is thinned as it is read, so
+    memory stays within a few times that of the result.
     """
     held: dict[_Place, T] = {}
     place, limit = _Place(-1, 0, 0, 0), HELD_PER_KEPT * cap
@@ -39,7 +40,7 @@ def thinned(steps: Iterable[tuple[T, Motion]], cap: int) -> list[T]:
         place = place.after(motion)
         held[place] = keyframe
         if len(held) > limit:
-            # Strides that double keep a subset of what the last pass kept, so it stays even.
+            # With power-of-two strides, each pass wants only keyframes that the last one kept.
             stride = 2 ** int(math.log2(place.number / (2 * cap)))
             held = _nearest(held, [*range(0, place.number, stride), place.number])
             limit = len(held) + cap
@@ -49,7 +50,7 @@ def thinned(steps: Iterable[tuple[T, Motion]], cap: int) -> list[T]:
 
 
 def _nearest(held: dict[_Place, T], numbers: Sequence[float]) -> dict[_Place, T]:
-    """The keyframes nearest to these numbers, and those that link them."""
+    """The keyframes nearest to these numbers, and those between that keep them overlapping."""
     places = list(held)
     positions = np.interp(numbers, [place.number for place in places], range(len(places)))
     chosen = np.unique(np.rint(positions).astype(int)).tolist()
@@ -58,7 +59,7 @@ def _nearest(held: dict[_Place, T], numbers: Sequence[float]) -> dict[_Place, T]
 
 
 def _linked(run: list[_Place]) -> list[_Place]:
-    """The end of a run, after those within it that are needed to reach it from its start."""
+    """The keyframes that lead from the first of `run` to its last in steps within `MAX_STEP`."""
     if len(run) == 2 or math.dist(run[0][1:], run[-1][1:]) <= MAX_STEP:
         return run[-1:]
     middle = len(run) // 2

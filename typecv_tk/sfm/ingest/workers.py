@@ -1,4 +1,4 @@
-"""Threads that read files side by side, while the thread that started them runs their kernels."""
+"""A thread pool that reads files in parallel, while the calling thread runs their kernels."""
 
 import contextlib
 import queue
@@ -19,9 +19,9 @@ _POLL_S = 0.05
 
 
 class Workers:
-    """Runs jobs once. The questions that they `ask` are answered in batches by `answer`.
+    """A single-use pool. Requests that jobs `ask` go in batches to `answer`, on the calling thread.
 
-    A batch waits up to `patience_s` for the jobs that are still at work.
+    A batch waits up to `patience_s` for requests from the other running jobs.
     """
 
     def __init__(self, answer: Callable[[list[Any]], list[Any]], patience_s: float = 0):
@@ -33,7 +33,7 @@ class Workers:
         self._reserved_bytes = 0
 
     def run(self, jobs: Sequence[Callable[[], T]], finished: Callable[[int], None]) -> list[T]:
-        """The jobs' results; `finished` learns each job's number. Any exception stops them all."""
+        """The jobs' results; calls `finished(number)` as each ends. An exception cancels all."""
         thread_count = min(core_count(), _MAX_THREADS)
         pool = ThreadPoolExecutor(thread_count, "typecv-reader")
         try:
@@ -50,12 +50,12 @@ class Workers:
             pool.shutdown(cancel_futures=True)
 
     def check(self) -> None:
-        """Ends the calling job if the run has been stopped."""
+        """Raises `CancelledError` in the calling job if the run has been stopped."""
         if self._stopped.is_set():
             raise CancelledError
 
     def ask(self, question: Any) -> Any:
-        """Waits for the answer."""
+        """Sends a request from a job, and blocks until it is answered."""
         reply: _Reply = queue.SimpleQueue()
         self._inbox.put((question, reply))
         while True:
@@ -65,7 +65,7 @@ class Workers:
 
     @contextlib.contextmanager
     def reserved(self, size_bytes: int) -> Iterator[None]:
-        """Waits for a share of the memory. A job that needs more than all of it runs alone."""
+        """Blocks until the memory budget has room. A job that exceeds the budget runs alone."""
         size_bytes = min(size_bytes, _MEMORY_BYTES)
         with self._memory:
             while self._reserved_bytes + size_bytes > _MEMORY_BYTES:

@@ -1,4 +1,4 @@
-"""Chooses the pairs of views to match, about N·k of them."""
+"""Chooses about N·k pairs of views to match: sequential neighbours, and by image retrieval."""
 
 import numpy as np
 
@@ -7,12 +7,12 @@ from typecv_tk.features import retrieval
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.matching.keypoints import Keypoints
 
-# Neighbours in time are tried anyway, so retrieval looks past this many.
+# Retrieval skips this many keyframes on either side in the same video, which would crowd out loops.
 NEAR_IN_TIME = 10
 MAX_EXHAUSTIVE_PHOTOS = 50
-# A source reserves pairs with so many of the others, the most similar ones.
+# Each source is guaranteed `reserve` pairs with at most this many others, the most similar.
 MAX_RESERVED_SOURCES = 20
-# A keyframe with under this share of its video's usual features is blurred or dark.
+# A keyframe with under this share of its video's median feature count is blurred or dark.
 POOR_SHARE = 0.4
 
 
@@ -25,7 +25,7 @@ def similarity_by(method: str, views: Views, keypoints: Keypoints) -> np.ndarray
 
 
 def retrievable(views: Views) -> np.ndarray:
-    """Which views (N, N) retrieval may offer for each other."""
+    """Flags the pairs (N, N) open to retrieval: neither equal frames nor close in one video."""
     pictures = _pictures(views)
     allowed = pictures[:, None] != pictures
     first, second = _in_time(views, np.arange(len(views)), NEAR_IN_TIME).T
@@ -48,9 +48,9 @@ def choose_pairs(
     usual = np.concatenate([np.full(len(own), np.median(own)) for own in by_source])
     chosen = [
         _in_time(views, np.arange(len(views)), temporal),
-        # A run of poor keyframes must not part those on either side of it.
+        # Also skip over poor keyframes, so that a blurred stretch does not split the video.
         _in_time(views, np.flatnonzero(feature_counts >= POOR_SHARE * usual), temporal),
-        # A photo has no neighbours in time, so it takes that many more by likeness.
+        # A photo has no neighbours in time, so it retrieves that many more instead.
         _best_of_rows(ranked, k + 2 * temporal * ~views.in_video),
         *_reserved(views, ranked, reserve),
     ]
@@ -60,7 +60,7 @@ def choose_pairs(
 
 
 def expanded_pairs(views: Views, edges: np.ndarray) -> np.ndarray:
-    """Each edge between two sources, with either end moved to the next keyframe of its video."""
+    """Query expansion: each edge between sources, with one end moved to an adjacent keyframe."""
     edges = edges[np.diff(views.sources[edges])[:, 0] != 0]
     steps = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])
     pairs = np.clip(edges[:, None] + steps, 0, len(views) - 1)
@@ -73,13 +73,13 @@ def _pictures(views: Views) -> np.ndarray:
 
 
 def _distinct(views: Views, pairs: np.ndarray) -> np.ndarray:
-    """In order, once each, and without the pairs of equal frames."""
+    """The pairs sorted and deduplicated, without those of two equal frames."""
     first, second = _pictures(views)[pairs].T
     return np.unique(np.sort(pairs[first != second]), axis=0)
 
 
 def _in_time(views: Views, chain: np.ndarray, steps: int) -> np.ndarray:
-    """The views of a chain that lie up to so many links apart in one video."""
+    """Pairs of views of one video that are at most `steps` places apart in the list `chain`."""
     reaches = range(1, min(steps, len(chain)) + 1)
     pairs = [np.column_stack([chain[:-reach], chain[reach:]]) for reach in reaches]
     near = np.concatenate([np.empty((0, 2), int), *pairs])
@@ -87,7 +87,7 @@ def _in_time(views: Views, chain: np.ndarray, steps: int) -> np.ndarray:
 
 
 def _best_of_rows(scores: np.ndarray, quotas: np.ndarray) -> np.ndarray:
-    """(row, column) of so many of each row's highest finite scores."""
+    """(row, column) of the `quotas[row]` highest finite scores of each row."""
     rank = scores.shape[1] - np.clip(quotas.max(), 1, scores.shape[1])
     least = np.partition(scores, rank, axis=1)[:, rank, None]
     rows, columns = np.nonzero((scores >= least) & np.isfinite(scores))
@@ -97,7 +97,7 @@ def _best_of_rows(scores: np.ndarray, quotas: np.ndarray) -> np.ndarray:
 
 
 def _reserved(views: Views, ranked: np.ndarray, reserve: int) -> list[np.ndarray]:
-    """The best few pairs of every two sources."""
+    """The `reserve` most similar pairs of views between each source and its likeliest partners."""
     starts = np.unique(views.sources, return_index=True)[1]
     spans = list(map(slice, starts, [*starts[1:], None]))
     likeness = np.maximum.reduceat(np.maximum.reduceat(ranked, starts, axis=1), starts)

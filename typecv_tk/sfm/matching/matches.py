@@ -22,7 +22,7 @@ PAIRS_PER_JOB, PAIRS_PER_THREAD_TASK = 500, 200
 class Matches:
     """Pair p of `pairs` (P, 2) has the rows of `features` (M, 2) that begin at `offsets[p]`.
 
-    A feature is numbered within its view.
+    A row holds a feature index in each of the pair's two views.
     """
 
     pairs: np.ndarray
@@ -39,7 +39,7 @@ class Matches:
         return np.diff(self.offsets)
 
     def throughout(self, keypoints: Keypoints) -> np.ndarray:
-        """`features`, as `keypoints` numbers them."""
+        """`features` as global indices into `keypoints`, instead of indices within each view."""
         numbers = np.repeat(keypoints.offsets[self.pairs].astype(np.int32), self.counts, axis=0)
         numbers += self.features
         return numbers
@@ -50,19 +50,19 @@ class Matches:
 
     def of_pairs(self, chosen: np.ndarray, at_most: int | None = None) -> "Matches":
         """The matches of some pairs, each thinned evenly to `at_most`."""
-        if at_most is None:  # a pair's matches are many, so slices beat an index for each
+        if at_most is None:  # a slice for each pair is faster than an index for each match
             spans = map(slice, self.offsets[chosen].tolist(), self.offsets[chosen + 1].tolist())
             return Matches.of(self.pairs[chosen], [self.features[span] for span in spans])
         offsets, rows = segments.select(self.offsets, chosen, at_most)
         return Matches(self.pairs[chosen], offsets, self.features.take(rows, axis=0))
 
     def where(self, kept: np.ndarray) -> "Matches":
-        """The same pairs with some of the matches."""
+        """The same pairs, with only the matches flagged in `kept`."""
         offsets, rows = segments.filtered(self.offsets, kept)
         return Matches(self.pairs, offsets, threads.take(self.features, rows))
 
     def renumbered(self, numbers: np.ndarray) -> "Matches":
-        """With view v called `numbers[v]`. They must keep their order."""
+        """With view v renumbered to `numbers[v]`, which must be ascending."""
         return replace(self, pairs=numbers[self.pairs])
 
     def followed_by(self, other: "Matches") -> "Matches":
@@ -80,12 +80,12 @@ class Matches:
     def problems(
         self, keypoints: Keypoints, rays: np.ndarray, contexts: np.ndarray, view_seeds: np.ndarray
     ) -> Problems:
-        """For two-view estimation, given each feature's ray."""
+        """One two-view RANSAC problem for each pair, given each feature's ray."""
         rows = threads.take(rays, self.throughout(keypoints)).reshape(-1, 6)
         return Problems(rows, self.offsets, contexts, self.seeds(view_seeds))
 
     def seeds(self, view_seeds: np.ndarray) -> np.ndarray:
-        """A random seed for each pair, from its views'."""
+        """A RANSAC seed for each pair, mixed from the seeds of its two views."""
         first, second = view_seeds[self.pairs].T
         return first * np.uint32(0x9E3779B1) + second
 
@@ -96,7 +96,7 @@ def in_order(pairs: np.ndarray) -> np.ndarray:
 
 
 def not_among(pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Flags the pairs (P, 2) that the others lack."""
+    """Flags the pairs (P, 2) that are not in `others`."""
     return ~np.isin(pairs @ (2**32, 1), others @ (2**32, 1))
 
 
