@@ -50,7 +50,7 @@ def test_a_zoom_from_a_tripod_makes_no_map(tmp_path):
     frames = [tk.samples.render("rock", camera, arc(-90, -90, 1))[0] for camera in cameras]
     result = reconstruct(write_video(tmp_path / "zoom.mp4", frames, fps=2))
     assert (tags(result), result.maps) == (["rotation"], ())
-    assert "it zooms from one spot" in result.sources[0].detail
+    assert "zooms from one spot" in result.sources[0].detail
 
 
 def test_a_noisy_still_is_no_rotation(tmp_path):

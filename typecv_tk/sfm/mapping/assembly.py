@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from typecv_tk import segments
-from typecv_tk.progress import Advance
-from typecv_tk.sfm.mapping.assessment import assessed
+from typecv_tk.progress import Advance, silent
 from typecv_tk.sfm.mapping.camera_selection import with_best_cameras
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.finishing import close_loops, polish, restore_points, settle
@@ -45,6 +44,27 @@ def map_component(
     if started and len(parts) > 1 and options.growth != "incremental":
         parts = assembly.assembled(parts)
     return [part.upright() if part.stage == "finished" else part for part in parts]
+
+
+def start_maps(component: Component, options: Options) -> list[Solution]:
+    """Upright maps that are to grow on. The final adjustments would overfit so few views."""
+    return [part.upright() for part in _Assembly(component, options, None, silent).submaps([])]
+
+
+def extend_map(
+    component: Component, part: Solution, allowed: np.ndarray, held: np.ndarray, options: Options
+) -> Solution:
+    """`part` with those of the `allowed` views that register, and without the final adjustments.
+
+    Its `held` views do not move. If it has none, its cameras are refined and chosen again.
+    """
+    tracks = build_tracks(component.keypoints, component.edges.inliers, [part])
+    model = Model.resuming(part, tracks, component.cameras)
+    model.held[:] = model.registered & held
+    Mapper(model, model.registered | allowed, component.seeds, options).grow(lambda *_: None)
+    if model.size == part.size:
+        return part
+    return (with_best_cameras(model, GROWTH_SLACK * options.max_error_px) or model).solution()
 
 
 @dataclass

@@ -91,9 +91,16 @@ def find_features(
             own = [next(features) for _ in greys]
             # The paint over a masked corner must not disguise a black surround.
             seen = [g if used is None else g * used for g, used in zip(greys, masks, strict=True)]
-            views = _without_surround([ViewFeatures(f.points, f.descriptors) for f in own], seen)
-            found[number] = _without_burnt_in(_without_blurred(views, greys)) if videos else views
+            views = [ViewFeatures(f.points, f.descriptors) for f in own]
+            found[number] = (without_misleading if videos else _without_surround)(views, seen)
     return [found[number] for number in range(len(sources))]
+
+
+def without_misleading(
+    video: list[ViewFeatures], greys: Sequence[np.ndarray]
+) -> list[ViewFeatures]:
+    """A video's features without those of a black surround, a blurred frame or a logo."""
+    return _without_burnt_in(_without_blurred(_without_surround(video, greys), greys))
 
 
 def _without_surround(views: list[ViewFeatures], greys: Sequence[np.ndarray]) -> list[ViewFeatures]:
