@@ -37,7 +37,8 @@ MIN_CELL_MATCHES, CELL_SHARE = 3, 0.6
 MIN_MOVER_MATCHES, MIN_MOVER_SHARE = 20, 0.1
 CROWDED = 2
 POOLING_STEPS = 4
-MOVING_SHARE = 0.3
+# With these shares of the votes, a feature is dropped, or has no say in the next round's poses.
+MOVING_SHARE, SUSPECT_SHARE = 0.3, 0.08
 
 
 def find_movers(
@@ -61,9 +62,11 @@ def find_movers(
     judged = matches.of_pairs(
         np.flatnonzero((ranks > 0) & suspects[views.sources[matches.pairs[:, 0]]])
     )
-    for round in range(ROUNDS if suspects.any() else 0):
-        votes = _Votes(views, keypoints, cameras, judged, moving if round else None, options)
-        moving = votes.moving_features(keypoints, cameras)
+    suspected = None
+    for _ in range(ROUNDS if suspects.any() else 0):
+        votes = _Votes(views, keypoints, cameras, judged, suspected, options)
+        shares = votes.pooled(keypoints, cameras)
+        moving, suspected = shares > MOVING_SHARE, shares > SUSPECT_SHARE
         cameras = calibrate(matches.where(~moving[matches.throughout(keypoints)].any(axis=1)))
     return moving, cameras
 
@@ -86,10 +89,10 @@ class _Votes:
         keypoints: Keypoints,
         cameras: Cameras,
         matches: Matches,
-        moving: np.ndarray | None,
+        suspected: np.ndarray | None,
         options: Options,
     ):
-        """The features flagged `moving` have no say in the poses, but are judged by them.
+        """The features that are `suspected` have no say in the poses, but are judged by them.
 
         At first none is known, and the most richly textured cells are left out instead.
         """
@@ -103,7 +106,9 @@ class _Votes:
         )
         places = segments.owners(matches.offsets) * CELLS_PER_SIDE**2 + cells
         totals = np.bincount(places, minlength=len(matches.pairs) * CELLS_PER_SIDE**2)
-        suspect = _crowded(totals)[places] if moving is None else moving[self._features].any(axis=1)
+        suspect = (
+            _crowded(totals)[places] if suspected is None else suspected[self._features].any(axis=1)
+        )
         offsets, still = segments.filtered(matches.offsets, ~suspect)
         offsets, rows, _ = spread_sample(offsets, cells[still])
         sample = problems.of_rows(offsets, still[rows])
@@ -124,7 +129,8 @@ class _Votes:
             MIN_MOVER_MATCHES, MIN_MOVER_SHARE * self.matches.counts
         )
 
-    def moving_features(self, keypoints: Keypoints, cameras: Cameras) -> np.ndarray:
+    def pooled(self, keypoints: Keypoints, cameras: Cameras) -> np.ndarray:
+        """For each feature, the share of the votes near it that say that it moves."""
         count, features = len(keypoints.pixels), self._features
         votes = np.column_stack(
             [
@@ -152,4 +158,4 @@ class _Votes:
             for own in (shares, is_heard)
         )
         around = sums.ravel()[places] / np.maximum(totals.ravel()[places], 1)
-        return np.where(is_heard, np.minimum(shares, 2 * around), around) > MOVING_SHARE
+        return np.where(is_heard, np.minimum(shares, 2 * around), around)

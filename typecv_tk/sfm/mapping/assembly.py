@@ -7,6 +7,7 @@ import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.progress import Advance, silent
+from typecv_tk.sfm.mapping.assessment import assessed
 from typecv_tk.sfm.mapping.camera_selection import with_best_cameras
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.finishing import close_loops, polish, restore_points, settle
@@ -14,11 +15,14 @@ from typecv_tk.sfm.mapping.incremental import GLOBAL_GROWTH, GROWTH_SLACK, Mappe
 from typecv_tk.sfm.mapping.joining import joined, links_of
 from typecv_tk.sfm.mapping.look_alikes import false_loops, torn_pairs
 from typecv_tk.sfm.mapping.model import Model
+from typecv_tk.sfm.mapping.rigidity import moving_features
 from typecv_tk.sfm.mapping.seeding import best_growth
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.mapping.tracks import build_tracks
 from typecv_tk.sfm.mapping.travel import has_travel
 from typecv_tk.sfm.options import Options
+
+MAX_GROWTHS = 3
 
 
 def map_component(
@@ -79,13 +83,24 @@ class _Assembly:
         started, pending = [], self._groups(self._unplaced(parts))
         while pending:
             group = pending.pop(0)
-            if model := self._growth(group):
+            if model := self._rigid_growth(group):
                 left = group & ~model.registered
-                if part := self._finished(model, group):
+                if part := self._finished(model):
                     started.append(part)
                     left = group & self._unplaced([part])
                 pending += self._groups(left)
         return started
+
+    def _rigid_growth(self, group: np.ndarray) -> Model | None:
+        """A settled map, grown again without whatever it shows to move."""
+        for tries_left in reversed(range(MAX_GROWTHS)):
+            if (model := self._growth(group)) is None:
+                return None
+            model = self._settled(model, group)
+            if not tries_left or (moving := moving_features(self.component, model)) is None:
+                break
+            self.component = self.component.without_features(moving)
+        return model
 
     def _growth(self, group: np.ndarray) -> Model | None:
         """If the map tears a video, it is grown again without that video's false loops."""
@@ -95,14 +110,14 @@ class _Assembly:
         torn = torn_pairs(component, model, in_time) if model else in_time[:0]
         if not len(torn):
             return model
-        chains, false = component.without(np.flatnonzero(~component.edges.neighbours)), []
+        chains, false = component.without_pairs(np.flatnonzero(~component.edges.neighbours)), []
         for source in np.unique(component.sources[component.edges.pairs[torn]]):
             own = group & (component.sources == source)
             if odometry := best_growth(chains, own, options, lambda *_: None, self._tick):
                 false += false_loops(component, odometry).tolist()
         if not false:
             return model
-        self.component = component.without(np.array(false))
+        self.component = component.without_pairs(np.array(false))
         return best_growth(self.component, group, options, self._grown, self._tick)
 
     def submaps(self, parts: list[Solution]) -> list[Solution]:
@@ -148,7 +163,9 @@ class _Assembly:
                     break
             if is_finished and model.size == base.size:
                 done.append(base)
-            elif finished := self._finished(model, allowed, base):
+            elif finished := self._finished(
+                self._settled(model, allowed, base.stage == "kept"), base
+            ):
                 done.append(finished)
         return done
 
@@ -164,20 +181,20 @@ class _Assembly:
                 self._show(model)
         return model
 
-    def _finished(
-        self, model: Model, allowed: np.ndarray, base: Solution | None = None
-    ) -> Solution | None:
-        """None if the model proves too small, or to be of nothing but pans."""
+    def _settled(self, model: Model, allowed: np.ndarray, is_kept: bool = False) -> Model:
+        """A grown model under its best cameras, with its loops closed."""
         component, options = self.component, self.options
         settle(model, component.seeds, options)
         if better := with_best_cameras(model, GROWTH_SLACK * options.max_error_px):
             model = better
             Mapper(model, allowed, component.seeds, options, component.edges).grow(self._grown)
-        is_kept = base is not None and base.stage == "kept"
-        if not is_kept:
-            model = close_loops(model, options)
+        return model if is_kept else close_loops(model, options)
+
+    def _finished(self, model: Model, base: Solution | None = None) -> Solution | None:
+        """None if the model proves too small, or to be of nothing but pans."""
+        component, options = self.component, self.options
         model = polish(model, component.pictures, options)
-        if base and is_kept:
+        if base and base.stage == "kept":
             restore_points(model, base, options.max_error_px)
         if model.size < options.min_component_views:
             return None

@@ -59,9 +59,15 @@ class Component:
             before_backdrop(views, members),
         )
 
-    def without(self, pairs: np.ndarray) -> "Component":
+    def without_pairs(self, pairs: np.ndarray) -> "Component":
         kept = np.delete(np.arange(len(self.trusted)), pairs)
         return replace(self, edges=self.edges.of_pairs(kept), trusted=self.trusted[kept])
+
+    def without_features(self, flags: np.ndarray) -> "Component":
+        """With the same pairs, less the matches of the features flagged."""
+        inliers = self.edges.inliers
+        inliers = inliers.where(~flags[inliers.throughout(self.keypoints)].any(axis=1))
+        return replace(self, edges=replace(self.edges, inliers=inliers))
 
     def __len__(self) -> int:
         return len(self.sources)

@@ -20,6 +20,8 @@ MAX_ROUGHNESS = 0.01
 # A bend is the depth over the sphere's radius, and comes to about twice the error in k1.
 MIN_BEND, BEND_PER_K1, MAX_K1 = 0.001, 2.0, 0.3
 STEPS = 4
+# Noise alone bends a map by up to this much, so taking that out assumes nothing.
+NOTABLE_BEND = 0.002
 # The flat fit may have this much more error, and still count as equal.
 EQUAL_ERROR = 1.03
 SOLVER = SolverOptions(huber_px=0.3, max_iterations=30, tolerance=1e-4, first_damping=1e-8)
@@ -48,7 +50,7 @@ def flattened(model: Model, rough: np.ndarray | None, max_error_px: float) -> Mo
             break
         slope = (bend - before) / step
     fits = np.nanmean(trial.errors_px) < EQUAL_ERROR * np.nanmean(model.errors_px)
-    trial.is_flattened = True
+    trial.is_flattened |= abs(_bend(model)) > NOTABLE_BEND
     return trial if abs(bend) < MIN_BEND and fits else model
 
 
