@@ -46,9 +46,12 @@ def strip(notebook: nbformat.NotebookNode) -> None:
 
 
 def _is_lasting(output: nbformat.NotebookNode) -> bool:
-    """Not a warning, nor a widget without a picture, such as a progress bar."""
-    data = output.get("data", {})
-    return output.get("name") != "stderr" and (WIDGET not in data or "image/png" in data)
+    """Not a warning, a finished progress bar, a widget without a picture, or a stand-in."""
+    if "data" not in output:
+        return output.get("name") != "stderr"
+    data = output.data
+    is_stand_in = "tk-still" in data.get("text/html", "")
+    return bool(data) and not is_stand_in and (WIDGET not in data or "image/png" in data)
 
 
 def _stripped(output: nbformat.NotebookNode) -> nbformat.NotebookNode:

@@ -15,10 +15,12 @@ from typing import Any, Literal, get_args
 from typecv_tk import doctor, samples
 from typecv_tk.errors import DeviceError
 from typecv_tk.io.archive import check_target
+from typecv_tk.io.pages import check_page_target
 from typecv_tk.runtime import init
 from typecv_tk.runtime.backends import BACKENDS
 from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.ingest.mask_finding import with_masks
+from typecv_tk.sfm.ingest.trims import with_trims
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Reconstruction, load, reconstruct_inputs
 from typecv_tk.sfm.results.export import check_destination
@@ -42,6 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return doctor.main()
         init(arguments.backend)
         check_destination(arguments.output, [])
+        _check_files(arguments)
         if arguments.command == "export":
             result = load(arguments.saved)
             _export(result, arguments)
@@ -55,14 +58,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
 
 
+def _check_files(arguments: argparse.Namespace) -> None:
+    """Refuse a file that could not be written before the work, not after it."""
+    for name, check in (("save", check_target), ("report", check_page_target)):
+        if file := getattr(arguments, name, None):
+            if file.parent == arguments.output:
+                arguments.output.mkdir(parents=True, exist_ok=True)
+            check(file)
+
+
 def _reconstruct(arguments: argparse.Namespace) -> int:
     output, progress = arguments.output, not arguments.quiet
-    if arguments.save:
-        if arguments.save.parent == output:
-            output.mkdir(parents=True, exist_ok=True)
-        check_target(arguments.save)
     inputs = find_inputs(samples.videos() if arguments.command == "demo" else arguments.inputs)
     inputs = with_masks(inputs, _masks(getattr(arguments, "masks", None)))
+    inputs = with_trims(inputs, _trims(getattr(arguments, "trim", None)))
     settings = {f.name: getattr(arguments, f.name) for f in fields(Options) if f.name in arguments}
     options = Options().changed(settings, inputs)
     check_destination(output, inputs)
@@ -78,7 +87,7 @@ def _reconstruct(arguments: argparse.Namespace) -> int:
         raise OSError(f"{error}; {_rescued(result, saved)}") from error
     finally:
         if not arguments.quiet:
-            print(_report(result))
+            print(_summary(result))
     problems = [f"{s.label}: {problem}" for s in result.sources for problem in s.problems]
     for problem in problems:
         print(f"typecv: unreadable: {problem}", file=sys.stderr)
@@ -106,7 +115,24 @@ def _mask(text: str) -> Any:
     return function
 
 
+def _trims(given: list[str] | None) -> Any:
+    """The `trim` of `reconstruct`, for what follows each --trim."""
+    trims = {}
+    for text in given or ():
+        key, _, span = text.rpartition("=")
+        try:
+            start, end = (float(part) if part else None for part in span.split(":"))
+        except ValueError:
+            raise ValueError(f"--trim {text}: give START:END in seconds, such as 2:14.5") from None
+        trims[key] = start, end
+    if len(trims) < len(given or ()) or ("" in trims and len(trims) > 1):
+        raise ValueError("give --trim once for all videos, or as INPUT=START:END once for each")
+    return trims.get("", trims)
+
+
 def _export(result: Reconstruction, arguments: argparse.Namespace) -> None:
+    if arguments.report:
+        result.report(arguments.report)
     if result.maps:
         sources = getattr(arguments, "sources", None)
         result.export(
@@ -137,7 +163,7 @@ def _rescued(result: Reconstruction, saved: Path | None) -> str:
     return "nor was there room to save the maps elsewhere"
 
 
-def _report(result: Reconstruction) -> str:
+def _summary(result: Reconstruction) -> str:
     """The summary, then the detail of each source that is incomplete or has no company."""
     notes = [
         f"{source.label}: {source.detail}"
@@ -174,6 +200,12 @@ def _parser() -> argparse.ArgumentParser:
         const=False,
         dest="masks",
         help="ignore a masks/ folder beside images/, and the alpha of photos",
+    )
+    reconstruct.add_argument(
+        "--trim",
+        action="append",
+        metavar="[INPUT=]START:END",
+        help="the seconds of a video to use, such as 2:14.5 or 2:; for all, or repeated for each",
     )
     export = commands.add_parser("export", help="export a saved result")
     export.add_argument("saved", metavar="FILE", help="a result saved by --save or result.save")
@@ -219,6 +251,9 @@ def _parser() -> argparse.ArgumentParser:
             action=argparse.BooleanOptionalAction,
             default=True,
             help="export pinhole pictures, or the pictures as taken with COLMAP's camera models",
+        )
+        command.add_argument(
+            "--report", type=_path, metavar="FILE", help="write a report as one HTML page"
         )
         command.add_argument("-q", "--quiet", action="store_true", help="print only errors")
 

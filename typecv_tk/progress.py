@@ -32,6 +32,7 @@ class Reporter:
         self._progress = progress
         self._bar: Any = None
         self._bar_name = ""
+        self._output: Any = None
 
     def __enter__(self) -> Self:
         return self
@@ -42,6 +43,8 @@ class Reporter:
                 self._bar.close()
             # In a notebook the bar is a box of widgets, which tqdm leaves open for good.
             if box := getattr(self._bar, "container", None):
+                if self._output:  # a saved notebook would show a closed widget as an error
+                    self._output.update({}, raw=True)
                 styles = [child.style for child in box.children]
                 layouts = [widget.layout for widget in (box, *box.children)]
                 for widget in (box, *box.children, *styles, *layouts):
@@ -78,11 +81,18 @@ class Reporter:
 
     def _draw(self, name: str, done: int, total: int) -> None:
         if self._bar is None:
-            from tqdm.auto import tqdm
+            from tqdm import auto, std
 
             # None leaves the bar out of a file or a pipe, but would override tqdm's own variable.
             disable = True if sys.stderr is None or os.environ.get("TQDM_DISABLE") else None
-            self._bar = tqdm(desc=name, total=total, leave=False, miniters=0, disable=disable)
+            own: dict[str, Any] = {} if auto.notebook_tqdm is std.tqdm else {"display": False}
+            self._bar = auto.tqdm(
+                desc=name, total=total, leave=False, miniters=0, disable=disable, **own
+            )
+            if box := getattr(self._bar, "container", None):
+                from IPython.display import display
+
+                self._output = display(box, display_id=True)
         elif name != self._bar_name:
             self._bar.set_description_str(name, refresh=False)
             self._bar.reset(total)

@@ -72,6 +72,7 @@ function render({ model, el }) {
   const [title, note, canvas, tip] = el.querySelectorAll("b, span, canvas, .tk-tip");
   const marks = () => LAYERS.flatMap((layer) => model.get(layer));
   let [bitmap, decoding, frame, presses] = [null, false, 0, Date.now()];
+  let stroke = 0;
   // As last observed: JupyterLab hides the page for a moment while it changes the theme.
   let size = { width: 0, height: 0 };
 
@@ -149,7 +150,7 @@ function render({ model, el }) {
     const x = Math.max(0, Math.min(1, (event.offsetX - area.left) / area.width));
     const y = Math.max(0, Math.min(1, (event.offsetY - area.top) / area.height));
     showTip(event.offsetX, event.offsetY);
-    if (canvas.hasPointerCapture(event.pointerId)) report("_press", [x, y, ++presses]);
+    if (canvas.hasPointerCapture(event.pointerId)) report("_press", [x, y, ++presses, stroke]);
     else report("_hover", [x, y]);
   }
 
@@ -157,6 +158,7 @@ function render({ model, el }) {
   canvas.onpointerdown = (event) => {
     if (event.button !== 0) return;
     canvas.setPointerCapture(event.pointerId);
+    stroke = presses;
     point(event);
   };
   canvas.onpointerleave = () => {

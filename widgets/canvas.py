@@ -40,7 +40,7 @@ class Canvas(anywidget.AnyWidget):
     _axes: Any = traitlets.List().tag(sync=True)
     _marks: Any = traitlets.List().tag(sync=True)
     _overlay: Any = traitlets.List().tag(sync=True)
-    _press = traitlets.Any(None).tag(sync=True)  # x, y, and a count that makes each press new
+    _press = traitlets.Any(None).tag(sync=True)  # x, y, a count that makes each new, the stroke
     _hover = traitlets.Any(None).tag(sync=True)
 
     def __init__(self, title: str = "", **traits: Any):
@@ -80,6 +80,11 @@ class Canvas(anywidget.AnyWidget):
         """Call with (x, y) at a click and along a drag."""
         self.cursor = "crosshair"
         self.observe(lambda change: callback(change.new) if change.new else None, "pressed")
+
+    @property
+    def stroke(self) -> int | None:
+        """A number that the presses of one drag share."""
+        return self._press and self._press[3]
 
     def on_hover(self, callback: Callable[[tuple[float, float] | None], None]) -> None:
         """Call with (x, y) as the pointer moves, and with None when it leaves."""

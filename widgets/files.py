@@ -1,7 +1,9 @@
 """Ways to get files into a view: a path with suggestions, and an upload of any size."""
 
+import asyncio
 import itertools
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,10 +11,12 @@ from typing import Any
 import anywidget
 import ipywidgets
 
-from typecv_tk.widgets.pipeline import SUFFIXES
+from typecv_tk.sfm.ingest.inputs import PHOTO_SUFFIXES, VIDEO_SUFFIXES
 
 UPLOADS = Path("uploads")
 _MAX_SUGGESTIONS = 200
+# The last letters typed may arrive after the Enter that follows them.
+_TYPING_S = 0.2
 
 
 def unused_path(wanted: str | Path) -> Path:
@@ -25,8 +29,10 @@ def unused_path(wanted: str | Path) -> Path:
 class PathField(ipywidgets.Combobox):
     """Suggests the videos, photos and folders of the folder that has been typed so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_enter: Callable[[], None]) -> None:
         super().__init__(placeholder="Path of a video, a photo or a folder")
+        # A text field's only message is that Enter was pressed.
+        self.on_msg(lambda *_: asyncio.get_running_loop().call_later(_TYPING_S, on_enter))
         self.add_class("tk-path")
         self.observe(self._suggest, "value")
         self._suggest()
@@ -38,7 +44,7 @@ class PathField(ipywidgets.Combobox):
                 typed + entry.name + "/" * entry.is_dir()
                 for entry in sorted(Path(typed).expanduser().iterdir())
                 if not entry.name.startswith(".")
-                and (entry.is_dir() or entry.suffix.lower() in SUFFIXES)
+                and (entry.is_dir() or entry.suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES)
             ]
         except (OSError, RuntimeError, ValueError):  # half a path is often none
             names = []
@@ -48,7 +54,8 @@ class PathField(ipywidgets.Combobox):
 class Upload(anywidget.AnyWidget):
     """A button that copies files from the browser to a new folder under `uploads`.
 
-    They come in pieces, since Jupyter silently drops a message of over 10 MiB.
+    They come in pieces, since Jupyter silently drops a message of over 10 MiB. A piece that gets
+    no answer is sent again. The folder is hidden until all have come, so no half file is offered.
     """
 
     _esm = Path(__file__).with_name("upload.js").read_text(encoding="utf-8")
@@ -57,22 +64,45 @@ class Upload(anywidget.AnyWidget):
         super().__init__()
         self.add_class("tk-upload")
         self._on_files, self._on_error = on_files, on_error
+        self._draft: Path | None = None
         self._files: list[Path] = []
+        self._written = "", -1  # the upload, and the number of its last piece
         self.on_msg(self._receive)
 
+    def discard(self) -> None:
+        """Remove what has come of an unfinished upload."""
+        if self._draft:
+            shutil.rmtree(self._draft, ignore_errors=True)
+        self._draft, self._files = None, []
+
     def _receive(self, _: object, piece: dict[str, Any], buffers: list[bytes]) -> None:
-        try:
-            if piece["first"]:
-                self._folder, self._files = unused_path(UPLOADS / "batch"), []
-                self._folder.mkdir(parents=True)
-            if piece["offset"] == 0:
-                self._files.append(unused_path(self._folder / Path(piece["name"]).name))
-            with self._files[-1].open("ab") as file:
-                file.write(buffers[0])
-        except OSError as error:
-            self.send({"written": False})
-            self._on_error(error)
+        if piece.get("stopped"):
+            self.discard()
             return
-        self.send({"written": True})
+        upload, number = piece["upload"], piece["number"]
+        answer = {"upload": upload, "number": number, "written": True}
+        try:
+            if upload != self._written[0] or number > self._written[1]:
+                self._write(piece, buffers[0])
+                self._written = upload, number
+        except OSError as error:
+            self.discard()
+            self._on_error(error)
+            answer["written"] = False
+        self.send(answer)
+
+    def _write(self, piece: dict[str, Any], content: bytes) -> None:
+        if piece["number"] == 0:
+            self.discard()
+            self._draft = unused_path(UPLOADS / ".arriving")
+            self._draft.mkdir(parents=True)
+        if not self._draft:
+            raise OSError("the upload was interrupted: choose the files again")
+        if piece["offset"] == 0:
+            self._files.append(unused_path(self._draft / Path(piece["name"]).name))
+        with self._files[-1].open("ab") as file:
+            file.write(content)
         if piece["last"]:
-            self._on_files(self._files)
+            folder = self._draft.rename(unused_path(UPLOADS / "batch"))
+            self._draft = None
+            self._on_files([folder / file.name for file in self._files])

@@ -3,7 +3,11 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from pathlib import Path
 from typing import Any
+
+import anywidget
+import traitlets
 
 
 class Job:
@@ -35,3 +39,16 @@ class Job:
             self.value = work(self)
         except BaseException as error:  # handed to the owner, on the notebook's thread
             self.error = error
+
+
+class CancelButton(anywidget.AnyWidget):
+    """While a cell `is_waiting` the kernel hears no widget, so a click interrupts that cell."""
+
+    _esm = Path(__file__).with_name("cancel.js").read_text(encoding="utf-8")
+    disabled = traitlets.Bool(True).tag(sync=True)
+    is_waiting = traitlets.Bool(False).tag(sync=True)
+
+    def __init__(self, on_click: Callable[[], None]):
+        super().__init__()
+        self.add_class("tk-cancel")
+        self.on_msg(lambda *_: on_click())

@@ -3,16 +3,22 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import ipywidgets
 import numpy as np
 from PIL import Image, ImageOps
 
+from typecv_tk.sfm.results.maps import View
 from typecv_tk.sfm.results.pairs import Keyframe, Pair
 from typecv_tk.widgets import palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.marks import Dots, Labels, Lines, rectangle
 
-_STYLE = Path(__file__).with_name("map_views.css").read_text(encoding="utf-8")
+_STYLE = "".join(
+    Path(__file__).with_name(name).read_text(encoding="utf-8")
+    for name in ("map_stage.css", "map_views.css")
+)
+MATCHES_WIDTH = "100vh"  # so that they fit the screen beneath the rest of a view
 _MAX_LINES = 40
 _MATTE = (24, 27, 32)
 
@@ -22,7 +28,17 @@ def style() -> ipywidgets.HTML:
 
 
 def caption(keyframe: Keyframe) -> str:
-    return keyframe.label if keyframe.time is None else f"{keyframe.label}, {keyframe.time:.1f} s"
+    if keyframe.time is None:
+        return keyframe.label
+    return f"{keyframe.label}, frame {keyframe.frame}, {keyframe.time:.1f} s"
+
+
+def enlarged(view: View) -> np.ndarray:
+    """The sharpest picture that a result holds: the analysed grey, in the thumbnail's hues."""
+    grey, thumbnail = view._frame.finest, view._frame.thumbnail
+    picture = cv2.resize(cv2.cvtColor(thumbnail, cv2.COLOR_RGB2YCrCb), grey.shape[::-1])
+    picture[..., 0] = grey
+    return cv2.cvtColor(picture, cv2.COLOR_YCrCb2RGB)
 
 
 def verdict(pair: Pair) -> str:

@@ -1,6 +1,6 @@
 """A map as the arrays that are drawn, whether by pythreejs, by a saved page or into a PNG."""
 
-from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -8,34 +8,38 @@ import numpy as np
 from typecv_tk.camera import Camera, centers
 from typecv_tk.results import result
 from typecv_tk.sfm.results.maps import Map
-from typecv_tk.widgets import palette
 
-WIDTH, HEIGHT = 1280, 680
-FOV_DEG = 35
+WIDTH, HEIGHT = 1000, 500
+FOV_DEG, NEAR = 35, 0.002
 FOCAL_PX = HEIGHT / 2 / np.tan(np.radians(FOV_DEG / 2))
+PICTURE = {"width": WIDTH, "height": HEIGHT, "focal": FOCAL_PX}
 ELEVATION_DEG = 24
+# What black and white points become in each theme, so that none has the colour of the backdrop.
+SHADES = {"light": {"black": 0.0, "white": 0.8}, "dark": {"black": 0.33, "white": 1.0}}
+_PAINTED_BACKDROP = (30, 34, 41)
 # The end of the error filter. A larger error counts as this, so that the end hides nothing.
 MAX_ERROR_PX = 2
 # The share of the picture's width and height that a framed map fills.
 FILL = np.array([0.92, 0.84])
 _MAX_PAINTED_POINTS = 100_000
 # A lens that no pyramid can show gets a globe, with a small pyramid within it that faces forward.
-_INNER_SLOPE, _GLOBE_SEGMENTS = 0.4, 24
+# It reaches out on every side, so its radius is only a share of a pyramid's height.
+_INNER_SLOPE, _GLOBE_SEGMENTS, _GLOBE_SIZE = 0.5, 24, 0.45
 
-POINT_VERTEX_SHADER = """
+_POINT_VERTEX_SHADER = """
 attribute vec3 tint;
 attribute vec2 quality;
-uniform float maxError, minTrack, size;
+uniform float maxError, minTrack, size, black, white;
 varying vec3 shade;
 void main() {
   vec4 seen = modelViewMatrix * vec4(position, 1.0);
   bool kept = quality.x <= maxError && quality.y >= minTrack;
   gl_Position = kept ? projectionMatrix * seen : vec4(2.0, 2.0, 2.0, 1.0);
   gl_PointSize = size * clamp(inversesqrt(-seen.z / 2.0), 0.7, 2.5);
-  shade = tint;
+  shade = mix(vec3(black), vec3(white), tint);
 }
 """
-POINT_FRAGMENT_SHADER = """
+_POINT_FRAGMENT_SHADER = """
 varying vec3 shade;
 void main() {
   if (length(gl_PointCoord - 0.5) > 0.55) discard;
@@ -48,12 +52,50 @@ FRUSTUM_LINES = [0, 1, 0, 2, 0, 3, 0, 4, 1, 2, 2, 3, 3, 4, 4, 1]
 FRUSTUM_FACES = [1, 2, 3, 1, 3, 4]
 
 
+class Layer(NamedTuple):
+    """An object in three.js's names, with the type and size of each of its attributes."""
+
+    kind: str
+    material: str
+    looks: dict[str, Any]
+    attributes: dict[str, tuple[str, int]]
+
+
+# By layer, then by attribute.
+Arrays: TypeAlias = dict[str, dict[str, np.ndarray]]
+
+_PLACED = {"position": ("f4", 3)}
+_COLORED = _PLACED | {"color": ("u1", 3)}
+_POINT_LOOKS = {
+    "vertexShader": _POINT_VERTEX_SHADER,
+    "fragmentShader": _POINT_FRAGMENT_SHADER,
+    "uniforms": {
+        name: {"value": 0.0} for name in ("maxError", "minTrack", "size", "black", "white")
+    },
+}
+_TINTED = {"vertexColors": "VertexColors"}
+_SHEET = {"side": "DoubleSide", "transparent": True, "opacity": 0.4, "depthWrite": False}
+_FAINT = {"color": "#808080", "transparent": True, "opacity": 0.16}
+LAYERS = {
+    "grid": Layer("LineSegments", "LineBasicMaterial", _FAINT, _PLACED),
+    "points": Layer(
+        "Points",
+        "ShaderMaterial",
+        _POINT_LOOKS,
+        _PLACED | {"tint": ("u1", 3), "quality": ("f4", 2)},
+    ),
+    "lines": Layer("LineSegments", "LineBasicMaterial", _TINTED | {"linewidth": 2}, _COLORED),
+    "faces": Layer("Mesh", "MeshBasicMaterial", _TINTED | _SHEET, _COLORED),
+}
+
+
 @result
 class MapDrawing:
     """A map moved to the origin and scaled to a radius of about 1, so that float32 holds it.
 
     `quality` is each point's error and track length. `frusta` (V, 5, 3) are each view's centre
-    and corners. `lines` and `faces` list vertices by twos and threes. Colours are RGB bytes.
+    and corners. `lines` lists vertices by twos, and `line_views` the view of each. Colours are RGB
+    bytes.
     """
 
     points: np.ndarray
@@ -61,9 +103,7 @@ class MapDrawing:
     quality: np.ndarray
     frusta: np.ndarray
     lines: np.ndarray
-    line_colors: np.ndarray
-    faces: np.ndarray
-    face_colors: np.ndarray
+    line_views: np.ndarray
     grid: np.ndarray
     eye: np.ndarray
     target: np.ndarray
@@ -71,7 +111,22 @@ class MapDrawing:
     @property
     def point_size(self) -> float:
         """In pixels: the fewer the points, the larger."""
-        return float(np.clip(42 / max(len(self.points), 1) ** 0.25, 1.5, 5))
+        return float(np.clip(36 / max(len(self.points), 1) ** 0.25, 1.5, 5))
+
+    def shapes(self) -> Arrays:
+        """All that the `LAYERS` hold, but for the `camera_colors`."""
+        return {
+            "grid": {"position": self.grid},
+            "points": {"position": self.points, "tint": self.point_colors, "quality": self.quality},
+            "lines": {"position": self.lines},
+            "faces": {"position": self.frusta[:, FRUSTUM_FACES].reshape(-1, 3)},
+        }
+
+    def camera_colors(self, view_colors: np.ndarray) -> Arrays:
+        return {
+            "lines": {"color": view_colors[self.line_views]},
+            "faces": {"color": view_colors.repeat(len(FRUSTUM_FACES), axis=0)},
+        }
 
     def kept(self, max_error_px: float, min_track_length: int) -> np.ndarray:
         """Which points pass the filters."""
@@ -79,7 +134,7 @@ class MapDrawing:
 
 
 def draw_map(shown: Map) -> MapDrawing:
-    """The points, and the cameras and their paths in the colours of their sources."""
+    """The points, and the cameras and their paths."""
     eyes = centers(shown.scene.poses)
     bulk = np.vstack([_without_strays(shown.points), eyes])
     origin = (bulk.min(axis=0) + bulk.max(axis=0)) / 2
@@ -92,14 +147,13 @@ def draw_map(shown: Map) -> MapDrawing:
     path = np.column_stack([steps, steps + 1]).ravel()
     depth = np.clip(0.3 / np.sqrt(len(eyes)), 0.012, 0.07)
     frusta = (eyes[:, None] + depth * _corner_rays(shown)).astype(np.float32)
-    colors = np.array([palette.rgb(palette.series(source)) for source in sources], np.uint8)
     globes = [_globe(camera) for camera in shown.scene.cameras]
     arcs = [
         eye + depth * globes[camera] @ pose[:, :3]
         for eye, camera, pose in zip(eyes, shown.scene.view_cameras, shown.scene.poses, strict=True)
     ]
-    line_colors = [
-        colors.repeat(counts, axis=0) for counts in (len(FRUSTUM_LINES), list(map(len, arcs)))
+    line_views = [
+        np.arange(len(eyes)).repeat(counts) for counts in (len(FRUSTUM_LINES), list(map(len, arcs)))
     ]
     eye, target = _framing(bulk, shown.scene.poses[:, 2, :3].mean(axis=0))
     errors_px = np.minimum(shown.errors_px, MAX_ERROR_PX)
@@ -111,9 +165,7 @@ def draw_map(shown: Map) -> MapDrawing:
         lines=np.vstack(
             [frusta[:, FRUSTUM_LINES].reshape(-1, 3), *arcs, frusta[path, 0]], dtype=np.float32
         ),
-        line_colors=np.vstack([*line_colors, colors[path]]),
-        faces=frusta[:, FRUSTUM_FACES].reshape(-1, 3),
-        face_colors=colors.repeat(len(FRUSTUM_FACES), axis=0),
+        line_views=np.concatenate([*line_views, path]),
         grid=_grid(np.quantile(bulk[:, 2], 0.02)),
         eye=eye,
         target=target,
@@ -134,9 +186,9 @@ def project(points: np.ndarray, eye: np.ndarray, target: np.ndarray) -> np.ndarr
     return np.column_stack([pixels, seen[:, 2]])
 
 
-def paint(drawing: MapDrawing, kept: np.ndarray, background: Sequence[int]) -> np.ndarray:
+def paint(drawing: MapDrawing, kept: np.ndarray, view_colors: np.ndarray) -> np.ndarray:
     """The framed map as an RGB picture, for readers who have no kernel."""
-    picture = np.full((HEIGHT, WIDTH, 3), background, np.uint8)
+    picture = np.full((HEIGHT, WIDTH, 3), _PAINTED_BACKDROP, np.uint8)
 
     def stroke(vertices: np.ndarray, colors: np.ndarray) -> None:
         ends = project(vertices, drawing.eye, drawing.target).reshape(-1, 2, 3)
@@ -144,16 +196,19 @@ def paint(drawing: MapDrawing, kept: np.ndarray, background: Sequence[int]) -> n
         for (a, b), color in zip(ends[ahead, :, :2].astype(int), colors[::2][ahead], strict=True):
             cv2.line(picture, a, b, color.tolist(), 1, cv2.LINE_AA)
 
-    stroke(drawing.grid, np.full(drawing.grid.shape, 0.85 * np.array(background) + 0.15 * 128))
+    stroke(
+        drawing.grid, np.full(drawing.grid.shape, 0.85 * np.array(_PAINTED_BACKDROP) + 0.15 * 128)
+    )
     chosen = np.flatnonzero(kept)[:: 1 + kept.sum() // _MAX_PAINTED_POINTS]
     x, y, depth = project(drawing.points[chosen], drawing.eye, drawing.target).T
     size = round(0.8 * drawing.point_size)
     inside = (depth > 0) & (x >= 0) & (y >= 0) & (x < WIDTH - size) & (y < HEIGHT - size)
     order = np.flatnonzero(inside)[np.argsort(-depth[inside])]
     x, y, colors = x[order].astype(int), y[order].astype(int), drawing.point_colors[chosen[order]]
+    black, white = SHADES["dark"].values()
     for down, across in np.ndindex(size, size):
-        picture[y + down, x + across] = colors
-    stroke(drawing.lines, drawing.line_colors)
+        picture[y + down, x + across] = 255 * black + (white - black) * colors
+    stroke(drawing.lines, view_colors[drawing.line_views])
     return picture
 
 
@@ -169,7 +224,6 @@ def _without_strays(points: np.ndarray) -> np.ndarray:
 def _corner_rays(shown: Map) -> np.ndarray:
     """For each view (V, 5, 3): nothing, then the way to each corner of its picture."""
     corners = np.array([_corners(camera) for camera in shown.scene.cameras])
-    corners /= np.linalg.norm(corners, axis=2, keepdims=True)
     rays = np.pad(corners, ((0, 0), (1, 0), (0, 0)))
     return rays[shown.scene.view_cameras] @ shown.scene.poses[:, :, :3]
 
@@ -177,13 +231,15 @@ def _corner_rays(shown: Map) -> np.ndarray:
 def _corners(camera: Camera) -> np.ndarray:
     pixels = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (camera.width, camera.height) - 0.5
     slopes = (pixels - (camera.cx, camera.cy)) / (camera.fx, camera.fy)
+    size = 1.0
     if camera.model != "pinhole":
-        slopes *= _INNER_SLOPE / np.abs(slopes).max()
-    return np.column_stack([slopes, np.ones(4)])
+        slopes, size = slopes * _INNER_SLOPE / np.abs(slopes).max(), _GLOBE_SIZE
+    rays = np.column_stack([slopes, np.ones(4)])
+    return size * rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
 
 def _globe(camera: Camera) -> np.ndarray:
-    """Lines (2N, 3) on the unit sphere along some rows and columns: all that a wide lens sees."""
+    """Lines (2N, 3) on a sphere along some rows and columns: all that a wide lens sees."""
     if camera.model == "pinhole":
         return np.empty((0, 3))
     along = np.linspace(0, 1, _GLOBE_SEGMENTS + 1).repeat(2)[1:-1]
@@ -191,7 +247,7 @@ def _globe(camera: Camera) -> np.ndarray:
     columns = [np.column_stack([np.full_like(along, x), along]) for x in np.linspace(0, 1, 5)]
     pixels = np.vstack(rows + columns) * (camera.width - 1, camera.height - 1)
     ends = camera.rays(pixels).reshape(-1, 2, 3)
-    return ends[~np.isnan(ends).any(axis=(1, 2))].reshape(-1, 3)
+    return _GLOBE_SIZE * ends[~np.isnan(ends).any(axis=(1, 2))].reshape(-1, 3)
 
 
 def _framing(bulk: np.ndarray, gaze: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

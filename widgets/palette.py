@@ -1,5 +1,7 @@
 """The colours of every view. Each reads on a light page, on a dark one and over a photograph."""
 
+import colorsys
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,8 +19,12 @@ SERIES = (BLUE, ORANGE, GREEN, PINK, PURPLE, YELLOW, CYAN, RED, "#82b32a", "#b58
 
 
 def series(index: int) -> str:
-    """The colour of the index-th video, method or curve."""
-    return SERIES[index % len(SERIES)]
+    """The colour of the index-th video, method or curve. No two are the same."""
+    if index < len(SERIES):
+        return SERIES[index]
+    # Steps of the golden angle keep hues apart, and three lightnesses part those that come near.
+    color = colorsys.hls_to_rgb(index * 0.381966 % 1, (0.36, 0.72, 0.5)[index % 3], 0.62)
+    return "#" + bytes(round(255 * channel) for channel in color).hex()
 
 
 def rgb(color: str) -> tuple[int, ...]:

@@ -1,7 +1,8 @@
 """The small pieces that views are laid out from. All of them show text as text, never as HTML."""
 
 import html
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import ipywidgets
@@ -21,6 +22,10 @@ class Tag(NamedTuple):
         return f'<span class="tk-tag" title="{tip}">{dot}{text}</span>'
 
 
+def html_of(tags: Iterable[Tag]) -> str:
+    return "".join(tag.html() for tag in tags)
+
+
 class Tags(ipywidgets.HTML):
     """A line of tags: a legend, a status, a few figures."""
 
@@ -31,7 +36,7 @@ class Tags(ipywidgets.HTML):
 
     def show(self, *tags: Tag) -> None:
         self.tags = tags
-        self.value = "".join(tag.html() for tag in tags)
+        self.value = html_of(tags)
 
     def snapshot(self, width: int) -> Image.Image | None:
         parts = []
@@ -39,6 +44,26 @@ class Tags(ipywidgets.HTML):
             parts += [("●", tag.color)] if tag.color else []
             parts.append((f"{tag.text}   ", palette.INK))
         return snapshots.text_line(parts, width) if parts else None
+
+
+class Notes(Tags):
+    """Sentences, one below another. They take no room while there are none."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_class("tk-notes")
+
+    def show(self, *tags: Tag) -> None:
+        super().show(*tags)
+        self.layout.display = None if tags else "none"
+
+    def snapshot(self, width: int) -> Image.Image | None:
+        lines: list[Image.Image] = []
+        for tag in self.tags:
+            for number, text in enumerate(textwrap.wrap(tag.text, width // 7)):
+                dot = tag.color if tag.color and number == 0 else palette.PAPER
+                lines.append(snapshots.text_line([("●", dot), (text, palette.INK)], width))
+        return snapshots.stacked(lines, gap=0) if lines else None
 
 
 class Row(ipywidgets.Box):
@@ -74,6 +99,10 @@ class Toolbar(ipywidgets.Box):
     def __init__(self, *children: ipywidgets.Widget):
         super().__init__(children)
         self.add_class("tk-toolbar")
+
+
+def set_class(widget: ipywidgets.DOMWidget, name: str, is_on: bool) -> None:
+    (widget.add_class if is_on else widget.remove_class)(name)
 
 
 def snapshot_of(widget: Any, width: int) -> Image.Image | None:

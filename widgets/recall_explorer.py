@@ -1,5 +1,6 @@
 """How well each retrieval method finds the pairs that truly match."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import ipywidgets
@@ -117,10 +118,12 @@ class RecallExplorer(View):
                 ipywidgets.SelectionSlider(options=self._queries, value=query, description="Query"),
             ),
         )
-        self._curves, self._bars = Chart("Recall", aspect=1.5), Chart("True pairs", aspect=1.5)
+        self._curves, self._bars = Chart("Recall", aspect=1.9), Chart("True pairs", aspect=1.9)
         self._curves.on_press(lambda at: self.set(k=int(np.clip(round(at[0]), 1, self._max_k))))
         self._bars.on_press(self._choose_query)
         self._query, self._matches, self._figures = Canvas("Query"), Canvas("Matches"), Tags()
+        self._query.add_class("tk-named")
+        self._matches.layout.max_width = keyframe_pictures.MATCHES_WIDTH
         self._retrieved = _Sheet("Retrieved", 5, self.choose)
         self._missed = _Sheet("Missed", 3, self.choose)
         self.arrange(
@@ -212,11 +215,14 @@ class RecallExplorer(View):
         true = sum(pair.accepted for pair in self.retrieved)
         self._retrieved.fill([tile(other, palette.GOOD) for other in ranking[:k]], rows, size)
         self._retrieved.note = f"{true} true, {len(self.retrieved) - true} false; rank and inliers"
-        shown = missed[: rows * self._missed.columns]
-        self._missed.fill([tile(other, palette.WARNING) for other in shown], rows, size)
+        # The tiles shrink until all the misses fit.
+        columns = next(n for n in itertools.count(3) if n * (rows * n // 3) >= len(missed))
+        self._missed.columns = columns
+        tiles = [tile(other, palette.WARNING) for other in missed]
+        self._missed.fill(tiles, rows * columns // 3, size)
         self._missed.note = f"{len(missed)} true beyond rank {k}"
         self._query.note = caption(keyframes[query])
-        size = keyframe_pictures.tile_size(keyframes[query], 384, 1.5)
+        size = keyframe_pictures.tile_size(keyframes[query], 384, 1.9)
         self._query.show(keyframe_pictures.tiled([keyframes[query].thumbnail], size, (1, 1)))
         self.choose(ranking[0])
 

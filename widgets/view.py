@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import ipywidgets
 
 from typecv_tk import checks
-from typecv_tk.widgets import lifetime
+from typecv_tk.widgets import lifetime, stills
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.parts import Column
 
@@ -39,6 +39,7 @@ class View(Column):
         self._style = ipywidgets.HTML(f"<style>{_STYLE}</style>", layout={"display": "none"})
         self._is_quiet = False
         self._unrounded: dict[ipywidgets.Widget, float] = {}
+        self._outputs: list[stills.Outputs] = []
         lifetime.close_on_rerun(self)
 
     @property
@@ -105,6 +106,11 @@ class View(Column):
         if is_unfinished:
             self._resting = asyncio.get_running_loop().call_later(_REST_S, self._settle)
 
+    def update_still(self) -> None:
+        """Make the picture that is saved with the notebook show the view as it is now."""
+        for outputs in self._outputs:
+            outputs.show(self._repr_mimebundle_())
+
     def close(self) -> None:
         """Close the view and every widget that it made."""
         self._stop_waiting()
@@ -136,8 +142,12 @@ class View(Column):
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
 
+    def _ipython_display_(self) -> None:
+        self._outputs.append(stills.Outputs())
+        self._outputs[-1].show(self._repr_mimebundle_())
+
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        bundle = super()._repr_mimebundle_(**options)
+        bundle = super()._repr_mimebundle_(**options) | {"text/plain": repr(self)}
         if picture := self.snapshot(_SNAPSHOT_WIDTH):
             picture.save(png := io.BytesIO(), "PNG")
             bundle["image/png"] = base64.b64encode(png.getvalue()).decode()

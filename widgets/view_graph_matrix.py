@@ -45,6 +45,7 @@ class ViewGraphMatrix(View):
         self._places = {k.id: n for s in result.sources for n, k in enumerate(s.keyframes)}
         self._inputs = Canvas("Inputs", note="inliers between them", aspect=_ASPECT)
         self._keyframes, self._matches = Chart("Keyframes", aspect=_ASPECT), Canvas("Matches")
+        self._matches.layout.max_width = keyframe_pictures.MATCHES_WIDTH
         self._inputs.on_press(self._press_inputs)
         self._keyframes.on_press(self._press_keyframes)
         legend = Tags(

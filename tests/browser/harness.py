@@ -23,6 +23,8 @@ from typecv_tk.widgets import palette
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 PATIENCE_S = 120
 ODD_NAME = '<b>a & "b".mp4'
+IMPORTS = "import numpy as np\nimport typecv_tk as tk"
+LAPTOP = {"width": 1366, "height": 768}
 _FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
@@ -36,6 +38,7 @@ _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false"},
 }
 _NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
+_KERNEL = f"{_NOTEBOOK}?.sessionContext?.session?.kernel"
 _RUN_CELL = f"""async code => {{
     const notebook = {_NOTEBOOK}.content;
     notebook.activeCellIndex = 0;
@@ -61,9 +64,56 @@ _COLLECT_ERRORS = f"""() => {{
 class Notebook:
     """A notebook of one cell, in which `tk` and `np` are imported. `folder` is where it runs."""
 
-    def __init__(self, page, folder):
-        self.page, self.folder = page, folder
+    def __init__(self, page, url, folder):
+        self.page, self.folder, self._url = page, folder, url
         self.output = page.locator(".jp-Notebook .jp-OutputArea").first
+        page.set_default_timeout(PATIENCE_S * 1000)
+        self.open()
+        self.run(IMPORTS)
+
+    def open(self):
+        """Load the page, and wait for its kernel."""
+        self.page.goto(self._url)
+        self.page.wait_for_function(f"{_KERNEL}?.status == 'idle'")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        self.page.evaluate(_COLLECT_ERRORS)
+
+    def shut_down(self):
+        """Save the notebook, and end its kernel."""
+        self.page.evaluate(f"{_NOTEBOOK}.context.save()")
+        self.page.evaluate(f"{_NOTEBOOK}.sessionContext.shutdown()")
+
+    @contextmanager
+    def another(self, name):
+        """A second notebook, in a folder, a page and a kernel of its own."""
+        _write_notebook(self.folder / name)
+        page = self.page.context.new_page()
+        page.set_viewport_size(LAPTOP)
+        other = Notebook(page, self._url.replace("/tree/", f"/tree/{name}/"), self.folder / name)
+        try:
+            yield other
+        finally:
+            other.shut_down()
+            page.close()
+
+    @contextmanager
+    def on_a_laptop(self):
+        before = self.page.viewport_size
+        self.page.set_viewport_size(LAPTOP)
+        try:
+            yield
+        finally:
+            self.page.set_viewport_size(before)
+
+    def fits(self, locator):
+        """Whether the output, down to the end of this part, can be on screen at once."""
+        top, part = self.output.bounding_box()["y"], locator.bounding_box()
+        room = self.page.locator(".jp-WindowedPanel-outer").bounding_box()["height"]
+        return part["y"] + part["height"] - top <= room
+
+    def start(self, code):
+        """As `run`, without waiting for the cell to end."""
+        self.page.evaluate(f"code => void ({_RUN_CELL})(code)", code)
 
     def run(self, code):
         """Run the cell with this code, which closes the views that it made before."""
@@ -84,7 +134,7 @@ class Notebook:
     def canvas(self, title):
         """The one with this title, or the 3D viewer's for "Map"."""
         if title == "Map":
-            return self.output.locator(".tk-stage .jupyter-threejs > *")
+            return self.output.locator(".tk-pointer")
         return self.output.get_by_role("img", name=title, exact=True)
 
     def pixels(self, title):
@@ -182,24 +232,21 @@ def open_notebook():
     with tempfile.TemporaryDirectory() as root, _server(Path(root)) as url, sync_playwright() as p:
         browser = p.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
         page = browser.new_context(viewport={"width": 1200, "height": 1400}).new_page()
-        page.set_default_timeout(PATIENCE_S * 1000)
-        page.goto(url)
-        page.wait_for_function(f"{_NOTEBOOK}?.sessionContext?.session?.kernel?.status == 'idle'")
-        expect(page.locator("#jupyterlab-splash")).to_have_count(0)
-        page.evaluate(_COLLECT_ERRORS)
-        notebook = Notebook(page, Path(root) / "work")
-        notebook.run("import numpy as np\nimport typecv_tk as tk")
-        yield notebook
+        yield Notebook(page, url, Path(root) / "work")
         browser.close()
+
+
+def _write_notebook(folder):
+    folder.mkdir()
+    kernel = {"name": "python3", "display_name": "Python 3"}
+    cells = [nbformat.v4.new_code_cell()]
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+    nbformat.write(notebook, folder / "test.ipynb")
 
 
 @contextmanager
 def _server(root):
-    (root / "work").mkdir()
-    kernel = {"name": "python3", "display_name": "Python 3"}
-    cells = [nbformat.v4.new_code_cell()]
-    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
-    nbformat.write(notebook, root / "work/test.ipynb")
+    _write_notebook(root / "work")
     for plugin, settings in _SETTINGS.items():
         file = root / f"config/lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
         file.parent.mkdir(parents=True)

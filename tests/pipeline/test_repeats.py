@@ -73,7 +73,7 @@ def test_inputs_of_one_name_get_labels_that_select_them(takes, tmp_path):
         again = result.rerun(focal_ratio={key: 0.75}, progress=False)
         assert set(again.record["options"]["focal_ratio"]) == {source.id for source in named}
 
-    lab = tk.widgets.Lab(files[0])
+    lab = tk.widgets.Lab(files[0], folder=tmp_path / "lab")
     lab.add(files[1])
-    assert [row.input.label for row in lab._rows.children] == labels
+    assert [row.input.label for row in lab._inputs.rows] == labels
     lab.close()

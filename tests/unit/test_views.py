@@ -88,7 +88,7 @@ def test_bad_arguments_are_named(tmp_path):
 
 def test_the_lab_raises_from_wait_what_went_wrong(tmp_path):
     (tmp_path / "broken.mp4").write_text("not a video")
-    lab = tk.widgets.Lab(tmp_path / "broken.mp4")
+    lab = tk.widgets.Lab(tmp_path / "broken.mp4", folder=tmp_path / "lab")
     lab.run()
     with pytest.raises(tk.InputError, match="no input can be read"):
         lab.wait()

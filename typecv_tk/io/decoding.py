@@ -132,6 +132,10 @@ class Video:
             )
         if self._ends_within_a_packet():
             return (f"truncated: it ends after {self.frame_count} frames, within a packet",)
+        return self.damage()
+
+    def damage(self) -> tuple[str, ...]:
+        """What was wrong with the part that has been decoded so far."""
         if self._damage_time is not None:
             return (f"damaged or truncated near {self._damage_time:.1f} s",)
         return ()

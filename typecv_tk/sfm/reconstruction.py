@@ -1,7 +1,7 @@
 """The main job, and its result."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from typecv_tk import checks
 from typecv_tk.camera import Camera
 from typecv_tk.io.files import PathLike, as_path
+from typecv_tk.io.pages import write_page
 from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.runtime import init
@@ -20,6 +21,7 @@ from typecv_tk.sfm.ingest.inputs import (
 )
 from typecv_tk.sfm.ingest.locating import locate
 from typecv_tk.sfm.ingest.mask_finding import with_masks
+from typecv_tk.sfm.ingest.trims import with_trims
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.results.export import export_maps
@@ -61,16 +63,20 @@ class Reconstruction:
     ) -> "Reconstruction":
         """A new result with some settings changed. Only the stages that they affect run again.
 
-        `masks` replaces all the masks, and every stage runs.
+        `masks` and `trim` replace all the masks or trims, and every stage runs.
         """
-        earlier, has_new_masks = self._stages, "masks" in settings
-        inputs = with_masks(self._inputs, settings.pop("masks")) if has_new_masks else self._inputs
+        earlier, inputs = self._stages, list(self._inputs)
+        has_new_pixels = "masks" in settings or "trim" in settings
+        if "masks" in settings:
+            inputs = with_masks(inputs, settings.pop("masks"))
+        if "trim" in settings:
+            inputs = with_trims(inputs, settings.pop("trim"))
         options = earlier.options.changed(settings, inputs)
-        if has_new_masks or first_stage_affected(earlier.options, options) == 0:
+        if has_new_pixels or first_stage_affected(earlier.options, options) == 0:
             locate(earlier.views.frames)
 
         def stages(run: Run) -> Stages:
-            return run.all_stages() if has_new_masks else run.after(earlier)
+            return run.all_stages() if has_new_pixels else run.after(earlier)
 
         return reconstruct_inputs(inputs, options, progress, on_growth, client, stages)
 
@@ -80,6 +86,7 @@ class Reconstruction:
         *,
         keep: bool = False,
         masks: Any = None,
+        trim: Any = None,
         focal_ratio: float | dict[PathLike, float] | None = None,
         camera: Camera | dict[PathLike, Camera] | None = None,
         lens: str | dict[PathLike, str] = "auto",
@@ -92,18 +99,12 @@ class Reconstruction:
 
         No finished work is done again, and the earlier files need not exist. With `keep`, the
         largest map's poses, points and cameras stay bit for bit, and the others move to it.
-        `masks`, `focal_ratio`, `camera`, `lens` and `shutter` are for the new inputs.
+        `masks`, `trim`, `focal_ratio`, `camera`, `lens` and `shutter` are for the new inputs.
         """
         keep, old = checks.flag("keep", keep), self._inputs
-        new = without_known_photos(with_masks(find_inputs(inputs), masks, old), old)
+        new = with_trims(with_masks(find_inputs(inputs), masks, old), trim)
         given = {"focal_ratio": focal_ratio, "camera": camera, "lens": lens, "shutter": shutter}
-        options = self._stages.options.extended(old, new, given)
-
-        def stages(run: Run) -> Stages:
-            run.known, run.keep = self._stages, keep
-            return run.all_stages()
-
-        return reconstruct_inputs([*old, *new], options, progress, on_growth, client, stages)
+        return add_inputs(self, new, given, keep, progress, on_growth, client)
 
     def with_map(self, number: int, moved: Map) -> "Reconstruction":
         """A new result in which map `number` is `moved`: its `transformed` or `scaled` copy.
@@ -165,15 +166,24 @@ class Reconstruction:
         write_saved(target, self._inputs, self._stages, self.record)
         return target
 
+    def report(self, path: PathLike) -> Path:
+        """Write one offline HTML page: the verdict, the map, each source and view, coverage,
+        residuals over the image, and what was left out and why."""
+        from typecv_tk.widgets.report import report_page
+
+        target = as_path("path", path)
+        write_page(target, report_page(self))
+        return target
+
     def __repr__(self) -> str:
         width = max(len(source.label) for source in self.sources)
         rows = (f"  {source.label:{width}}  {source.tag}" for source in self.sources)
         return "\n".join([*self._map_lines(), *rows])
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+    def _ipython_display_(self) -> None:
         from typecv_tk.widgets.component_viewer import ComponentViewer
 
-        return ComponentViewer(self)._repr_mimebundle_(**options) | {"text/plain": repr(self)}
+        ComponentViewer(self)._ipython_display_()
 
     def _map_lines(self) -> list[str]:
         lines = []
@@ -190,6 +200,7 @@ def reconstruct(
     inputs: Paths,
     *,
     masks: Any = None,
+    trim: Any = None,
     progress: Progress = True,
     on_growth: OnGrowth = None,
     client: object = None,
@@ -204,6 +215,9 @@ def reconstruct(
     `masks` say which pixels to use; zero is ignored. Give a folder of `<image name>.png`, one
     picture (a path or an array), a function from an RGB frame to booleans, or a dict of those by
     input. A `masks/` folder beside `images/`, and a photo's alpha, count unless `masks=False`.
+
+    `trim` is the (start, end) of a video to use, in seconds from its first frame, for all videos or
+    in a dict by input. Either may be None. Frame numbers and times stay the video's own.
 
     `progress` is True for a bar, False, or a function of (stage, done, total); an exception
     from it cancels the run. `on_growth` is called with the growing `Map` after each round of
@@ -220,7 +234,7 @@ def reconstruct(
     - maps: `growth="auto"`, `refine_tracks=True`, `min_component_views=5`, `min_pnp_inliers=12`,
       `min_video_share=0.5`, `seed=0`
     """
-    found = with_masks(find_inputs(inputs), masks)
+    found = with_trims(with_masks(find_inputs(inputs), masks), trim)
     return reconstruct_inputs(
         found, Options().changed(settings, found), progress, on_growth, client
     )
@@ -267,6 +281,27 @@ def reconstruct_inputs(
             sources, maps, graph = _published(inputs, stages)
     record = make_record(stages, sources, maps, reporter.seconds)
     return Reconstruction(sources, maps, graph, record, tuple(inputs), stages)
+
+
+def add_inputs(
+    earlier: Reconstruction,
+    new: Sequence[Input],
+    by_input: Mapping[str, Any],
+    keep: bool,
+    progress: Progress,
+    on_growth: OnGrowth = None,
+    client: object = None,
+) -> Reconstruction:
+    """`add`, once the inputs are found. `by_input` has the settings for the new ones."""
+    old = earlier._inputs
+    new = without_known_photos(new, old)
+    options = earlier._stages.options.extended(old, new, by_input)
+
+    def stages(run: Run) -> Stages:
+        run.known, run.keep = earlier._stages, keep
+        return run.all_stages()
+
+    return reconstruct_inputs([*old, *new], options, progress, on_growth, client, stages)
 
 
 def _published(

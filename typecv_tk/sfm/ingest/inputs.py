@@ -32,13 +32,24 @@ NO_FILE, NO_ACCESS = "0" * 64, "1" * 64
 IMAGES, MASKS = "images", "masks"
 
 
+class Trim(NamedTuple):
+    """Seconds from a video's first frame. Without an end, it runs to the last."""
+
+    start_s: float
+    end_s: float | None
+
+    def __str__(self) -> str:
+        return f"{self.start_s:g} s to {'the end' if self.end_s is None else f'{self.end_s:g} s'}"
+
+
 @result
 class Input:
     """One video, or the photos of one folder.
 
     `given` is the user's item that it came from. `id` is the SHA-256 of the video, or of the
-    photos' sorted `hashes`, of which each file has one. If masks hide any of it, "+" and a hash of
-    what they leave follow. `masks` are by file, or empty if none have been looked for yet.
+    photos' sorted `hashes`, of which each file has one. If masks or a `trim` hide any of it,
+    "+" and a hash of what they leave follow. `masks` are by file, or empty if none have been looked
+    for yet.
     """
 
     given: Path
@@ -48,6 +59,7 @@ class Input:
     id: str
     hashes: tuple[str, ...]
     masks: tuple[Masking, ...] = ()
+    trim: Trim | None = None
 
     @property
     def content_id(self) -> str:
@@ -56,6 +68,11 @@ class Input:
     @property
     def maskings(self) -> tuple[Masking, ...]:
         return self.masks or (None,) * len(self.files)
+
+    def unread(self, number: int) -> "Input":
+        """As the `number`-th input. What masks and a trim leave, and so its id, is unknown."""
+        is_whole = self.trim is None and all(masking is None for masking in self.masks)
+        return replace(self, id=self.content_id if is_whole else f"{self.content_id}+{number}")
 
     def only(self, kept: Sequence[bool]) -> "Input":
         """With the flagged ones of its photos."""
@@ -96,7 +113,7 @@ def find_inputs(inputs: PathLike | Iterable[PathLike]) -> list[Input]:
 
 
 def content_id_of(input_id: str) -> str:
-    """The part of an id that masks do not change."""
+    """The part of an id that masks and trims do not change."""
     return input_id.partition("+")[0]
 
 

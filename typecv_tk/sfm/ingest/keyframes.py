@@ -21,7 +21,7 @@ from typecv_tk.io.photos import read_photo
 from typecv_tk.results import result
 from typecv_tk.runtime import backend
 from typecv_tk.sfm.ingest import masks
-from typecv_tk.sfm.ingest.inputs import NO_ACCESS, NO_FILE, Input
+from typecv_tk.sfm.ingest.inputs import NO_ACCESS, NO_FILE, Input, Trim
 from typecv_tk.sfm.ingest.masks import Mask, MaskedPicture, MaskError, Masking
 from typecv_tk.sfm.ingest.motion import measure_motion
 from typecv_tk.sfm.ingest.selection import KeyframeSelector, fitted
@@ -41,6 +41,8 @@ _PHOTO_BYTES_PER_PIXEL = 16
 _MASK_BYTES_PER_PIXEL = 30
 # On Vulkan a measurement of any size stops every reader for some milliseconds.
 _VULKAN_PATIENCE_S = 0.01
+# Containers round times to the millisecond.
+_TRIM_SLACK_S = 0.001
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,8 @@ class Footage:
     frame_count: int
 
     def id_for(self, source: Input) -> str:
-        """The id of the input that gave it, with what its masks left."""
-        if not any(frame.mask for frame in self.frames):
+        """The id of the input that gave it, with what its masks and its trim left."""
+        if not source.trim and not any(frame.mask for frame in self.frames):
             return source.content_id
         keys = "".join(frame.key for frame in self.frames)
         return f"{source.content_id}+{hashlib.sha256(keys.encode()).hexdigest()[:16]}"
@@ -146,10 +148,13 @@ def read_footage(
         return [question() if callable(question) else next(motions) for question in questions]
 
     workers = Workers(answer, _VULKAN_PATIENCE_S if backend() == "vulkan" else 0)
-    readers = {"video": _read_video, "photos": _read_photo}
+
+    def reader(source: Input) -> Callable[..., Footage]:
+        return partial(_read_video, trim=source.trim) if source.kind == "video" else _read_photo
+
     owners = [source for source in inputs for _ in source.files]
     jobs = [
-        partial(readers[source.kind], file, content, masking, options, workers)
+        partial(reader(source), file, content, masking, options, workers)
         for source in inputs
         for file, content, masking in zip(source.files, source.hashes, source.maskings, strict=True)
     ]
@@ -180,8 +185,15 @@ def read_footage_on_worker(
 
 
 def _read_video(
-    file: Path, content: str, masking: Masking, options: KeyframeOptions, workers: Workers
+    file: Path,
+    content: str,
+    masking: Masking,
+    options: KeyframeOptions,
+    workers: Workers,
+    trim: Trim | None,
 ) -> Footage:
+    start_s, end_s = trim or (0, None)
+    is_read_whole = False
     selector = KeyframeSelector(
         analysis_edge=options.analysis_edge or VIDEO_EDGE,
         measure=workers.ask,
@@ -192,10 +204,17 @@ def _read_video(
     )
 
     def sound_pictures(video: Video) -> Iterator[Picture]:
+        nonlocal is_read_whole
         for picture in video.pictures():
             workers.check()
-            if not picture.frame.is_corrupt:
+            if picture.index == 0:
+                first_time = picture.time
+            elapsed_s = picture.time - first_time
+            if end_s is not None and elapsed_s > end_s + _TRIM_SLACK_S:
+                return
+            if elapsed_s >= start_s - _TRIM_SLACK_S and not picture.frame.is_corrupt:
                 yield picture
+        is_read_whole = True
 
     try:
         with Video(file) as video, workers.reserved(_reading_bytes(video, masking, options)):
@@ -207,7 +226,12 @@ def _read_video(
                 for chosen, motion in steps
             )
             frames = thinned(keyframes, options.max_keyframes_per_video)
-            if not (problems := video.problems()):
+            problems = video.problems() if is_read_whole else video.damage()
+            if trim and not frames and not problems:
+                raise ValueError(
+                    f"trim leaves no frame of {file.name} from {trim}: give seconds that it has"
+                )
+            if is_read_whole and not problems:
                 masks.check_frame_numbers(masking, file, video.frame_count)
             return Footage(tuple(frames), problems, video.frame_count)
     except MaskError:

@@ -51,14 +51,10 @@ def with_masks(inputs: Sequence[Input], masks: Any, others: Sequence[Input] = ()
             raise InputError(f"{folder} holds no mask for {users[0].label}: {_naming(users[0])}")
         found |= own
 
-    masked = []
-    for number, item in enumerate(inputs):
-        maskings = tuple(found.get(file, given[file]) for file in item.files)
-        # What its masks hide, and so its id, is known only once it has been read.
-        is_plain = all(masking is None for masking in maskings)
-        unread = item.content_id if is_plain else f"{item.content_id}+{number}"
-        masked.append(replace(item, masks=maskings, id=unread))
-    return masked
+    return [
+        replace(item, masks=tuple(found.get(file, given[file]) for file in item.files)).unread(n)
+        for n, item in enumerate(inputs)
+    ]
 
 
 def _given(masks: Any, inputs: Sequence[Input]) -> dict[Path, Masking]:

@@ -18,7 +18,7 @@ from typecv_tk.io import archive
 from typecv_tk.io.files import unreadable
 from typecv_tk.sfm.graph.edges import Edges
 from typecv_tk.sfm.graph.verification import Verified
-from typecv_tk.sfm.ingest.inputs import Input
+from typecv_tk.sfm.ingest.inputs import Input, Trim
 from typecv_tk.sfm.ingest.keyframes import PANORAMA_DETAIL_ZOOM, Footage, Frame
 from typecv_tk.sfm.ingest.masks import Mask, Masking
 from typecv_tk.sfm.ingest.views import Views
@@ -74,7 +74,7 @@ def write_saved(
         "inputs": [
             {"label": i.label, "kind": i.kind, "id": i.id, "hashes": i.hashes}
             | {"given": relative(i.given.absolute()), "files": list(map(relative, i.files))}
-            | {"masks": list(map(described, i.maskings))}
+            | {"masks": list(map(described, i.maskings)), "trim": i.trim}
             for i in inputs
         ],
         "footage": [
@@ -160,6 +160,7 @@ def _input(entry: Mapping[str, Any], file: archive.Archive, folder: Path) -> Inp
         entry["id"],
         tuple(entry["hashes"]),
         tuple(_masking(described, file, folder) for described in masks),
+        Trim(*entry["trim"]) if entry.get("trim") else None,  # since version 3
     )
 
 
