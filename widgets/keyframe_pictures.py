@@ -18,7 +18,7 @@ _STYLE = "".join(
     Path(__file__).with_name(name).read_text(encoding="utf-8")
     for name in ("map_stage.css", "map_views.css")
 )
-MATCHES_WIDTH = "100vh"  # so that they fit the screen beneath the rest of a view
+MATCHES_WIDTH = "84vh"  # so that they fit the screen beneath the rest of a view
 _MAX_LINES = 40
 _MATTE = (24, 27, 32)
 

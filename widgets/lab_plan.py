@@ -111,7 +111,13 @@ class Plan:
             return given | {"focal_ratio": entry.focal_ratio(), "lens": entry.lens}
 
         rows = dict(zip(ids, map(values, entries), strict=True))
-        return {name: {key: row[name] for key, row in rows.items()} for name in _BY_INPUT}
+        # Defaults are left out, as `add` leaves them out: else a rerun would see a change.
+        defaults = {name: getattr(Options, name) for name in _BY_INPUT}
+        return {
+            name: {key: row[name] for key, row in rows.items() if row[name] not in (None, default)}
+            or default
+            for name, default in defaults.items()
+        }
 
 
 def _inputs(entries: Sequence[Entry]) -> list[Input]:

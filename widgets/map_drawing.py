@@ -36,7 +36,8 @@ void main() {
   bool kept = quality.x <= maxError && quality.y >= minTrack;
   gl_Position = kept ? projectionMatrix * seen : vec4(2.0, 2.0, 2.0, 1.0);
   gl_PointSize = size * clamp(inversesqrt(-seen.z / 2.0), 0.7, 2.5);
-  shade = mix(vec3(black), vec3(white), tint);
+  float darkness = 1.0 - max(tint.r, max(tint.g, tint.b));
+  shade = white * tint + black * darkness * darkness * darkness;
 }
 """
 _POINT_FRAGMENT_SHADER = """
@@ -206,8 +207,9 @@ def paint(drawing: MapDrawing, kept: np.ndarray, view_colors: np.ndarray) -> np.
     order = np.flatnonzero(inside)[np.argsort(-depth[inside])]
     x, y, colors = x[order].astype(int), y[order].astype(int), drawing.point_colors[chosen[order]]
     black, white = SHADES["dark"].values()
+    colors = white * colors + 255 * black * (1 - colors.max(axis=1, keepdims=True) / 255) ** 3
     for down, across in np.ndindex(size, size):
-        picture[y + down, x + across] = 255 * black + (white - black) * colors
+        picture[y + down, x + across] = colors
     stroke(drawing.lines, view_colors[drawing.line_views])
     return picture
 

@@ -118,7 +118,7 @@ class RecallExplorer(View):
                 ipywidgets.SelectionSlider(options=self._queries, value=query, description="Query"),
             ),
         )
-        self._curves, self._bars = Chart("Recall", aspect=1.9), Chart("True pairs", aspect=1.9)
+        self._curves, self._bars = Chart("Recall", aspect=2.3), Chart("True pairs", aspect=2.3)
         self._curves.on_press(lambda at: self.set(k=int(np.clip(round(at[0]), 1, self._max_k))))
         self._bars.on_press(self._choose_query)
         self._query, self._matches, self._figures = Canvas("Query"), Canvas("Matches"), Tags()
@@ -222,7 +222,7 @@ class RecallExplorer(View):
         self._missed.fill(tiles, rows * columns // 3, size)
         self._missed.note = f"{len(missed)} true beyond rank {k}"
         self._query.note = caption(keyframes[query])
-        size = keyframe_pictures.tile_size(keyframes[query], 384, 1.9)
+        size = keyframe_pictures.tile_size(keyframes[query], 384, 2.3)
         self._query.show(keyframe_pictures.tiled([keyframes[query].thumbnail], size, (1, 1)))
         self.choose(ranking[0])
 

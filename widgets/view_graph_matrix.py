@@ -15,7 +15,7 @@ from typecv_tk.widgets.marks import Dots, Labels, Lines, rectangle
 from typecv_tk.widgets.parts import Row, Tag, Tags
 from typecv_tk.widgets.view import View
 
-_ASPECT = 1.45
+_ASPECT = 1.7
 _MAX_NUMBERED = 8  # inputs, beyond which a cell has no room for its figure
 _MAX_LABEL = 18
 

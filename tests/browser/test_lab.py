@@ -18,14 +18,13 @@ _RECORD_VIEW_COUNTS = """stage => {
     const record = () => viewCounts.add(stage.innerText.match(/(\\d+) views/)?.[1]);
     new MutationObserver(record).observe(stage, {childList: true, subtree: true});
 }"""
-# Loses the second large message, and closes the connection that it was on.
-_DROP_A_PIECE = """() => {
+# After an upload's first piece, loses each large message and closes its connection, until `mend()`.
+_BREAK_THE_LINE = """() => {
     const {send} = WebSocket.prototype;
     let count = 0;
+    window.mend = () => void (WebSocket.prototype.send = send);
     WebSocket.prototype.send = function (message) {
-        if (!(message.byteLength > 1e6) || ++count < 2) return send.call(this, message);
-        WebSocket.prototype.send = send;
-        this.close();
+        message.byteLength > 1e6 && ++count > 1 ? this.close() : send.call(this, message);
     };
 }"""
 
@@ -192,7 +191,7 @@ def test_a_row_takes_a_focal_length_a_lens_a_trim_and_a_painted_mask(notebook):
 
     options, tower_id = notebook.value("[lab.result.record['options'], lab.result.sources[1].id]")
     assert options["focal_ratio"] == {tower_id: pytest.approx(28 / 34.6)}
-    assert options["lens"][tower_id] == "pinhole"
+    assert options["lens"] == {tower_id: "pinhole"}
     assert notebook.value("lab.result.sources[0].keyframes[0].time") == 0.5
     first = "lab.result._stages.views.frames[lab.result.sources[0].keyframes[0].id]"
     used = np.array(notebook.value(f"{first}.mask.pixels()[::36, ::32]"))
@@ -213,9 +212,10 @@ def test_a_truncated_video_says_so(notebook, footage):
 def test_a_large_upload_survives_a_dropped_connection(notebook, footage, tmp_path):
     video = padded(shutil.copy(footage[2], tmp_path / ODD_NAME), 12 * 2**20)
     notebook.run("lab = tk.widgets.Lab(); lab")
-    notebook.page.evaluate(_DROP_A_PIECE)
+    notebook.page.evaluate(_BREAK_THE_LINE)
     upload(notebook, video)
-    expect(notebook.button("Retrying")).to_be_visible()
+    expect(notebook.button("Retrying at 25%")).to_be_visible()
+    notebook.page.evaluate("mend()")
     expect(row(notebook, ODD_NAME)).to_be_visible()
     expect(notebook.button("Upload…")).to_be_enabled()
     assert (notebook.folder / "uploads/batch" / ODD_NAME).read_bytes() == video.read_bytes()
@@ -224,9 +224,10 @@ def test_a_large_upload_survives_a_dropped_connection(notebook, footage, tmp_pat
 def test_a_stopped_upload_leaves_nothing(notebook, footage, tmp_path):
     video = padded(shutil.copy(footage[2], tmp_path / "large.mp4"), 12 * 2**20)
     notebook.run("lab = tk.widgets.Lab(); lab")
-    notebook.page.evaluate(_DROP_A_PIECE)
+    notebook.page.evaluate(_BREAK_THE_LINE)
     upload(notebook, video)
     notebook.button("25%: click to stop").click()
+    notebook.page.evaluate("mend()")
     expect(notebook.button("Upload…")).to_be_visible()
     notebook.until(lambda: not list((notebook.folder / "uploads").iterdir()))
 
@@ -268,6 +269,8 @@ def test_the_next_day_shows_stills_and_the_lab_goes_on(notebook, footage):
         finished(night, "done in")
         expect(row(night, "lateral.mp4")).to_contain_text("component 1")
         assert night.value("first in lab.result._stages.views.frames")  # it was not read again
+        night.value("lab.set(min_pnp_inliers=15)")
+        finished(night, "redone from mapping")
 
         night.button("Export").click()
         expect(night.tag("an export of other inputs")).to_be_visible()

@@ -1,13 +1,18 @@
 """The notebooks as they are committed and handed out. nbval runs their cells."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
 import pytest
+from nbclient import NotebookClient
+from PIL import Image
 
+import typecv_tk as tk
+from tests.reference.footage import CAMERA, arc, film
 from typecv_tk import tutorials
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
@@ -26,6 +31,31 @@ def test_a_notebook_shows_pictures_without_a_kernel(path):
     assert kinds == {"image/png", "text/plain"}
     assert path.stat().st_size < 1_000_000
     assert sum("your-files" in cell.metadata.get("tags", ()) for cell in cells) == 1
+
+
+def test_the_map_notebooks_own_files_cells_run_on_real_paths(tmp_path):
+    videos, photos = ["my walk.mp4", "drône.mov"], ["left.jpg", "right.jpg"]
+    film(tmp_path / videos[0], arc(-200, -160, 7))
+    film(tmp_path / videos[1], arc(-190, -160, 6, 8, 4.5))
+    for name, pixels in zip(photos, tk.samples.render("rock", CAMERA, arc(0, 8, 2)), strict=True):
+        Image.fromarray(pixels).save(tmp_path / name)
+    # What each cell must then say. Only notebook 6's needs a cell before it.
+    says = {"01": "component 1", "06": "inliers", "07": "ViewGraph", "08": "Lab", "09": "passed"}
+    cells = []
+    for number in says:
+        [path] = (path for path in NOTEBOOKS if path.name.startswith(number))
+        code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+        [own] = (cell.source for cell in code if "your-files" in cell.metadata.get("tags", ()))
+        own, count = re.subn(r"= \[\]", f"= {photos if number == '06' else videos}", own)
+        assert count == 1
+        cells += ["%reset -f", code[0].source * (number == "06"), own]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+
+    NotebookClient(notebook, kernel_name="python3").execute(cwd=tmp_path)
+
+    for cell, expected in zip(notebook.cells[2::3], says.values(), strict=True):
+        texts = (out.get("text") or out.get("data", {}).get("text/plain", "") for out in cell.outputs)
+        assert expected in "".join(texts), cell.source
 
 
 def test_a_wrong_number_or_a_raising_callback_fails_the_run(tmp_path):

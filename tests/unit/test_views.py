@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import typecv_tk as tk
+from typecv_tk.widgets import palette, report_images
 
 PAIR = tk.samples.pair("shift", size=(96, 72))
 VIEWS = {
@@ -93,3 +94,17 @@ def test_the_lab_raises_from_wait_what_went_wrong(tmp_path):
     with pytest.raises(tk.InputError, match="no input can be read"):
         lab.wait()
     assert lab.result is None and not lab.is_busy
+
+
+def test_a_hundred_inputs_get_a_hundred_colours():
+    colors = np.array([palette.rgb(palette.series(number)) for number in range(100)])
+    assert len(np.unique(colors, axis=0)) == 100
+    apart = np.linalg.norm(colors[:24, None] - colors[:24], axis=2)
+    assert apart[np.triu_indices(24, 1)].min() > 20
+
+
+def test_the_reports_grid_averages_residuals_where_they_lie():
+    pixels, residuals = np.array([(0, 0), (39, 39), (639, 45)]), np.array([(1, 0), (0, 2), (5, 5)])
+    counts, means = report_images.cell_means((640, 360), pixels, residuals)
+    assert counts.shape == (16, 9) and (counts[0, 0], counts[15, 1], counts.sum()) == (2, 1, 3)
+    assert means[0, 0].tolist() == [0.5, 1] and means[15, 1].tolist() == [5, 5]
