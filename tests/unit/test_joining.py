@@ -66,6 +66,8 @@ def thin_link(slip):
         pictures=[],
         keypoints=Keypoints.of([ViewFeatures(np.float32([*own.values()]), ()) for own in seen]),
         cameras=Cameras.one(CAMERA, 16, guessed=True).regrouped((CAMERA,) * 2, np.arange(16) // 8),
+        trusted=never,
+        before_backdrop=np.zeros(16, bool),
         edges=Verified(
             inliers, inliers.counts, ~never, never, np.array(poses), parallax_deg, never, never
         ),

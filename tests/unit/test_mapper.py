@@ -10,7 +10,7 @@ import typecv_tk as tk
 from tests.reference.scenes import center_error, project
 from typecv_tk import segments
 from typecv_tk.camera import centers
-from typecv_tk.sfm.graph.edges import agree_with_strongest
+from typecv_tk.sfm.graph.cycles import close_their_cycles
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.lenses.cameras import Cameras
 from typecv_tk.sfm.mapping import tracks as track_building
@@ -54,7 +54,25 @@ def test_a_look_alike_pair_is_no_edge_and_a_loop_closure_is():
     inliers = Matches(pairs, segments.offsets_of(counts), np.zeros((counts.sum(), 2), int))
     never, neighbours = np.zeros(14, bool), np.arange(14) < 11
     verified = Verified(inliers, counts, ~never, neighbours, poses, np.ones(14), never, never)
-    assert agree_with_strongest(verified, counts >= 25, 12).tolist() == [True] * 12 + [False] * 2
+    assert (
+        close_their_cycles(verified, counts >= 25, counts, 12).tolist() == [True] * 12 + [False] * 2
+    )
+
+
+@pytest.mark.parametrize("look_alikes", [1, 3])
+def test_many_true_pairs_beat_a_few_stronger_look_alikes(look_alikes):
+    """Two videos of 20 views that face one way. The look-alikes say that they face each other."""
+    chains = [(i, i + 1) for i in range(39) if i != 19]
+    pairs = np.array(
+        chains + [(i, 20 + i) for i in range(20)] + [(i, 39 - i) for i in range(look_alikes)]
+    )
+    neighbours, is_false = np.arange(len(pairs)) < 38, np.arange(len(pairs)) >= 58
+    poses = np.zeros((len(pairs), 3, 4))
+    poses[:, :, :3] = Rotation.from_euler("y", 180 * is_false[:, None], degrees=True).as_matrix()
+    counts, never = 90 + is_false, np.zeros(len(pairs), bool)
+    inliers = Matches(pairs, segments.offsets_of(counts), np.zeros((counts.sum(), 2), int))
+    verified = Verified(inliers, counts, ~never, neighbours, poses, counts, never, never)
+    assert np.array_equal(close_their_cycles(verified, ~never, counts, 40), ~is_false)
 
 
 def courtyard(view_count, noise_px, seed):

@@ -8,8 +8,9 @@ from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.registration import required_inliers
 
-# The pair gives all but the length of its baseline, and so many points must agree on that.
-MIN_POINTS = 2
+# The pair gives all but the length of its baseline, and so many points must agree on that,
+# within this share: the depths at the edge of a map are rough.
+MIN_POINTS, LENGTH_TOLERANCE = 2, 0.2
 MAX_POINTS, MAX_PAIRS = 200, 8
 
 
@@ -30,6 +31,9 @@ def bridge(model: Model, edges: Verified, allowed: np.ndarray, max_error_px: flo
         if (length := _baseline(model, new, pose, t, max_error_px)) is not None:
             pose[:, 3] += length * t
             model.poses[new], model.registered[new] = pose, True
+            # These few points alone hold the scale beyond the bridge.
+            seen = model.tracks.seen_by(np.array([new]))
+            model.vital[seen[model.has_point[seen]]] = True
             return int(new)
     return None
 
@@ -46,13 +50,14 @@ def _baseline(
     rays = lenses.rays(model.lenses, np.full(len(seen), view), pixels)
     offsets, slopes = np.cross(rays, points @ pose[:, :3].T + pose[:, 3]), np.cross(rays, direction)
     lengths = -(offsets * slopes).sum(axis=1) / ((slopes**2).sum(axis=1) + 1e-30)
-    lengths = lengths[lengths > 0]
-    poses = np.tile(pose, (len(lengths), len(seen), 1, 1))
-    poses[..., 3] += lengths[:, None, None] * direction
-    tiled = (np.tile(own, (len(lengths), 1)) for own in (points, pixels))
-    errors = residuals_px(poses.reshape(-1, 3, 4), model.lenses[view], None, *tiled)
-    counts = (
-        (np.linalg.norm(errors, axis=1) < max_error_px).reshape(len(lengths), len(seen)).sum(axis=1)
+    poses = np.tile(pose, (len(seen), 1, 1))
+    poses[:, :, 3] += lengths[:, None] * direction
+    errors_px = np.linalg.norm(
+        residuals_px(poses, model.lenses[view], None, points, pixels), axis=1
     )
-    needed = required_inliers(MIN_POINTS, np.array(len(seen)))
-    return float(lengths[counts.argmax()]) if counts.max(initial=0) >= needed else None
+    logs = np.log(lengths[(lengths > 0) & (errors_px < max_error_px)])
+    agree = np.abs(logs[:, None] - logs) < LENGTH_TOLERANCE
+    counts = agree.sum(axis=1)
+    if counts.max(initial=0) < required_inliers(MIN_POINTS, np.array(len(seen))):
+        return None
+    return float(np.exp(np.median(logs[agree[counts.argmax()]])))

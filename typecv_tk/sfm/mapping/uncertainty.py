@@ -62,6 +62,15 @@ def _after_alignment(covariance: np.ndarray, places: np.ndarray) -> np.ndarray:
     offsets = places - places.mean(axis=0)
     moves = [offsets, *(np.cross(axis, offsets) for axis in np.eye(3))]
     moves += [np.tile(axis, (len(places), 1)) for axis in np.eye(3)]
-    basis = np.linalg.qr(np.reshape(moves, (7, -1)).T).Q
-    along = covariance @ basis
-    return covariance.diagonal() - ((2 * along - basis @ (basis.T @ along)) * basis).sum(axis=1)
+    basis, variances = np.reshape(moves, (7, -1)).T, np.ones(len(covariance))
+    # The fit leans on the firm views, so that a few loose ones do not seem to loosen all.
+    for _ in range(4):
+        roots = 1 / np.sqrt(
+            variances.reshape(-1, 3).sum(axis=1).repeat(3) + np.median(variances) * 9 + 1e-30
+        )
+        fit = np.linalg.pinv(basis * roots[:, None]) * roots
+        along = covariance @ fit.T
+        variances = (
+            covariance.diagonal() - ((2 * along - basis @ (fit @ along)) * basis).sum(axis=1)
+        ).clip(0)
+    return variances
