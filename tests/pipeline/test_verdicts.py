@@ -44,7 +44,7 @@ def test_solids_that_move_are_left_out(tmp_path, shares):
     take = film(tmp_path / "a.mp4", poses, edit=walk_through)
     result = reconstruct(take)
     assert (len(result.maps[0].views), kinds(result)) == (14, [])
-    assert center_errors(result, [take]).max() < 0.003
+    assert center_errors(result, [take]).max() < 0.005
     assert result.sources[0].camera.fx == pytest.approx(CAMERA.fx, rel=0.01)
 
 

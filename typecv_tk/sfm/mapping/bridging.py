@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from typecv_tk import lenses
+from typecv_tk import lenses, segments
 from typecv_tk.camera import residuals_px
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.mapping.model import Model
@@ -12,10 +12,12 @@ from typecv_tk.sfm.mapping.registration import required_inliers
 # within this share: the depths at the edge of a map are rough.
 MIN_POINTS, LENGTH_TOLERANCE = 2, 0.2
 MAX_POINTS, MAX_PAIRS = 200, 8
+# Two parts of a map are one if this share of their links agree, and so many links can tell.
+MIN_LINKS, MIN_AGREEMENT = 12, 0.5
 
 
 def bridge(model: Model, edges: Verified, allowed: np.ndarray, max_error_px: float) -> int | None:
-    """Registers and returns one of the views flagged, trying the strongest pairs first."""
+    """Registers one of the views flagged, by the strongest pair that can; gives that pair."""
     placed = model.registered[edges.pairs]
     ready = (placed.sum(axis=1) == 1) & (placed | allowed[edges.pairs]).all(axis=1)
     pairs = np.flatnonzero(ready & ~edges.pure_rotation)
@@ -34,8 +36,18 @@ def bridge(model: Model, edges: Verified, allowed: np.ndarray, max_error_px: flo
             # These few points alone hold the scale beyond the bridge.
             seen = model.tracks.seen_by(np.array([new]))
             model.vital[seen[model.has_point[seen]]] = True
-            return int(new)
+            return int(pair)
     return None
+
+
+def links_agree(before: Model, after: Model, max_error_px: float) -> bool:
+    """Whether most of the points that both sides of a bridge can place fit both, or are too few
+    to tell. If not, the sides only look alike."""
+    tracks, beyond = after.tracks, (after.registered & ~before.registered)[after.tracks.views]
+    links = before.has_point & (segments.count_true(tracks.offsets, beyond) >= 2)
+    fits = after.errors_px < max_error_px
+    sides = (segments.count_true(tracks.offsets, fits & side)[links] for side in (beyond, ~beyond))
+    return bool(links.sum() < MIN_LINKS or (np.minimum(*sides) >= 2).mean() >= MIN_AGREEMENT)
 
 
 def _baseline(

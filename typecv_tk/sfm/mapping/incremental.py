@@ -8,7 +8,7 @@ import numpy as np
 from typecv_tk import segments
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
 from typecv_tk.sfm.graph.verification import Verified
-from typecv_tk.sfm.mapping.bridging import bridge
+from typecv_tk.sfm.mapping.bridging import bridge, links_agree
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.registration import register
 from typecv_tk.sfm.mapping.unknowns import FIXED_LENS, SIMPLE_LENS
@@ -58,32 +58,41 @@ class Mapper:
         model.triangulate(self._slack_px, min(MIN_ANGLE_DEG, parallax_deg))
 
     def grow(self, grown: Grown) -> None:
-        """Register views until none will, even after a pass that recovers lost points."""
+        """Register views until none will, and then go on over each bridge that proves sound."""
+        model, options = self.model, self._options
+        self._grow_by_resection(grown)
+        unproven: list[Model] = []
+        while self._edges and options.growth != "incremental" and self._has_views_left:
+            before = model.copy()
+            if (pair := bridge(model, self._edges, self._allowed, self._slack_px)) is None:
+                return
+            unproven += [before] * (not self._edges.neighbours[pair])
+            model.triangulate(self._slack_px, MIN_ANGLE_DEG / 3, self._edges.pairs[pair])
+            self._adjust_globally(MIN_ANGLE_DEG / 3)
+            self._grow_by_resection(lambda model, _: grown(model, 0))
+            for earlier in unproven:
+                if not links_agree(earlier, model, options.max_error_px):
+                    vars(model).update(vars(earlier))
+                    return
+            grown(model, model.size - before.size)
+
+    @property
+    def _has_views_left(self) -> bool:
+        return bool((self._allowed & ~self.model.registered).any())
+
+    def _grow_by_resection(self, grown: Grown) -> None:
+        """Until no view registers, even after a pass that recovers lost points."""
         size_when_stalled = 0
         while True:
             views = self._next_views()
             if len(views):
                 grown(self.model, self._add(views))
                 continue
-            size = self.model.size
-            if not (self._allowed & ~self.model.registered).any():
+            if self.model.size == size_when_stalled or not self._has_views_left:
                 return
-            if size == size_when_stalled:
-                if not self._bridge():
-                    return
-                grown(self.model, 1)
-                continue
-            size_when_stalled = size
+            size_when_stalled = self.model.size
             self._adjust_globally(MIN_ANGLE_DEG / 3)
             self._failed_with[:] = 0
-
-    def _bridge(self) -> bool:
-        view = self._edges and bridge(self.model, self._edges, self._allowed, self._slack_px)
-        if view is None:
-            return False
-        self.model.triangulate(self._slack_px, MIN_ANGLE_DEG / 3, np.array([view]))
-        self._adjust_globally(MIN_ANGLE_DEG / 3)
-        return True
 
     def _next_views(self) -> np.ndarray:
         """The views to try now, those that see the most points first."""

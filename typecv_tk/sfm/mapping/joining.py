@@ -7,17 +7,15 @@ from typecv_tk.camera import centers
 from typecv_tk.errors import GeometryEstimationError
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
 from typecv_tk.geometry.similarity import align_similarity
+from typecv_tk.sfm.mapping.bridging import MIN_AGREEMENT, MIN_LINKS
 from typecv_tk.sfm.mapping.incremental import GROWTH_SLACK, MIN_ANGLE_DEG, POINTS_PER_VIEW
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.mapping.unknowns import SIMPLE_LENS
 from typecv_tk.sfm.options import Options
 
-MIN_LINKS = 12
 # Each map has its own errors of depth and lens, so twins may lie this share of their depth apart.
 DEPTH_TOLERANCE = 0.05
-# The share of the links that must agree, both on the similarity and after adjusting.
-MIN_AGREEMENT = 0.5
 # So many of the links take part in every later adjustment.
 VITAL_LINKS = 100
 JOINING_SOLVER = SolverOptions(huber_px=2.0, max_iterations=15, tolerance=3e-3, cg_tolerance=0.1)

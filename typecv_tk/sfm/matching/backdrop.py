@@ -10,9 +10,9 @@ from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.matches import Matches
 
 # Pictures are compared at a size at which a nudge of the tripod does not show, cell by cell.
-CELL_PX, CELLS = 8, 12
-MIN_CONTRAST, BLACK = 4, 16
-MIN_CORRELATION = 0.9
+CELL_PX, CELLS = 6, 12
+MIN_CONTRAST, BLACK = 1.5, 16
+MIN_CORRELATION = 0.8
 # The backdrop must be this share of the cells that hold some texture.
 MIN_BACKDROP_SHARE = 0.4
 # A match moves by less than this share of the long side if it is on the backdrop.
@@ -38,11 +38,16 @@ def _has_backdrop(greys: Sequence[np.ndarray]) -> bool:
 
 
 def _still_share(*pictures: np.ndarray) -> float:
-    small = [
-        cv2.resize(grey, (CELL_PX * CELLS,) * 2, interpolation=cv2.INTER_AREA) for grey in pictures
-    ]
+    rows, columns = (
+        max(round(CELLS * side / max(pictures[0].shape)), 1) for side in pictures[0].shape
+    )
+    size = CELL_PX * columns, CELL_PX * rows
+    small = (
+        cv2.resize(grey, size, interpolation=cv2.INTER_AREA).astype(np.float32) for grey in pictures
+    )
+    cells = np.array([cv2.GaussianBlur(own, (0, 0), 0.6) for own in small])
     cells = (
-        np.reshape(small, (2, CELLS, CELL_PX, CELLS, CELL_PX))
+        cells.reshape(2, rows, CELL_PX, columns, CELL_PX)
         .swapaxes(2, 3)
         .reshape(2, -1, CELL_PX, CELL_PX)
     )
