@@ -39,9 +39,8 @@ if __name__ == "__main__":
         for seed in range(*map(int, sys.argv[1:] or (1000, 1120))):
             case = seeded_case(seed, Path(folder))
             for outcome, figures in judged(case, tk.reconstruct(case.take, progress=False)):
-                print(
-                    f"{seed} {case.path}, {case.camera.model}, {case.movers} movers: {outcome}: {figures}"
-                )
+                scene = f"{seed} {case.path}, {case.camera.model}, {case.movers} movers"
+                print(f"{scene}: {outcome}: {figures}")
                 counts[case.path][outcome] += 1
     counts["all"] = sum(counts.values(), Counter())
     print(f"| Path | {' | '.join(OUTCOMES)} |")

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 
 def python(code, **variables):
     """`tk` is imported first. A variable of the environment that is given as None is unset."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])} | variables
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "script.py")  # Taichi reads a kernel's source from its file
         script.write_text(f"import typecv_tk as tk\n{textwrap.dedent(code)}")

@@ -13,7 +13,7 @@ PERIOD = 12
 
 
 def add_mover(frames, share, path, turn_deg=40, scene="rock"):
-    """Pastes in a solid that fills `share` of the frame, turns, and follows `path` (N, 2) in 0..1."""
+    """Pastes in a solid that fills `share` of the frame and turns along `path` (N, 2) in 0..1."""
     count, height, width = frames.shape[:3]
     poses = [look_at(p.center, (0, 0, 1.8)) for p in arc(60, 60 + turn_deg, count, 12, 2)]
 

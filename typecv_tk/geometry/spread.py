@@ -1,4 +1,4 @@
-"""Samples that are spread over the picture. A small, richly textured thing then counts for little."""
+"""Samples spread over the picture, in which a small, richly textured thing counts for little."""
 
 from typing import NamedTuple
 

@@ -32,8 +32,9 @@ class Covariances:
         system = ReducedSystem(held, inside, frame.unit, huber_px)
         layout = system.layout
         self._numbers = [layout.numbers[family] for family in held.families]
-        # One more block, of zeros, stands for those that are fixed.
-        self.matrix = np.zeros((layout.free.size + 6,) * 2)
+        # One more block, with scales of zero, stands for those that are fixed.
+        self._scales, self._along = np.zeros((2, layout.free.size + 6))
+        self._lower = np.zeros((1, 1))
         if not layout.block_count:
             return
         system.reduce(_DAMPING)
@@ -43,22 +44,35 @@ class Covariances:
             places = inside.poses[list(gauge), :, 3]
             baseline[layout.view_blocks[gauge[1], 0], 3:] = places[1] - places[0]
         is_length = np.isin(layout.families[:, 1:], (POSE, MOTION)) & (np.arange(6) >= 3)
-        scales = (layout.free * np.where(is_length, frame.unit, 1)).ravel()
-        self.matrix[:-6, :-6] = _inverse(upper, baseline.ravel()) * scales * scales[:, None]
+        self._scales[:-6] = (layout.free * np.where(is_length, frame.unit, 1)).ravel()
+        self._lower, self._along[:-6] = _inverse(upper, baseline.ravel())
 
     def unknowns(self, family: int, blocks: np.ndarray) -> np.ndarray:
-        """The rows (N, 6) of `matrix` for some blocks, or -1, of the family at this place."""
+        """The unknowns' numbers (N, 6) for some blocks, or -1, of the family at this place."""
         return 6 * np.append(self._numbers[family], -1)[blocks, None] + np.arange(6)
 
     def of(self, families: Sequence[int]) -> np.ndarray:
         """For each i, the joint covariance of block i of these families."""
         blocks = np.arange(len(self._numbers[families[0]]))
         unknowns = np.hstack([self.unknowns(family, blocks) for family in families])
-        return self.matrix[unknowns[:, :, None], unknowns[:, None]]
+        return self.between(unknowns[:, :, None], unknowns[:, None])
+
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The covariances of unknowns, whose numbers broadcast together."""
+        rows, columns = (
+            np.minimum(numbers, len(self._lower) - 1).clip(0) for numbers in (first, second)
+        )
+        entries = self._lower[np.maximum(rows, columns), np.minimum(rows, columns)]
+        entries -= self._along[first] * self._along[second]
+        return entries * self._scales[first] * self._scales[second]
 
 
-def _inverse(upper: np.ndarray, constraint: np.ndarray) -> np.ndarray:
-    """The inverse of a symmetric matrix among the vectors at right angles to `constraint`."""
+def _inverse(upper: np.ndarray, constraint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of a symmetric matrix among the vectors at right angles to `constraint`.
+
+    It is the first result, of which only the lower triangle is filled, less the second's outer
+    product with itself. Most callers need few of its entries.
+    """
     if len(rows := np.flatnonzero(constraint)):
         stiffness = upper.diagonal()[rows].max() / (constraint @ constraint)
         upper[np.ix_(rows, rows)] += stiffness * np.outer(constraint[rows], constraint[rows])
@@ -69,7 +83,5 @@ def _inverse(upper: np.ndarray, constraint: np.ndarray) -> np.ndarray:
             "the observations leave some unknown free, so it has no covariance: refine less"
         )
     lower = scipy.linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    inverse = lower + lower.T
-    np.fill_diagonal(inverse, lower.diagonal())
-    along = inverse @ constraint
-    return inverse - np.outer(along, along) / (along @ constraint) if along.any() else inverse
+    along = scipy.linalg.blas.dsymv(1, lower, constraint, lower=True)
+    return lower, along / np.sqrt(along @ constraint) if len(rows) else along

@@ -42,7 +42,7 @@ def close_their_cycles(
 def _best_forest(
     verified: Verified, pairs: np.ndarray, areas: np.ndarray, view_count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Borůvka's algorithm, from the neighbours in time: each group takes its best supported link."""
+    """Borůvka's algorithm, from the neighbours in time: each group takes its strongest link."""
     chosen = pairs[verified.neighbours[pairs]]
     while True:
         rotations, turned_deg = _along_forest(verified, chosen, view_count)
@@ -86,7 +86,7 @@ def _within(a: np.ndarray, b: np.ndarray, degrees: np.ndarray | float) -> np.nda
 def _along_forest(
     verified: Verified, ranked: np.ndarray, view_count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each view's rotation along a spanning forest of pairs given best first, and the turns' sum."""
+    """Each view's rotation along a spanning forest of pairs, best first, and the turns' sum."""
     rotations, turned_deg = np.tile(np.eye(3), (view_count, 1, 1)), np.zeros((view_count, 3))
     # A pair's weight is its rank, which breaks ties and names the pair in the forest.
     ranks = np.arange(1.0, len(ranked) + 1)

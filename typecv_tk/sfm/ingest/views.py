@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from typecv_tk import segments
+from typecv_tk import segments, threads
 from typecv_tk.results import result
+from typecv_tk.sfm.ingest.backdrop import has_backdrop
 from typecv_tk.sfm.ingest.keyframes import Footage, Frame
 
 # Retrieval compares every two keyframes, which for so many takes 8 GB.
@@ -38,6 +40,12 @@ class Views:
 
     def __len__(self) -> int:
         return len(self.frames)
+
+    @cached_property
+    def before_backdrop(self) -> np.ndarray:
+        """For each view, whether its source has a backdrop that stands still."""
+        sources = ([frame.coarse for frame in self.footage[own].frames] for own in self.source_ids)
+        return np.array(threads.each(has_backdrop, sources), bool)[self.sources]
 
     def widened(self, source_ids: Collection[str], is_wide: bool) -> "Views":
         """With these sources analysed in their larger pictures, or in their usual ones."""

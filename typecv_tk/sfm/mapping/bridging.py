@@ -53,7 +53,7 @@ def links_agree(before: Model, after: Model, max_error_px: float) -> bool:
 def _baseline(
     model: Model, view: int, pose: np.ndarray, direction: np.ndarray, max_error_px: float
 ) -> float | None:
-    """How far to shift the pose so that most of the points that the view sees agree, if enough do."""
+    """How far to shift the pose so that most of the view's points agree, if enough do."""
     tracks = model.tracks
     seen = tracks.in_views(np.array([view]))
     seen = seen[model.has_point[tracks.owners[seen]]]

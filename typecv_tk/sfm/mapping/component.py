@@ -10,7 +10,6 @@ from typecv_tk.sfm.graph.trust import nearest_pairs
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import Cameras
-from typecv_tk.sfm.matching.backdrop import before_backdrop
 from typecv_tk.sfm.matching.keypoints import Keypoints
 
 
@@ -56,7 +55,7 @@ class Component:
             cameras.of_views(members),
             edges.renumbered(np.cumsum(inside) - 1),
             nearest_pairs(views, keypoints, edges.inliers, 1) > 0,
-            before_backdrop(views, members),
+            views.before_backdrop[members],
         )
 
     def without_pairs(self, pairs: np.ndarray) -> "Component":

@@ -34,7 +34,7 @@ GROWTH_SOLVER = SolverOptions(huber_px=1.0, max_iterations=12, tolerance=2e-3, c
 
 
 class Mapper:
-    """Grows one model, over the `allowed` views. With the `edges`, it bridges where points are few."""
+    """Grows one model over the `allowed` views. With `edges`, it bridges where points are few."""
 
     def __init__(
         self,

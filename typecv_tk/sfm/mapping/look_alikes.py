@@ -19,7 +19,7 @@ MAX_DRIFT_SHARE = 0.3
 
 
 def torn_pairs(component: Component, model: Model, pairs: np.ndarray) -> np.ndarray:
-    """Those of the pairs whose views the map places so that most of their matches cannot be true."""
+    """The pairs whose views the map places so that most of their matches cannot be true."""
     pairs = pairs[model.registered[component.edges.pairs[pairs]].all(axis=1)]
     offsets, features, views, points = _matched_points(component, model, pairs)
     known, misses = np.zeros((2, len(pairs)))
@@ -39,7 +39,7 @@ def torn_pairs(component: Component, model: Model, pairs: np.ndarray) -> np.ndar
 
 
 def false_loops(component: Component, odometry: Model) -> np.ndarray:
-    """The pairs that show one place where a map from neighbours in time alone has two, far apart."""
+    """The pairs that show one place where the odometry has two, far apart."""
     edges = component.edges
     pairs = np.flatnonzero(odometry.registered[edges.pairs].all(axis=1) & ~edges.neighbours)
     offsets, _, _, points = _matched_points(component, odometry, pairs)

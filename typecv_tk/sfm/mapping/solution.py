@@ -31,7 +31,7 @@ class Solution:
 
     `stage` tells assembly what is left to do. A "submap" awaits its final adjustment. An "earlier"
     map is from a run before this one and keeps its world, and a "kept" one does not move at all.
-    A finished map has `sigmas` (V, 2), as `view_sigmas` gives them, and flags each `Finding` by view.
+    A finished map has the `sigmas` of `view_sigmas`, and flags each `Finding` by view.
     """
 
     views: np.ndarray

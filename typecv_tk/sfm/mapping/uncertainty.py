@@ -19,7 +19,7 @@ UNDETERMINED = 10.0
 
 
 def view_sigmas(model: Model) -> np.ndarray:
-    """For each view (V, 2): of its focal length as a share, and of its centre over the path's radius."""
+    """Standard deviations (V, 2): of focal length, relative; of centre, over the path's radius."""
     sigmas, views = np.zeros((len(model.poses), 2)), np.flatnonzero(model.registered)
     noise_px = NOISE_PER_RESIDUAL * float(np.nanmean(model.errors_px))
     places = centers(model.poses)
@@ -35,9 +35,9 @@ def view_sigmas(model: Model) -> np.ndarray:
             continue
         families = [number for number, family in enumerate(problem.families) if family.kind == LENS]
         focals = [found.unknowns(n, problem.families[n].of_view[window])[:, 0] for n in families]
-        sigmas[window, 0] = sum(found.matrix[a, b] for a in focals for b in focals)
+        sigmas[window, 0] = sum(found.between(a, b) for a in focals for b in focals)
         rows = found.unknowns(0, window)[:, 3:].ravel()
-        covariance = found.matrix[np.ix_(rows, rows)]
+        covariance = found.between(rows[:, None], rows)
         variances = (
             _after_alignment(covariance, places[window]) if floats else covariance.diagonal()
         )

@@ -49,7 +49,7 @@ TABLES: dict[str, dict[str, tuple[Any, ...]]] = {
         "errors_px": ("f4", "rows"),
     },
 }
-# Up to version 2 a lens was a pinhole's six numbers, a camera could only zoom, and nothing was judged.
+# Up to version 2, a lens is a pinhole's six numbers that can only zoom, and no map has a verdict.
 _NEWER = ("moved", "motions", "changes", "sigmas", "findings")
 _OLD_TABLES = {
     table: {name: form for name, form in forms.items() if name not in _NEWER}

@@ -187,8 +187,8 @@ def _link(stages: Stages, owners: np.ndarray, number: int, labels: list[str]) ->
 def _remedy(tag: str, has_company: bool) -> list[str]:
     if tag == "rotation":
         return [
-            "it turns or zooms from one spot, or meets a flat surface head-on, so it shows no depth:"
-            " step sideways"
+            "it turns or zooms from one spot, or meets a flat surface head-on, so it shows no"
+            " depth: step sideways"
         ]
     if tag == "not connected":
         return ["move round the subject slowly, in good light, with most of each view in the next"]
