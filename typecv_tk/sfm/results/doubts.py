@@ -20,8 +20,8 @@ class Doubt:
     """
 
     kind: str
-    views: tuple[int, ...] = field(repr=False)
     text: str
+    views: tuple[int, ...] = field(repr=False)
 
 
 _FINDINGS = {
@@ -47,7 +47,7 @@ _FINDINGS = {
 def doubts_of(solution: Solution) -> tuple[Doubt, ...]:
     if solution.sigmas is None or solution.findings is None:
         text = "the map is still growing, and has not been judged"
-        return (Doubt("unfinished", tuple(range(solution.size)), text),)
+        return (Doubt("unfinished", text, tuple(range(solution.size))),)
     focal_sigmas, center_sigmas = solution.sigmas.T
     loose = center_sigmas > MAX_CENTER_SIGMA
     by_focal, by_center = (_percent(own.max()) for own in (focal_sigmas, center_sigmas))
@@ -73,7 +73,7 @@ def doubts_of(solution: Solution) -> tuple[Doubt, ...]:
         *((solution.findings[:, finding], *words) for finding, words in _FINDINGS.items()),
     ]
     return tuple(
-        Doubt(kind, tuple(np.flatnonzero(views).tolist()), text.format(count=views.sum()))
+        Doubt(kind, text.format(count=views.sum()), tuple(np.flatnonzero(views).tolist()))
         for views, kind, text in reasons
         if views.any()
     )
