@@ -19,7 +19,7 @@ UNDETERMINED = 10.0
 
 
 def view_sigmas(model: Model) -> np.ndarray:
-    """For each view (V, 2): of its focal length as a share, and of its centre over the path's radius."""
+    """Standard deviations (V, 2): of focal length, relative; of centre, over the path's radius."""
     sigmas, views = np.zeros((len(model.poses), 2)), np.flatnonzero(model.registered)
     noise_px = NOISE_PER_RESIDUAL * float(np.nanmean(model.errors_px))
     places = centers(model.poses)
@@ -35,9 +35,9 @@ def view_sigmas(model: Model) -> np.ndarray:
             continue
         families = [number for number, family in enumerate(problem.families) if family.kind == LENS]
         focals = [found.unknowns(n, problem.families[n].of_view[window])[:, 0] for n in families]
-        sigmas[window, 0] = sum(found.matrix[a, b] for a in focals for b in focals)
+        sigmas[window, 0] = sum(found.between(a, b) for a in focals for b in focals)
         rows = found.unknowns(0, window)[:, 3:].ravel()
-        covariance = found.matrix[np.ix_(rows, rows)]
+        covariance = found.between(rows[:, None], rows)
         variances = (
             _after_alignment(covariance, places[window]) if floats else covariance.diagonal()
         )
@@ -62,6 +62,15 @@ def _after_alignment(covariance: np.ndarray, places: np.ndarray) -> np.ndarray:
     offsets = places - places.mean(axis=0)
     moves = [offsets, *(np.cross(axis, offsets) for axis in np.eye(3))]
     moves += [np.tile(axis, (len(places), 1)) for axis in np.eye(3)]
-    basis = np.linalg.qr(np.reshape(moves, (7, -1)).T).Q
-    along = covariance @ basis
-    return covariance.diagonal() - ((2 * along - basis @ (basis.T @ along)) * basis).sum(axis=1)
+    basis, variances = np.reshape(moves, (7, -1)).T, np.ones(len(covariance))
+    # The fit leans on the firm views, so that a few loose ones do not seem to loosen all.
+    for _ in range(4):
+        roots = 1 / np.sqrt(
+            variances.reshape(-1, 3).sum(axis=1).repeat(3) + np.median(variances) * 9 + 1e-30
+        )
+        fit = np.linalg.pinv(basis * roots[:, None]) * roots
+        along = covariance @ fit.T
+        variances = (
+            covariance.diagonal() - ((2 * along - basis @ (fit @ along)) * basis).sum(axis=1)
+        ).clip(0)
+    return variances
