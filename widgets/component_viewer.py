@@ -43,6 +43,7 @@ class Stage(ipywidgets.Box):
         super().__init__([self.scene, self.figures, self.frame])
         self.add_class("tk-stage")
         self.map: Map | None = None
+        self._coloring = ""
         self.size_frame(is_large=False)
 
     def show(self, shown: Map, coloring: str) -> None:

@@ -1,6 +1,6 @@
 """The lab's list of inputs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from typecv_tk.sfm.ingest.inputs import Input, with_distinct_labels
@@ -14,6 +14,8 @@ from typecv_tk.widgets.parts import Column
 
 class InputList(Column):
     """A row for each input. Masks that are painted go into the folder `masks`."""
+
+    children: Sequence[InputRow]
 
     def __init__(self, masks: Path, on_change: Callable[[], None]):
         super().__init__()

@@ -133,8 +133,12 @@ class MapPointer {
   }
 
   choose(view) {
-    this.chosen = view;
     const [corners] = this.frusta[view] ? this.projected([this.frusta[view]]) : [];
+    if (corners && view !== this.chosen) {
+      // The frame opens on the other side, so as not to hide the camera's neighbours.
+      this.element.classList.toggle("tk-on-right", corners[0][0] > 0.6 * this.element.clientWidth);
+    }
+    this.chosen = view;
     const path = corners && [1, 2, 3, 4, 1, 0, 2, 3, 0, 4].map((i) => corners[i].slice(0, 2));
     this.element.querySelector("path").setAttribute("d", path ? `M${path.join("L")}` : "");
   }

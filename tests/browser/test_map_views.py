@@ -77,7 +77,7 @@ def test_a_click_on_a_camera_shows_its_frame(viewer):
     viewer.click("Frame", 0.5, 0.5)
     viewer.until(lambda: viewer.canvas("Frame").bounding_box()["width"] > 2 * small)
 
-    viewer.click("Map", 0.03, 0.5)
+    viewer.click("Map", 0.3, 0.005)
     expect(viewer.canvas("Frame")).to_be_hidden()
 
 

@@ -54,7 +54,9 @@ def test_the_map_notebooks_own_files_cells_run_on_real_paths(tmp_path):
     NotebookClient(notebook, kernel_name="python3").execute(cwd=tmp_path)
 
     for cell, expected in zip(notebook.cells[2::3], says.values(), strict=True):
-        texts = (out.get("text") or out.get("data", {}).get("text/plain", "") for out in cell.outputs)
+        texts = (
+            out.get("text") or out.get("data", {}).get("text/plain", "") for out in cell.outputs
+        )
         assert expected in "".join(texts), cell.source
 
 
