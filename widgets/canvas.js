@@ -2,6 +2,7 @@
 
 const HALO = "rgba(0, 0, 0, 0.6)";
 const TIP_REACH = 12;
+const MAX_TRAIL = 100;
 const LAYERS = ["_axes", "_marks", "_overlay"];
 
 const bytesOf = (view) => view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
@@ -72,7 +73,7 @@ function render({ model, el }) {
   const [title, note, canvas, tip] = el.querySelectorAll("b, span, canvas, .tk-tip");
   const marks = () => LAYERS.flatMap((layer) => model.get(layer));
   let [bitmap, decoding, frame, presses] = [null, false, 0, Date.now()];
-  let stroke = 0;
+  let [stroke, trail] = [0, []];
   // As last observed: JupyterLab hides the page for a moment while it changes the theme.
   let size = { width: 0, height: 0 };
 
@@ -150,15 +151,16 @@ function render({ model, el }) {
     const x = Math.max(0, Math.min(1, (event.offsetX - area.left) / area.width));
     const y = Math.max(0, Math.min(1, (event.offsetY - area.top) / area.height));
     showTip(event.offsetX, event.offsetY);
-    if (canvas.hasPointerCapture(event.pointerId)) report("_press", [x, y, ++presses, stroke]);
-    else report("_hover", [x, y]);
+    if (!canvas.hasPointerCapture(event.pointerId)) return report("_hover", [x, y]);
+    trail = [...trail.slice(-MAX_TRAIL), [x, y]];
+    report("_press", [x, y, ++presses, stroke, trail]);
   }
 
   canvas.onpointermove = point;
   canvas.onpointerdown = (event) => {
     if (event.button !== 0) return;
     canvas.setPointerCapture(event.pointerId);
-    stroke = presses;
+    [stroke, trail] = [presses, []];
     point(event);
   };
   canvas.onpointerleave = () => {

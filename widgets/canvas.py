@@ -40,7 +40,7 @@ class Canvas(anywidget.AnyWidget):
     _axes: Any = traitlets.List().tag(sync=True)
     _marks: Any = traitlets.List().tag(sync=True)
     _overlay: Any = traitlets.List().tag(sync=True)
-    _press = traitlets.Any(None).tag(sync=True)  # x, y, a count that makes each new, the stroke
+    _press = traitlets.Any(None).tag(sync=True)  # x, y, a count that makes each new, stroke, trail
     _hover = traitlets.Any(None).tag(sync=True)
 
     def __init__(self, title: str = "", **traits: Any):
@@ -85,6 +85,11 @@ class Canvas(anywidget.AnyWidget):
     def stroke(self) -> int | None:
         """A number that the presses of one drag share."""
         return self._press and self._press[3]
+
+    @property
+    def trail(self) -> np.ndarray:
+        """The last positions (N, 2) of the drag, with those that a slow observer has skipped."""
+        return self.from_unit(self._press[4]) if self._press else np.empty((0, 2))
 
     def on_hover(self, callback: Callable[[tuple[float, float] | None], None]) -> None:
         """Call with (x, y) as the pointer moves, and with None when it leaves."""

@@ -25,7 +25,6 @@ class MaskPainter(Column):
         self._picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
         hidden = np.zeros(size[::-1], bool) if used is None else ~used
         self._hidden = cv2.resize(hidden.view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
-        self._last: tuple[int | None, tuple[int, int]] | None = None
         self._canvas = Canvas("Mask", note="paint over what is to be ignored in every frame")
         self._canvas.layout.max_width = f"{45 * size[0] / size[1]:.0f}vh"
         self._canvas.on_press(self._paint)
@@ -36,11 +35,9 @@ class MaskPainter(Column):
         super().__init__(self._canvas, Toolbar(self._tool, self._brush, done))
         self._draw()
 
-    def _paint(self, at: tuple[float, float]) -> None:
-        stroke, end = self._canvas.stroke, (round(at[0]), round(at[1]))
-        start = self._last[1] if self._last and self._last[0] == stroke else end
-        cv2.line(self._hidden, start, end, int(self._tool.value == "paint"), self._brush.value)
-        self._last = stroke, end
+    def _paint(self, _: object) -> None:
+        trail = self._canvas.trail.round().astype(np.int32).repeat(2, axis=0)  # a click is a line too
+        cv2.polylines(self._hidden, [trail], False, int(self._tool.value == "paint"), self._brush.value)
         self._draw()
 
     def _draw(self) -> None:

@@ -23,7 +23,7 @@ DOUBTED = f"""
 from dataclasses import replace
 rock = result.maps[0]
 views = tuple(n for n, view in enumerate(rock.views) if view.source == 0)
-rock = replace(rock, doubts=(tk.Doubt("weak link", views, {DOUBT!r}),))
+rock = replace(rock, doubts=(tk.Doubt(kind="weak link", views=views, text={DOUBT!r}),))
 doubted = replace(result, maps=(rock, result.maps[1]))
 """
 

@@ -108,3 +108,27 @@ def test_the_reports_grid_averages_residuals_where_they_lie():
     counts, means = report_images.cell_means((640, 360), pixels, residuals)
     assert counts.shape == (16, 9) and (counts[0, 0], counts[15, 1], counts.sum()) == (2, 1, 3)
     assert means[0, 0].tolist() == [0.5, 1] and means[15, 1].tolist() == [5, 5]
+
+
+def test_two_labs_on_one_work_lose_nothing_and_its_folder_may_move(tmp_path):
+    def labels(lab):
+        return [row.input.label for row in lab._inputs.rows]
+
+    (project := tmp_path / "project").mkdir()
+    for name in "abc":
+        (project / f"{name}.mp4").write_text(name)
+    first = tk.widgets.Lab(folder=project / "lab")
+    first.add(project / "a.mp4")
+    second = tk.widgets.Lab(folder=project / "lab")
+    first.add(project / "b.mp4")
+    second.add(project / "c.mp4")
+
+    moved = project.rename(tmp_path / "moved")
+    (moved / "lab/work-damaged.json").write_text("{")
+    again = tk.widgets.Lab(folder=moved / "lab")
+    other = again._earlier.options[1][1]
+    assert {tuple(labels(again)), tuple(e.input.label for e in other.plan.entries)} == {
+        ("a.mp4", "b.mp4"),
+        ("a.mp4", "c.mp4"),
+    }
+    assert all(row.input.files[0].parent == moved for row in again._inputs.rows)
