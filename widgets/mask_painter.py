@@ -36,8 +36,12 @@ class MaskPainter(Column):
         self._draw()
 
     def _paint(self, _: object) -> None:
-        trail = self._canvas.trail.round().astype(np.int32).repeat(2, axis=0)  # a click is a line too
-        cv2.polylines(self._hidden, [trail], False, int(self._tool.value == "paint"), self._brush.value)
+        trail = (
+            self._canvas.trail.round().astype(np.int32).repeat(2, axis=0)
+        )  # a click is a line too
+        cv2.polylines(
+            self._hidden, [trail], False, int(self._tool.value == "paint"), self._brush.value
+        )
         self._draw()
 
     def _draw(self) -> None:
