@@ -19,6 +19,8 @@ from .flow.dense import DenseFlow as DenseFlow
 from .flow.dense import dense_flow as dense_flow
 from .flow.klt import KLTTracker as KLTTracker
 from .flow.klt import TrackedFrame as TrackedFrame
+from .flow.points import PointTracks as PointTracks
+from .flow.points import track_points as track_points
 from .flow.sparse import Tracks as Tracks
 from .flow.sparse import TrackStatus as TrackStatus
 from .flow.sparse import track as track
@@ -42,6 +44,7 @@ from .io.bal import write_bal as write_bal
 from .io.flo import read_flo as read_flo
 from .io.flo import write_flo as write_flo
 from .io.photos import read_image as read_image
+from .io.tables import read_points as read_points
 from .io.video import read_frames as read_frames
 from .panorama import Mosaic as Mosaic
 from .panorama import mosaic as mosaic

@@ -40,6 +40,17 @@ def tap_weights(t, taps: Template):
 
 
 @ti.func
+def sample_linear(image: Template, layout, position):
+    """Beyond the border, the nearest pixel counts."""
+    inside = ti.math.clamp(position, 0, layout.xy - 1)
+    low = ti.cast(inside, i32)
+    t, high = inside - low, ti.min(low + 1, layout.xy - 1)
+    left = vec2(image[index(layout, low.x, low.y)], image[index(layout, low.x, high.y)])
+    right = vec2(image[index(layout, high.x, low.y)], image[index(layout, high.x, high.y)])
+    return ti.math.mix(left, right, t.x).dot(vec2(1 - t.y, t.y))
+
+
+@ti.func
 def sample_spline(image: Template, layout, position):
     """(Ix, Iy, I) of the cubic B-spline that has the image as its coefficients."""
     inside = ti.math.clamp(position, 0, layout.xy - 1)

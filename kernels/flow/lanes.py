@@ -73,6 +73,12 @@ def runs_in(length):
 
 
 @ti.func
+def team_tasks():
+    """Put this before a loop over the threads of teams that take microseconds each."""
+    ti.loop_config(block_dim=ti.static(2 if on_cpu() else 64))
+
+
+@ti.func
 def team_wait():
     """Past this point each lane sees what the others have stored."""
     if ti.static(LANES.team > 1):

@@ -52,6 +52,14 @@ def redraw(picture: Array3[u8], source_from_target: mat3, target: Array3[u8]):
 
 
 @kernel
+def redraw_values(picture: Array3[f32], source_from_target: mat3, target: Array2[vec3]):
+    """As `redraw`, for a picture of any depth."""
+    light_tasks()
+    for y, x in ti.ndrange(target.shape[0], target.shape[1]):
+        target[y, x] = _colour(picture, (source_from_target @ vec3(x, y, 1)).xy)
+
+
+@kernel
 def blend_in(
     picture: Array3[f32], source_from_box: mat3, corner: vec2i, size: vec2i, canvas: Array2[vec4]
 ):

@@ -107,3 +107,37 @@ def affine_step(template, image, start, inverse):
     step = np.linalg.lstsq(np.transpose(jacobian), template.ravel() - seen(image, start))[0]
     change = np.append(step, np.zeros(3)).reshape(3, 3)
     return start @ np.linalg.inv(np.eye(3) - change) if inverse else start + change
+
+
+def best_match(image0, image1, point, expected, side, spacing, reach, hole):
+    """Where a grid around a whole `point` correlates best, and how well; all inside the images."""
+    y, x = spacing * (np.indices((side, side)) - side // 2)
+    patch, scores = image0[point[1] + y, point[0] + x].ravel(), {}
+    for dy, dx in np.ndindex(2 * reach + 1, 2 * reach + 1):
+        if max(abs(dx - reach), abs(dy - reach)) >= hole:
+            at = expected[0] + dx - reach, expected[1] + dy - reach
+            scores[at] = np.corrcoef(patch, image1[at[1] + y, at[0] + x].ravel())[0, 1]
+    return max(scores.items(), key=lambda item: item[1])
+
+
+def appearance_step(image0, image1, point, warp, side, damping):
+    """One inverse compositional step of an affine warp (2×3), and the residual before it."""
+    y, x = (np.indices((side, side)) - side // 2).reshape(2, -1)
+    root = np.sqrt(window_weights(side, side / 3.75).ravel())
+
+    def blurred(image, x, y):
+        return ndimage.map_coordinates(image, (y, x), float, 3, "mirror", prefilter=False)
+
+    def template(dx, dy):
+        return blurred(image0, point[0] + x + dx, point[1] + y + dy)
+
+    offsets, h = np.array([x, y, np.ones_like(x)]), 1e-4
+    tx, ty = ((template(*d) - template(*-d)) / (2 * h) for d in h * np.eye(2))
+    now = blurred(image1, *(warp @ offsets))
+    design = (np.vstack([tx * offsets, ty * offsets, template(0, 0), offsets[2]]) * root).T
+    hessian = design.T @ design
+    hessian += damping * (hessian[0, 0] + hessian[4, 4]) * np.diag([1, 1, 0, 1, 1, 0, 0, 0])
+    p = np.linalg.solve(hessian, design.T @ (now * root))
+    change = np.eye(3) + np.vstack([p[:6].reshape(2, 3) / p[6], np.zeros(3)])
+    c = np.cov(template(0, 0), now, aweights=root**2)
+    return warp @ np.linalg.inv(change), np.sqrt(2 - 2 * c[0, 1] / np.sqrt(c[0, 0] * c[1, 1]))

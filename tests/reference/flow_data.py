@@ -114,3 +114,35 @@ def kept_over_peer(folder, every):
             tracks(first, second, points)[1].sum() for tracks in (our_tracks, peer_round_trip)
         ]
     return counts[0] / counts[1]
+
+
+def spots(shift, diameter_px, density, size=(160, 120), seed=0):
+    """Bytes of Gaussian spots, drawn exactly where `shift` puts them. Dense ones are speckle."""
+    random = np.random.default_rng(seed)
+    count = int(density * (size[0] + 40) * (size[1] + 40))
+    centres = random.uniform(-20, np.add(size, 20), (count, 2)) + shift
+    across, down = (
+        np.exp(-8 * ((np.arange(side) - centres[:, [axis]]) / diameter_px) ** 2)
+        for axis, side in enumerate(size)
+    )
+    light = (down * random.uniform(0.5, 1, (count, 1))).T @ across
+    return as_bytes(light / (1.5 + density * diameter_px**2 / 2))
+
+
+def filmed(photo, count, size=(320, 240), noise=1.5):
+    """A photo that turns by 20°, grows by 15% and shifts by 35 px in 100 frames."""
+    random, frames, matrices = np.random.default_rng(0), [], []
+    for i in range(count):
+        matrix = cv2.getRotationMatrix2D(np.flip(photo.shape) / 2, 0.2 * i, 1 + 0.0015 * i)
+        matrix[:, 2] += (size - np.flip(photo.shape)) / 2 + (0.31 * i, -0.17 * i)
+        matrices.append(np.vstack([matrix, (0, 0, 1)]))
+        frame = tk.samples.warped(photo.astype(float), matrices[-1], size=size)
+        frames.append(as_bytes((frame + random.normal(0, noise, frame.shape)) / 255))
+    return tk.samples.Sequence(np.array(frames), matrices @ np.linalg.inv(matrices[0]))
+
+
+def true_paths(sequence, points):
+    """(T, N, 2), and which of the points stay 12 px inside the frame."""
+    paths = np.array([moved(matrix, points) for matrix in sequence.matrices])
+    inside = (paths > 12) & (paths < np.flip(sequence.frames.shape[1:]) - 13)
+    return paths, inside.all(axis=(0, 2))

@@ -70,3 +70,15 @@ def test_it_lives_through_a_blank_frame_and_refuses_another_size():
     assert counts[0] == counts[2] == 0 < counts[1] == counts[3]
     with pytest.raises(ValueError, match="frame is 64×47 but the one before was 64×48"):
         tracker.update(image[1:])
+
+
+def test_tracks_start_and_live_only_inside_the_mask():
+    frames = tk.samples.sequence(frame_count=5, size=(160, 120), step_px=(4, 0)).frames
+    left = np.indices((120, 160))[1] < 80
+    tracker = tk.KLTTracker(mask=left)
+    tracked = [tracker.update(frame) for frame in frames]
+    assert all(len(now.ids) > 20 and now.points[:, 0].max() <= 79.5 for now in tracked)
+    assert tk.TrackStatus.MASKED in tracked[-1].ended_status
+    assert tracker.update(frames[-1], mask=~left).points[:, 0].min() >= 79.5
+    with pytest.raises(ValueError, match="mask is 160×119 but frame is 160×120"):
+        tk.KLTTracker(mask=left[1:]).update(frames[0])

@@ -4,10 +4,11 @@ import av
 import cv2
 import numpy as np
 import pytest
+import tifffile
 
 import typecv_tk as tk
 from tests.reference.clips import add_track, pan, write_clip
-from tests.reference.flow import moved
+from tests.reference.flow import corner_error_px, moved
 from tests.reference.flow_data import shake_px
 from typecv_tk.io.video_writer import write_video
 
@@ -145,3 +146,57 @@ def test_bad_paths_are_refused_before_the_work(tmp_path):
         tk.stabilize(video, tmp_path / "out.gif", progress=lambda *_: pytest.fail("it began"))
     with pytest.raises(OSError, match="shaky"):
         tk.stabilize(video, video / "out.mp4", progress=lambda *_: pytest.fail("it began"))
+
+
+def drifting(count=25):
+    """24 px of slow drift, with a slight turn."""
+    step = 24 / (count - 1)
+    return tk.samples.sequence(
+        frame_count=count, size=(200, 150), step_px=(0.8 * step, -0.6 * step), turn_deg=0.05
+    )
+
+
+@pytest.mark.parametrize("reference", [0, 17])
+def test_a_reference_frame_takes_out_slow_drift(tmp_path, reference):
+    sequence = drifting()
+    video = write_video(tmp_path / "a.mp4", sequence.frames, fps=30)
+    for source, output in (sequence.frames, None), (video, tmp_path / "b.mp4"):
+        found = tk.stabilize(source, output, reference=reference, progress=False)
+        assert found.measured.all() and found.zoom == 1
+        for path in found.matrices @ sequence.matrices:
+            assert corner_error_px(path, sequence.matrices[reference], (150, 200)) < 0.1
+    steadied = list(tk.read_frames(found.path))
+    points = np.mgrid[50:160:20, 40:120:20].reshape(2, -1).T
+    assert np.hypot(*tk.track(steadied[0], steadied[-1], points).flow.mean(axis=0)) < 0.1
+
+
+def test_a_reference_is_held_past_a_frame_that_does_not_fit():
+    frames = drifting(9).frames
+    frames[4] = 0
+    found = tk.stabilize(iter(frames), reference=0, max_zoom=1.1, progress=False)
+    assert found.measured.tolist() == [i != 4 for i in range(9)]
+    assert found.zoom == pytest.approx(1.1)
+    assert np.abs(found.frames[-1] - found.frames[0].astype(float))[40:-40, 40:-40].mean() < 2
+    with pytest.raises(ValueError, match="reference=9"):
+        tk.stabilize(frames, reference=9)
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.uint16, 0), (np.float32, 4), (np.uint8, 3)])
+def test_arrays_come_back_in_their_own_shape_and_type(backend, dtype, channels):
+    wall = 250 * tk.samples.texture(size=(80, 48))
+    wall = np.dstack([wall * (1 - k / 8) for k in range(channels)]) if channels else 200 * wall
+    frames = np.array([wall[:, x : x + 64] for x in (5, 8, 3)]).astype(dtype)
+    found = tk.stabilize(frames, reference=0, progress=False)
+    assert (found.path, found.frames.dtype, found.frames.shape) == (None, dtype, frames.shape)
+    np.testing.assert_allclose(found.frames[:, :, 4:-4], frames[[0] * 3, :, 4:-4], rtol=0.005)
+
+
+def test_a_stack_keeps_its_depth_and_its_interval(tmp_path):
+    frames, noted = drifting(4).frames * np.uint16(16), {"axes": "TYX", "finterval": 0.5}
+    tifffile.imwrite(tmp_path / "a.tif", frames, imagej=True, metadata=noted)
+    found = tk.stabilize(tmp_path / "a.tif", tmp_path / "b.tif", reference=0, progress=False)
+    expected = tk.stabilize(frames, reference=0, progress=False).frames
+    np.testing.assert_allclose(tifffile.imread(found.path), expected, atol=1)
+    assert tk.track_points(found.path, [], progress=False).times.tolist() == [0, 0.5, 1, 1.5]
+    as_video = tk.stabilize(frames, tmp_path / "c.mp4", fps=10, progress=False).path
+    np.testing.assert_allclose(timing(as_video), np.arange(5) / 10, atol=1e-3)

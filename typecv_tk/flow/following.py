@@ -61,47 +61,59 @@ def follow(
 def _follow(
     first: Pyramid, second: Pyramid, points: np.ndarray, guess: np.ndarray, method: Method
 ) -> Followed:
-    count, slots = len(points), method.iterations + 1 if method.history else 0
-    steps = np.full((count, len(first), slots, 3), sparse.NO_STEP, np.float32)
-    if count == 0:
-        return Followed(
-            np.zeros((0, 2), np.float32), np.zeros((0, sparse.Fit.n), np.float32), steps
+    if len(points) == 0:
+        nothing = np.zeros((0, 2), np.float32), np.zeros((0, sparse.Fit.n), np.float32)
+        return Followed(*nothing, np.zeros((0, len(first), 0, 3), np.float32))
+    follower = Follower(len(points), first, method)
+    starts, flows = upload(points, vec2), upload(guess.astype(np.float32), vec2)
+    flow = download(follower.run(first, second, starts, flows))
+    steps = download(follower.history) if method.history else np.zeros((len(flow), 0))
+    return Followed(flow, download(follower.fits), steps)
+
+
+class Follower:
+    """The device's memory for following `count` points between pyramids like this one."""
+
+    def __init__(self, count: int, like: Pyramid, method: Method):
+        (width, height), channels = method.window, like[0].channels
+        pitch = round_up(width + 2, lanes.LONGEST_RUN)
+        area = round_up((channels * (height + 2) - 2) * pitch, lanes.LARGEST_TEAM)
+        plane = round_up(area + 2 * pitch + 1, lanes.LARGEST_TEAM)
+        room = min(_GPU_THREADS // lanes.LANES.team, _GPU_SCRATCH_CELLS // (windows.PLANES * plane))
+        teams = min(count, _CPU_TEAMS if on_cpu() else room)
+        scratch = zeros(teams * windows.PLANES * plane, f32)
+        steps = (count, len(like), method.iterations + 1) if method.history else (1, 1, 1)
+        self.fits = empty(count, sparse.Fit)
+        self.history = upload(np.full((*steps, 3), sparse.NO_STEP, np.float32), vec3)
+        settings = sparse.pack(
+            width=width,
+            height=height,
+            channels=channels,
+            falloff=0.5 / method.sigma**2,
+            cross_smoothing=method.cross_smoothing,
+            pitch=pitch,
+            area=area,
+            plane=plane,
+            iterations=method.iterations,
+            epsilon_px=method.epsilon_px,
+            min_eigenvalue=method.min_eigenvalue,
+            min_roundness=method.min_roundness,
+            gain_bias=method.gain_bias,
+            history=method.history,
+            search=method.search and len(like) > 1,
+            coarsest=like[-1].index,
         )
+        self._shared = self.fits, self.history, scratch, upload(settings, f32), teams, method.taps
 
-    (width, height), channels = method.window, first[0].channels
-    pitch = round_up(width + 2, lanes.LONGEST_RUN)
-    area = round_up((channels * (height + 2) - 2) * pitch, lanes.LARGEST_TEAM)
-    plane = round_up(area + 2 * pitch + 1, lanes.LARGEST_TEAM)
-    room = min(_GPU_THREADS // lanes.LANES.team, _GPU_SCRATCH_CELLS // (windows.PLANES * plane))
-    teams = min(count, _CPU_TEAMS if on_cpu() else room)
-    scratch = zeros(teams * windows.PLANES * plane, f32)
-    starts, fits = upload(points, vec2), empty(count, sparse.Fit)
-    history = upload(steps, vec3) if slots else empty((1, 1, 1), vec3)
-    settings = sparse.pack(
-        width=width,
-        height=height,
-        channels=channels,
-        falloff=0.5 / method.sigma**2,
-        cross_smoothing=method.cross_smoothing,
-        pitch=pitch,
-        area=area,
-        plane=plane,
-        iterations=method.iterations,
-        epsilon_px=method.epsilon_px,
-        min_eigenvalue=method.min_eigenvalue,
-        min_roundness=method.min_roundness,
-        gain_bias=method.gain_bias,
-        history=method.history,
-        search=method.search and len(first) > 1,
-        coarsest=len(first) - 1,
-    )
-    shared = fits, history, scratch, upload(settings, f32), teams, method.taps
+    def run(
+        self, first: Pyramid, second: Pyramid, points: DeviceArray, flows: DeviceArray
+    ) -> DeviceArray:
+        """Improve the `flows` in place, and fill `fits` and `history`. Nothing is read back."""
 
-    def refine(level0: Level, level1: Level, flows: DeviceArray) -> DeviceArray:
-        shift = level1.layout[2] - level0.layout[2]
-        images = level0.pixels, level1.pixels, level0.layout, shift, level0.index
-        sparse.refine(*images, starts, flows, *shared)
-        return flows
+        def refine(level0: Level, level1: Level, flows: DeviceArray) -> DeviceArray:
+            shift = level1.layout[2] - level0.layout[2]
+            images = level0.pixels, level1.pixels, level0.layout, shift, level0.index
+            sparse.refine(*images, points, flows, *self._shared)
+            return flows
 
-    flows = coarse_to_fine(first, second, refine, upload(guess.astype(np.float32), vec2))
-    return Followed(download(flows), download(fits), download(history) if slots else steps)
+        return coarse_to_fine(first, second, refine, flows)

@@ -31,7 +31,9 @@ class TrackStatus(IntEnum):
     RESIDUAL = 3  # the two windows do not look alike
     INCONSISTENT = 4  # tracked back, it misses its start
     NOT_CONVERGED = 5
-    APPEARANCE = 6  # in a `KLTTracker`: it no longer fits its first appearance
+    APPEARANCE = 6  # through a video: it does not fit its first appearance
+    AMBIGUOUS = 7  # another place fits as well
+    MASKED = 8  # in a `KLTTracker`: it has moved out of the mask
 
 
 @result
@@ -175,10 +177,24 @@ def track_between(
     return Tracks(ends, flow, status, smaller, larger, residual, backward_px, history)
 
 
-def is_inside(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Whether each point lies on a pixel of an image of this width and height."""
+def usual_method(window: int, grey: np.ndarray) -> Method:
+    """That of `track` with its default settings."""
+    least, roundness = eigenvalue_bounds("auto", grey)
+    return Method(
+        window=(window, window),
+        min_eigenvalue=least,
+        min_roundness=roundness,
+        sigma=arguments.window_sigma(window, "gaussian", None),
+        gain_bias=True,
+        search=True,
+    )
+
+
+def is_inside(points: np.ndarray, size: tuple[int, int], margin_px: float = 0) -> np.ndarray:
+    """Whether each point lies on a pixel of an image of this width and height, or so near one."""
     x, y = points.T.copy()  # NumPy compares contiguous rows many times faster
-    return (x >= -0.5) & (x <= size[0] - 0.5) & (y >= -0.5) & (y <= size[1] - 0.5)
+    low, right, bottom = -0.5 - margin_px, *(side - 0.5 + margin_px for side in size)
+    return (x >= low) & (x <= right) & (y >= low) & (y <= bottom)
 
 
 def _history(steps: np.ndarray) -> TrackHistory:

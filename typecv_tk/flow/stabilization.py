@@ -1,9 +1,10 @@
 """Steadies a video: measures the camera's path, smooths it, and redraws each frame to suit."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
-from fractions import Fraction
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +13,24 @@ from scipy import ndimage
 from typecv_tk import checks
 from typecv_tk.flow import warps
 from typecv_tk.flow.alignment import MAX_RESIDUAL, align
-from typecv_tk.images import Span, rgb_bytes, span_of
-from typecv_tk.io.decoding import Video
+from typecv_tk.flow.footage import Footage
+from typecv_tk.images import rgb_bytes
 from typecv_tk.io.drafts import replacing
 from typecv_tk.io.files import PathLike, as_path
-from typecv_tk.io.video import read_frames
-from typecv_tk.io.video_writer import SUFFIXES, Original, write_video
+from typecv_tk.io.recordings import Frames, write_stack
+from typecv_tk.io.video_writer import SUFFIXES, write_video
 from typecv_tk.kernels.flow import painting
-from typecv_tk.kernels.types import u8
+from typecv_tk.kernels.types import f32, u8, vec3
 from typecv_tk.progress import Advance, Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.runtime import download, empty, on_device, upload
 
-_MIN_SIDE, _ANALYSIS_EDGE = 8, 360
+# With a pixel as a complex number z about the centre, a motion (a, b) takes z to eᵃ z + b.
+Motion = tuple[complex, complex]
+
+_MIN_SIDE, _STEP_EDGE, _LOCK_EDGE = 8, 360, 1280
+_USUAL_ZOOM = 1.25
+_STACK_SUFFIXES = ".tif", ".tiff"
 _GIVE_S = 0.25  # how gradually a correction gives way to the border
 _CLOCK_S = 0.0011  # some containers round times to the millisecond
 _LONGEST_PAUSE = 100  # in usual frame intervals; a longer one counts as this
@@ -34,68 +40,77 @@ _LONGEST_PAUSE = 100  # in usual frame intervals; a longer one counts as this
 class Stabilization:
     """What `stabilize` did to N frames."""
 
-    path: Path
+    path: Path | None
     matrices: np.ndarray  # (N, 3, 3), from a frame's pixels to the steadied frame's
     zoom: float  # included in the matrices
-    measured: np.ndarray  # (N,), False where a frame did not fit the one before, as after a cut
+    measured: np.ndarray  # (N,), False where a frame did not fit the one before, or the reference
+    frames: np.ndarray | None  # the steadied ones, in their own type, if there is no `path`
 
 
 def stabilize(
-    video: PathLike,
-    output: PathLike,
+    video: Frames,
+    output: PathLike | None = None,
     *,
+    reference: int | None = None,
     smoothing_s: float = 1.5,
-    max_zoom: float = 1.25,
+    max_zoom: float | None = None,
+    fps: float | None = None,
     progress: Progress = True,
 ) -> Stabilization:
-    """Write a steadied copy of `video`, with the same size, timing and sound, to `output`.
+    """Steady a video, a TIFF stack or arrays.
 
-    Shifts, turns and zooms that are quicker than `smoothing_s` are taken out; a pan stays. The
-    picture is enlarged just enough to hide the borders, up to `max_zoom`; beyond that, the
-    correction gives way. `max_zoom=1` corrects in full and repeats the border pixels.
+    output: a video with the same size, timing and sound; a TIFF stack of the same depth; or None,
+        for `frames` in the result.
+    reference: the number of a frame whose view is held throughout. Without one, shifts, turns and
+        zooms that are quicker than `smoothing_s` are taken out, and a pan stays.
+    max_zoom: the picture is enlarged just enough to hide the borders, up to this: by default 1.25,
+        or 1 with a reference. Beyond it, smoothing gives way, but a reference is held and the
+        border pixels repeat, as they do with `max_zoom=1`.
+    fps: the rate of arrays or of a stack; by default the stack's own, or 30.
     """
-    source, target = as_path("video", video), as_path("output", output)
+    target = None if output is None else as_path("output", output)
     smoothing_s = checks.number("smoothing_s", smoothing_s, 0.001, 1e4)
-    max_zoom = checks.number("max_zoom", max_zoom, 1, 4)
-    with Video(source) as probe:
-        fps, size = probe.frame_rate, next(probe.pictures()).size
+    usual_zoom = _USUAL_ZOOM if reference is None else 1
+    max_zoom = usual_zoom if max_zoom is None else checks.number("max_zoom", max_zoom, 1, 4)
+    footage = Footage(video, fps)
+    size = footage.size
     if min(size) < _MIN_SIDE:
         raise ValueError(f"video is {size[0]}×{size[1]}: give one of {_MIN_SIDE} px or more across")
-    if target.exists() and target.samefile(source):
-        raise ValueError(f"output={str(target)!r} is the video itself: give another path")
-    checks.choice("output's suffix", target.suffix.lower(), SUFFIXES)
+    if target:
+        if footage.path and target.exists() and target.samefile(footage.path):
+            raise ValueError(f"output={str(target)!r} is the video itself: give another path")
+        checks.choice("output's suffix", target.suffix.lower(), (*SUFFIXES, *_STACK_SUFFIXES))
+        target.parent.mkdir(parents=True, exist_ok=True)
 
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with Reporter(progress) as reporter, replacing(target) as draft:
-        original, span = _survey(source)
-        beats, rate = _beats(np.array(original.times[:-1]), fps)
+    with Reporter(progress) as reporter, replacing(target) if target else nullcontext() as draft:
+        times, original, span = footage.survey()
+        if reference is not None:
+            reference = checks.integer("reference", reference, 0, len(times) - 1)
+        beats, rate = _beats(times, footage.fps)
         with reporter.stage("measuring", len(beats)) as advance:
-            steps = _measure(source, size, advance)
-        measured = ~np.isnan(steps[:, 0])
-        shots = np.split(np.arange(len(steps)), np.flatnonzero(~measured))
-        corrections = np.concatenate(
-            [_corrections(np.nan_to_num(steps[s]), beats[s], smoothing_s * rate) for s in shots]
-        )
-        matrices, zoom = _cropped(corrections, size, max_zoom, rate)
-        with reporter.stage("writing", len(matrices)) as advance:
-            write_video(
-                draft, _steadied(source, matrices, span, advance), fps=fps, original=original
+            steps = _measure(footage, advance)
+        if reference is None:
+            measured = ~np.isnan(steps[:, 0])
+            shots = np.split(np.arange(len(steps)), np.flatnonzero(~measured))
+            corrections = np.concatenate(
+                [_corrections(np.nan_to_num(steps[s]), beats[s], smoothing_s * rate) for s in shots]
             )
-    return Stabilization(target, matrices, zoom, measured)
+        else:
+            with reporter.stage("locking", len(beats)) as advance:
+                corrections, measured = _locked(footage, np.nan_to_num(steps), reference, advance)
+        matrices, zoom = _cropped(corrections, size, max_zoom, rate, gives_way=reference is None)
 
-
-def _survey(source: Path) -> tuple[Original, Span | None]:
-    """The video's timing and, if its frames are deep, one span for them all."""
-    times, spans = [], []
-    with Video(source) as video:
-        for picture in video.pictures():
-            times.append(picture.time)
-            if picture.converter.is_deep:
-                spans.append(span_of(picture.at_own_depth()))
-        time_base = video.time_base or Fraction(1, 90_000)
-        last_s = float(picture.frame.duration * time_base) or 1 / video.frame_rate
-    span = Span(min(s.black for s in spans), max(s.white for s in spans)) if spans else None
-    return Original(source, time_base, [*times, times[-1] + last_s]), span
+        frames = None
+        with reporter.stage("writing", len(matrices)) as advance:
+            if draft is None:
+                frames = np.array(list(_steadied(footage.frames(), matrices, advance)))
+            elif draft.suffix.lower() in _STACK_SUFFIXES:
+                write_stack(draft, _steadied(footage.frames(), matrices, advance), footage.interval_s)
+            else:
+                as_bytes = (rgb_bytes("frame", frame, span) for frame in footage.frames())
+                steadied = _steadied(as_bytes, matrices, advance)
+                write_video(draft, steadied, fps=footage.fps, original=original)
+    return Stabilization(target, matrices, zoom, measured, frames)
 
 
 def _beats(times: np.ndarray, fps: float) -> tuple[np.ndarray, float]:
@@ -108,31 +123,73 @@ def _beats(times: np.ndarray, fps: float) -> tuple[np.ndarray, float]:
 
 
 def _steadied(
-    source: Path, matrices: np.ndarray, span: Span | None, advance: Advance
+    frames: Iterator[np.ndarray], matrices: np.ndarray, advance: Advance
 ) -> Iterator[np.ndarray]:
-    for frame, matrix in zip(read_frames(source), matrices, strict=True):
-        yield _redraw(rgb_bytes("frame", frame, span), matrix)
+    for frame, matrix in zip(frames, matrices, strict=True):
+        yield _redraw(frame, matrix)
         advance(1)
 
 
-def _measure(source: Path, size: tuple[int, int], advance: Advance) -> np.ndarray:
-    """Each frame's motion from the one before; NaN where none is found.
-
-    With a pixel as a complex number z about the centre, a motion (a, b) takes z to eᵃ z + b.
-    """
-    steps = [(0j, 0j)]
-    shrink = min(1, _ANALYSIS_EDGE / max(size))
-    width, height = (max(round(side * shrink), _MIN_SIDE) for side in size)
-    centre = np.array([width - 1, height - 1]) / 2
-    with Video(source) as video:
-        greys = (picture.grey((width, height)) for picture in video.pictures())
-        for before, after in itertools.pairwise(greys):
-            fit = align(before, after, warp="similarity", epsilon_px=0.01, iterations=20)
-            shift = (warps.apply(fit.matrix, centre) - centre) * size / (width, height)
-            step = np.log(complex(*fit.matrix[:2, 0])), complex(*shift)
-            steps.append(step if fit.residual <= MAX_RESIDUAL else (np.nan, np.nan))
-            advance(1)
+def _measure(footage: Footage, advance: Advance) -> np.ndarray:
+    """Each frame's motion from the one before; NaN where none is found."""
+    steps, shrunk = [(0j, 0j)], _Shrunk(footage.size, _STEP_EDGE)
+    for before, after in itertools.pairwise(footage.greys(shrunk.size)):
+        fit = align(before, after, warp="similarity", epsilon_px=0.01, iterations=20)
+        steps.append(shrunk.motion(fit.matrix) if fit.residual <= MAX_RESIDUAL else (np.nan,) * 2)
+        advance(1)
     return np.array(steps)
+
+
+def _locked(
+    footage: Footage, steps: np.ndarray, reference: int, advance: Advance
+) -> tuple[np.ndarray, np.ndarray]:
+    """The motion that takes each frame to the reference, and whether the two fit.
+
+    The steps only give each fit its start, so their errors do not add up.
+    """
+    shrunk = _Shrunk(footage.size, _LOCK_EDGE)
+    template = next(itertools.islice(footage.greys(shrunk.size), reference, None))
+    motion = _undone(functools.reduce(_then, map(tuple, steps[: reference + 1])))
+    corrections, measured = [], []
+    for number, grey in enumerate(footage.greys(shrunk.size)):
+        motion = _then(motion, steps[number])
+        fit = align(template, grey, warp="similarity", initial=shrunk.matrix(motion), iterations=20)
+        measured.append(fit.converged or number == reference)
+        if measured[-1]:
+            motion = (0j, 0j) if number == reference else shrunk.motion(fit.matrix)
+        corrections.append(_undone(motion))
+        advance(1)
+    return np.array(corrections), np.array(measured)
+
+
+def _then(first: Motion, second: Motion) -> Motion:
+    return first[0] + second[0], np.exp(second[0]) * first[1] + second[1]
+
+
+def _undone(motion: Motion) -> Motion:
+    return -motion[0], -motion[1] * np.exp(-motion[0])
+
+
+class _Shrunk:
+    """Converts between motions in full-size pixels and matrices between shrunk frames."""
+
+    def __init__(self, size: tuple[int, int], edge: int):
+        width, height = (max(round(side * min(1, edge / max(size))), _MIN_SIDE) for side in size)
+        self.size, self._centre = (width, height), np.array([width - 1, height - 1]) / 2
+        self._scale = np.divide(size, self.size)
+
+    def motion(self, matrix: np.ndarray) -> Motion:
+        shift = (warps.apply(matrix, self._centre) - self._centre) * self._scale
+        return np.log(complex(*matrix[:2, 0])), complex(*shift)
+
+    def matrix(self, motion: Motion) -> np.ndarray:
+        shift = complex(*np.divide((motion[1].real, motion[1].imag), self._scale))
+        return _matrix(np.exp(motion[0]), shift, complex(*self._centre))
+
+
+def _matrix(turn: complex, shift: complex, centre: complex) -> np.ndarray:
+    b = centre - turn * centre + shift
+    return np.array([[turn.real, -turn.imag, b.real], [turn.imag, turn.real, b.imag], [0, 0, 1]])
 
 
 def _corrections(steps: np.ndarray, beats: np.ndarray, sigma_beats: float) -> np.ndarray:
@@ -163,7 +220,7 @@ def _smoothed(path: np.ndarray, sigma_frames: float) -> np.ndarray:
 
 
 def _cropped(
-    corrections: np.ndarray, size: tuple[int, int], max_zoom: float, fps: float
+    corrections: np.ndarray, size: tuple[int, int], max_zoom: float, fps: float, gives_way: bool
 ) -> tuple[np.ndarray, float]:
     """The corrections as matrices, with the zoom that hides the borders."""
     centre = complex(*np.subtract(size, 1)) / 2
@@ -181,22 +238,29 @@ def _cropped(
         used = (overhang(corrections, zoom) - 1 / zoom) / (1 - 1 / zoom + 1e-12)
         return corrections - corrections / np.maximum(used, 1)[:, None]
 
-    if max_zoom > 1:
+    if max_zoom > 1 and gives_way:
         # Give way smoothly: a frame that was simply stopped at the border would shake as before.
         for _ in range(100):
             corrections = corrections - ndimage.gaussian_filter1d(excess(), _GIVE_S * fps, axis=0)
         corrections = corrections - excess()
-    turns = zoom * np.exp(corrections[:, 0])
-    shifts = centre - turns * centre + zoom * corrections[:, 1]
-    matrices = [
-        [[a.real, -a.imag, b.real], [a.imag, a.real, b.imag], [0, 0, 1]]
-        for a, b in zip(turns, shifts, strict=True)
-    ]
+    matrices = [_matrix(zoom * np.exp(a), zoom * b, centre) for a, b in corrections]
     return np.array(matrices), float(zoom)
 
 
 @on_device
 def _redraw(frame: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    steadied = empty(frame.shape, u8)
-    painting.redraw(upload(frame, u8), np.linalg.inv(matrix), steadied)
-    return download(steadied)
+    """In the frame's own shape and type."""
+    back = np.linalg.inv(matrix)
+    if frame.dtype == np.uint8 and frame.shape[2:] == (3,):
+        steadied = empty(frame.shape, u8)
+        painting.redraw(upload(frame, u8), back, steadied)
+        return download(steadied)
+    values = np.atleast_3d(frame).astype(np.float32)
+    for first in range(0, values.shape[2], 3):
+        channels, redrawn = values[..., first : first + 3], empty(frame.shape[:2], vec3)
+        painting.redraw_values(upload(channels, f32), back, redrawn)
+        channels[:] = download(redrawn)[..., : channels.shape[2]]
+    if frame.dtype.kind in "iu":
+        limits = np.iinfo(frame.dtype)
+        values = np.rint(values, dtype=float).clip(limits.min, limits.max)
+    return values.reshape(frame.shape).astype(frame.dtype)

@@ -17,6 +17,8 @@ STATUS_TAGS = {
     TrackStatus.INCONSISTENT: Tag("inconsistent", palette.PINK, "Tracked back, it misses"),
     TrackStatus.NOT_CONVERGED: Tag("not converged", palette.PURPLE, "It ran out of iterations"),
     TrackStatus.APPEARANCE: Tag("appearance", palette.BLUE, "It no longer looks as it first did"),
+    TrackStatus.AMBIGUOUS: Tag("ambiguous", palette.YELLOW, "Another place fits as well"),
+    TrackStatus.MASKED: Tag("masked", palette.GREY, "It has moved out of the mask"),
 }
 
 
