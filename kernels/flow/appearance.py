@@ -22,7 +22,7 @@ Affine: Any = ti.types.matrix(2, 3, f32)
 Refit: Any = ti.types.vector(7, f32)  # an `Affine`, row by row, and its residual
 _Terms: Any = ti.types.vector(9, f32)
 
-SIGMAS_ACROSS = 3.75  # a window's side over the σ of its weights
+SIGMAS_ACROSS = 3  # a window's side over the σ of its weights
 DAMPING = 0.02
 _EPSILON_PX = 0.01
 _MAX_STRETCH = 3.0
@@ -115,7 +115,7 @@ def refit(
                 break
             linear, move = affine_fit.undone(warp[:, :2], delta)
             warp[:, :2], warp[:, 2] = linear, warp[:, 2] - move
-            if ti.max(move.norm(), bend) < _EPSILON_PX:
+            if ti.max(move.norm(), 0.25 * side * bend) < _EPSILON_PX:
                 break
         if lane == 0:
             residual = ti.select(_is_plausible(warp[:, :2]), residual, UNRELATED)

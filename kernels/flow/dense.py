@@ -9,13 +9,11 @@ from typing import Any
 
 import taichi as ti
 
-from typecv_tk.kernels.flow import exposure, fields
-from typecv_tk.kernels.flow.exposure import Moments
-from typecv_tk.kernels.flow.images import contains, next_channel, sample_spline
-from typecv_tk.kernels.flow.tensor import eigenvalues
+from typecv_tk.kernels.flow import fields
+from typecv_tk.kernels.flow.images import contains, sample_spline
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
-from typecv_tk.kernels.types import Array, Array2, Template, f32, i32, u8, vec2, vec2i, vec3, vec4i
+from typecv_tk.kernels.types import Array, Array2, Template, f32, i32, vec2, vec4i
 
 Tensor: Any = ti.types.vector(6, f32)  # the upper triangle of J: xx, xy, yy, xc, yc, cc
 
@@ -25,15 +23,14 @@ DAMPING, OWN_DAMPING = 0.01, 0.001
 
 @ti.func
 def _motion_tensors(
-    images: Template, layout, unit, light: Template, flow: Template, tensors: Template
+    images: Template, layout, layout1, unit, flow: Template, tensors: Template
 ):
     """Each pixel's J, with intensities times `unit`; zero where the pixel leaves the image."""
     light_tasks()
     for y, x in ti.ndrange(layout.y, layout.x):
         here, w = vec2(x, y), flow[y, x]
-        gain, bias = exposure.gain_and_bias(light)
         first = sample_spline(images, layout, here)
-        second = (sample_spline(images, next_channel(layout), here + w) - vec3(0, 0, bias)) / gain
+        second = sample_spline(images, layout1, here + w)
         seen = ti.select(contains(layout, here + w), unit, 0.0)
         ix, iy = seen * 0.5 * (first.xy + second.xy)
         c = seen * (second.z - first.z) - ix * w.x - iy * w.y
@@ -52,17 +49,15 @@ def solve_pixel(tensor, stiffness, anchor):
 def linearise(
     images: Array[f32],
     layout: vec4i,
+    layout1: vec4i,
     unit: f32,
-    light: Array[Moments],
-    gain_bias: i32,
     flow: Array2[vec2],
     tensors: Array2[Tensor],
     transposed: Array2[Tensor],
     window: i32,
 ):
     """The mean of J over each pixel's window, for the global methods."""
-    exposure.refit(images, layout, flow, light, gain_bias)
-    _motion_tensors(images, layout, unit, light, flow, tensors)
+    _motion_tensors(images, layout, layout1, unit, flow, tensors)
     fields.window_means(tensors, transposed, layout.xy, window)
 
 
@@ -70,9 +65,8 @@ def linearise(
 def lucas_kanade(
     images: Array[f32],
     layout: vec4i,
+    layout1: vec4i,
     unit: f32,
-    light: Array[Moments],
-    gain_bias: i32,
     flow: Array2[vec2],
     tensors: Array2[Tensor],
     transposed: Array2[Tensor],
@@ -81,8 +75,7 @@ def lucas_kanade(
     median: i32,
 ):
     """One warp, in one launch. Along what a window cannot see, the damping holds the flow."""
-    exposure.refit(images, layout, flow, light, gain_bias)
-    _motion_tensors(images, layout, unit, light, flow, tensors)
+    _motion_tensors(images, layout, layout1, unit, flow, tensors)
     fields.window_means(tensors, transposed, layout.xy, window)
     light_tasks()
     for y, x in ti.ndrange(layout.y, layout.x):
@@ -90,21 +83,3 @@ def lucas_kanade(
         damping = DAMPING + OWN_DAMPING * (tensor[0] + tensor[2])
         flow[y, x] = solve_pixel(tensor, damping, flow[y, x])
     fields.median_filter(flow, spare, layout.xy * median)
-
-
-@kernel
-def judge(
-    tensors: Array2[Tensor],
-    flow: Array2[vec2],
-    size: vec2i,
-    min_eigenvalue: f32,
-    min_roundness: f32,
-    ok: Array2[u8],
-):
-    """Which pixels stay in the image, and have a window with enough texture."""
-    light_tasks()
-    for y, x in ti.ndrange(size.y, size.x):
-        smaller, larger = eigenvalues(tensors[y, x][0], tensors[y, x][1], tensors[y, x][2])
-        end = vec2(x, y) + flow[y, x]
-        inside = (end >= -0.5).all() and (end <= size - 0.5).all()
-        ok[y, x] = u8(inside and smaller > min_eigenvalue and smaller >= min_roundness * larger)

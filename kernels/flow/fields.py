@@ -1,11 +1,17 @@
 """Filters of fields that hold a vector at each pixel. A size is (width, height)."""
 
+from typing import Any
+
 import taichi as ti
 
+from typecv_tk.kernels.flow.images import index
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks
-from typecv_tk.kernels.types import Array2, Template, vec2, vec2i
+from typecv_tk.kernels.types import Array, Array2, Template, f32, i32, vec2, vec2i, vec3, vec4i
 
+TAPS = 9
+EDGE_DOUBT = 2.0  # a rise by the image's RMS gradient over this halves a pixel's weight
+_Taps: Any = ti.types.vector(TAPS, f32)
 _STRETCH = 16  # a running sum starts afresh after this many pixels, or after a window's length
 
 
@@ -66,6 +72,34 @@ def median_filter(flow: Template, spare: Template, size):
         flow[y, x] = _median_of_five(spare, size, x, y, (0, 1))
 
 
+@ti.func
+def _guided_medians(guide: Template, layout, unit, stride, fits: Template, source: Template, target: Template, step: Template):
+    light_tasks()
+    for y, x in ti.ndrange(layout.y, layout.x):
+        us, vs, weights = _Taps(0), _Taps(0), _Taps(0)
+        for k in ti.static(range(TAPS)):
+            i, j = ti.math.clamp(vec2i(x, y) + (k - TAPS // 2) * stride * vec2i(step), 0, layout.xy - 1)
+            rise = EDGE_DOUBT * unit * (guide[index(layout, i, j)] - guide[index(layout, x, y)])
+            us[k], vs[k] = source[j, i]
+            weights[k] = fits[j, i].x / (1 + rise * rise)
+        target[y, x] = vec2(_weighted_median(us, weights), _weighted_median(vs, weights))
+
+
+@ti.func
+def _weighted_median(values, weights):
+    """The least value that has half the weight at or under it."""
+    under = _Taps(0)
+    for k in ti.static(range(TAPS)):
+        under += ti.select(values[k] <= values, weights[k], 0.0)
+    return ti.select(under >= 0.5 * weights.sum(), values, values.max()).min()
+
+
 @kernel
-def remove_outliers(flow: Array2[vec2], spare: Array2[vec2], size: vec2i):
-    median_filter(flow, spare, size)
+def follow_edges(guide: Array[f32], layout: vec4i, unit: f32, stride: i32, fits: Array2[vec3], flow: Array2[vec2], spare: Array2[vec2]):
+    """Weighted medians along the rows and then the columns, of `TAPS` pixels `stride` apart.
+
+    A pixel counts for more if it looks like the middle one in the `guide` image, and if its data
+    term (the first of `fits`) has weight, which a hidden pixel's has not (Sun and others 2010).
+    """
+    _guided_medians(guide, layout, unit, stride, fits, flow, spare, (1, 0))
+    _guided_medians(guide, layout, unit, stride, fits, spare, flow, (0, 1))

@@ -123,7 +123,7 @@ def best_match(image0, image1, point, expected, side, spacing, reach, hole):
 def appearance_step(image0, image1, point, warp, side, damping):
     """One inverse compositional step of an affine warp (2×3), and the residual before it."""
     y, x = (np.indices((side, side)) - side // 2).reshape(2, -1)
-    root = np.sqrt(window_weights(side, side / 3.75).ravel())
+    root = np.sqrt(window_weights(side, side / 3).ravel())
 
     def blurred(image, x, y):
         return ndimage.map_coordinates(image, (y, x), float, 3, "mirror", prefilter=False)
@@ -141,3 +141,75 @@ def appearance_step(image0, image1, point, warp, side, damping):
     change = np.eye(3) + np.vstack([p[:6].reshape(2, 3) / p[6], np.zeros(3)])
     c = np.cov(template(0, 0), now, aweights=root**2)
     return warp @ np.linalg.inv(change), np.sqrt(2 - 2 * c[0, 1] / np.sqrt(c[0, 0] * c[1, 1]))
+
+
+def detail(image, sigma, floor):
+    def blurred(values):
+        return ndimage.gaussian_filter(values, sigma, mode="mirror", radius=int(np.ceil(3 * sigma)))
+
+    rest = image - blurred(image.astype(float))
+    return rest / np.sqrt(blurred(rest**2) + floor**2)
+
+
+def guided_median(flow, guide, fits, doubt, stride):
+    """Weighted medians of nine pixels along the rows, and then along the columns."""
+    for axis in 1, 0:
+        steps = np.arange(guide.shape[axis]) + stride * np.arange(-4, 5)[:, None]
+        values, greys, weights = (
+            np.array([field.take(at, axis, mode="clip") for at in steps])
+            for field in (flow, guide, fits)
+        )
+        weights = np.stack([weights / (1 + (doubt * (greys - guide)) ** 2)] * 2, axis=-1)
+        flow = np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf")
+    return flow
+
+
+def census_costs(image0, image1, tie, moves):
+    """For every second pixel, the bits in which its patch differs from that at its move's end."""
+
+    def patches(image):
+        around = np.lib.stride_tricks.sliding_window_view(np.pad(image, 2, "edge"), (5, 5))
+        bits = np.pad(around > image[..., None, None] + tie, [(4, 4)] * 2 + [(0, 0)] * 2, "edge")
+        return np.lib.stride_tricks.sliding_window_view(bits, (9, 9), (0, 1))[..., ::2, ::2]
+
+    y, x = 2 * np.indices(moves.shape[:2]) + moves.transpose(2, 0, 1)[::-1]
+    ends = patches(image1)[y.clip(0, len(image1) - 1), x.clip(0, image1.shape[1] - 1)]
+    return (patches(image0)[::2, ::2] != ends).sum(axis=(2, 3, 4, 5))
+
+
+def spread_matches(matches, greys, fade, edge_fade, ridge):
+    """Each seed's weighted affine fit. A weight travels along the match's row, then down."""
+    across, down = (
+        np.cumsum(fade + edge_fade * abs(np.diff(greys, axis=k, prepend=0)), axis=k) for k in (1, 0)
+    )
+    y, x = np.indices(greys.shape).reshape(2, -1)
+    moves, flow = matches[y, x, :2], np.zeros((*greys.shape, 2))
+    for j, i in zip(y, x, strict=True):
+        distances = abs(across[y, x] - across[y, i]) + abs(down[y, i] - down[j, i])
+        weights = matches[y, x, 2] * np.exp(-distances)
+        design = np.column_stack([np.ones_like(x), x - i, y - j])
+        normal = design.T * weights @ design
+        normal += np.diag([0, 1, 1]) * (ridge * normal[0, 0] + 1e-4 * normal[1:, 1:].trace())
+        flow[j, i] = np.linalg.solve(normal, design.T * weights @ moves)[0]
+    return flow
+
+
+def doubts(image0, image1, flow, back, window, least_miss, blank):
+    """Each pixel's doubt and its own miss, for flow that takes all pixels into the image."""
+    y, x = np.indices(image0.shape)
+    ends = y + flow[..., 1], x + flow[..., 0]
+    a, b = (
+        ndimage.map_coordinates(image, at, float, 3, "mirror", prefilter=False)
+        for image, at in ((image0, (y, x)), (image1, ends))
+    )
+    miss = np.linalg.norm(flow + back[tuple(np.rint(ends).astype(int))], axis=2)
+
+    def mean(values):
+        total, count = (
+            ndimage.uniform_filter(v, window, mode="constant") for v in (values, np.ones_like(a))
+        )
+        return total / count
+
+    variance = mean(a * a + b * b) - mean(a) ** 2 - mean(b) ** 2
+    mismatch = (mean((a - b) ** 2) + blank) / (variance + blank)
+    return mismatch * (mean(miss.clip(0, 3)) + least_miss), miss

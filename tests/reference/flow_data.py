@@ -129,7 +129,7 @@ def spots(shift, diameter_px, density, size=(160, 120), seed=0):
     return as_bytes(light / (1.5 + density * diameter_px**2 / 2))
 
 
-def filmed(photo, count, size=(320, 240), noise=1.5):
+def filmed(photo, count, size=(320, 240), noise=1):
     """A photo that turns by 20°, grows by 15% and shifts by 35 px in 100 frames."""
     random, frames, matrices = np.random.default_rng(0), [], []
     for i in range(count):
@@ -146,3 +146,24 @@ def true_paths(sequence, points):
     paths = np.array([moved(matrix, points) for matrix in sequence.matrices])
     inside = (paths > 12) & (paths < np.flip(sequence.frames.shape[1:]) - 13)
     return paths, inside.all(axis=(0, 2))
+
+
+def sintel(data, name):
+    """A pair of grey bytes with its true flow, and where the first frame is visible in the second."""
+    folder = data / "flow-sintel" / name
+    *frames, hidden = (
+        cv2.imread(str(folder / f"{stem}.png"), cv2.IMREAD_GRAYSCALE)
+        for stem in ("frame10", "frame11", "occluded")
+    )
+    return tk.samples.Pair(*frames, tk.read_flo(folder / "flow10.flo")), hidden == 0
+
+
+def peer_flow(pair):
+    dis = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    return dis.calc(pair.image0, pair.image1, None)
+
+
+def trust_scores(found, truth, visible):
+    """The share of `ok` pixels over 3 px off, and that of visible ones within 1 px that is `ok`."""
+    errors = np.linalg.norm(found.flow - truth, axis=2)
+    return np.mean(errors[found.ok] > 3), np.mean(found.ok[visible & (errors <= 1)])

@@ -93,9 +93,39 @@ def test_the_rendered_pair_has_the_flow_that_it_claims():
     assert np.nanmedian(errors) < 0.15 < 0.2 * np.nanmedian(np.linalg.norm(pair.flow, axis=2))
 
 
-@pytest.mark.parametrize(("method", "bound"), [("lk", 0.40), ("horn_schunck", 0.23), ("clg", 0.23)])
+@pytest.mark.parametrize(("method", "bound"), [("lk", 0.29), ("horn_schunck", 0.19), ("clg", 0.17)])
 def test_middlebury(data, method, bound):
     assert middlebury_error(flow_data.middlebury(data), method) <= bound
+
+
+@pytest.mark.parametrize("name", ["medium", "hard"])
+def test_sintel(data, name):
+    pair, visible = flow_data.sintel(data, name)
+    found = tk.dense_flow(pair.image0, pair.image1)
+    ours, theirs = (endpoint_error(f, pair.flow) for f in (found.flow, flow_data.peer_flow(pair)))
+    assert ours <= 0.75 * theirs
+    wrong, kept = flow_data.trust_scores(found, pair.flow, visible)
+    assert wrong <= 0.05
+    assert kept >= 0.8
+
+
+def test_matching_keeps_a_small_fast_thing_and_what_it_hides_is_not_ok(backend):
+    pair = tk.samples.pair("dart", size=(320, 240))
+    is_dart, (dx, dy) = pair.flow[..., 0] > 10, np.rint(pair.flow.max(axis=(0, 1))).astype(int)
+    found = tk.dense_flow(pair.image0, pair.image1)
+    textbook = tk.dense_flow(pair.image0, pair.image1, matching=False)
+    errors = [np.linalg.norm(f.flow - pair.flow, axis=2)[is_dart] for f in (found, textbook)]
+    assert np.median(errors[0]) < 0.2 < 20 < np.median(errors[1])
+    assert textbook.ok[is_dart].mean() < 0.1
+    assert found.ok[np.roll(is_dart, (dy, dx), (0, 1))].mean() < 0.1
+    assert found.ok.mean() > 0.75
+    np.testing.assert_array_equal(tk.dense_flow(pair.image0, pair.image1).flow, found.flow)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_nothing_is_ok_between_unrelated_images(method):
+    other = tk.samples.texture(size=(161, 123), seed=7)
+    assert tk.dense_flow(LAYERS.image0, other, method=method).ok.mean() < 0.02
 
 
 def test_clg_beats_horn_schunck_in_noise(data):

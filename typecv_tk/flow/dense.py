@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks, images
-from typecv_tk.flow import arguments, pyramid
+from typecv_tk.flow import arguments, detail, pyramid
+from typecv_tk.flow.matching import find_matches, spread
 from typecv_tk.flow.pyramid import Level
 from typecv_tk.flow.sparse import eigenvalue_bounds
-from typecv_tk.kernels.flow import dense, exposure, fields, variational
+from typecv_tk.kernels.flow import dense, fields, trust, variational
 from typecv_tk.kernels.types import u8, vec2, vec3
 from typecv_tk.results import result
 from typecv_tk.runtime import DeviceArray, download, empty, on_device, zeros
@@ -17,6 +18,7 @@ from typecv_tk.runtime import DeviceArray, download, empty, on_device, zeros
 _WINDOWS = {"lk": 9, "horn_schunck": 1, "clg": 5}
 _WARPS = {"lk": 2, "horn_schunck": 3, "clg": 3}
 _MIN_LEVEL_SIDE = 12
+_MATCHED_LEVEL = 1
 
 
 @result
@@ -24,7 +26,7 @@ class DenseFlow:
     """Pixel (x, y) of the first image is at (x, y) + flow[y, x] in the second."""
 
     flow: np.ndarray  # (H, W, 2) float32
-    ok: np.ndarray  # (H, W): it stays in the image and, for "lk", its window has texture
+    ok: np.ndarray  # (H, W): the flow can be trusted there
 
 
 @on_device
@@ -33,20 +35,24 @@ def dense_flow(
     image1: ArrayLike,
     *,
     method: str = "clg",
+    matching: bool = True,
     window: int | None = None,
     levels: int | None = None,
     warps: int | None = None,
-    smoothness: float = 0.3,
+    smoothness: float = 1.0,
     penalty: str = "charbonnier",
     iterations: int = 10,
     median: bool = True,
     gain_bias: bool = True,
     min_eigenvalue: float | Literal["auto"] | None = "auto",
+    max_backward_px: float | None = 2,
 ) -> DenseFlow:
     """The flow from `image0` to `image1`, found coarse to fine.
 
     method: "lk" solves each pixel's window alone. "horn_schunck" (1981) ties single pixels
         together by smoothness. "clg" (Bruhn, Weickert and Schnörr 2005) ties windows together.
+    matching: start from matched patches, which keep the small fast things that a pyramid loses.
+        It needs three levels. False is the textbook's start, from no motion on the coarsest.
     window: 9 for "lk" and 5 for "clg" by default. CLG's halves on each coarser level, where there
         is less noise to average away; with 1, it is Horn–Schunck.
     levels: by default, as many as keep the image 12 px or more across.
@@ -55,8 +61,9 @@ def dense_flow(
         of the image's RMS gradient; "charbonnier", which keeps motion boundaries, or the textbook's
         "squared"; and the sweeps of the solver for each warp, rounded up to a multiple of 5.
     median: filter the flow after each warp.
-    gain_bias: compensate for a change of exposure over the whole image.
+    gain_bias: compensate for a change of light, by comparing only each place's detail.
     min_eigenvalue: decides `ok` for "lk", as in `track`.
+    max_backward_px: a pixel is `ok` only if the flow back returns it so near; None skips that.
     """
     is_local = checks.choice("method", method, _WINDOWS) == "lk"
     window = _WINDOWS[method] if window is None else arguments.odd_window(window, 1 + 2 * is_local)
@@ -69,42 +76,56 @@ def dense_flow(
     robust = checks.choice("penalty", penalty, ("charbonnier", "squared")) == "charbonnier"
     rounds = -(-checks.integer("iterations", iterations, 1, 100_000) // variational.SWEEPS)
     median, gain_bias = checks.flag("median", median), checks.flag("gain_bias", gain_bias)
+    matching = checks.flag("matching", matching) and count > _MATCHED_LEVEL + 1
+    backward_limit = arguments.limit("max_backward_px", max_backward_px)
     scale, scale1 = images.scales_of(image0, image1, gain_bias)
     first, second = scale.levels(first), scale1.levels(second)
     least, roundness = eigenvalue_bounds(min_eigenvalue, first, scale.unit)
 
     # In these units the settings suit dim and bright images alike.
-    energy = pyramid.gradient_energy(first)
-    unit = energy**-0.5 if energy > 0 else 1.0
+    unit, unit1 = ((pyramid.gradient_energy(grey) or 1.0) ** -0.5 for grey in (first, second))
+    plain = pyramid.build([first, second], count, gains=(1, unit1 / unit if gain_bias else 1))
+    flows = [zeros(first.shape, vec2) for _ in plain]
+    if matching:
+        before, after = (own[_MATCHED_LEVEL:] for own in plain)
+        spread(find_matches(before, after, unit), before[0], unit, flows)
+        count = _MATCHED_LEVEL + 2
     # Pixels taken as spline coefficients are a slight blur, which costs Lucas–Kanade nothing.
-    before, after = pyramid.build([first, second], count, spline=not is_local)
+    data = detail.compared(plain[0][:count], unit, gain_bias, spline=not is_local)
+    data_unit = detail.UNIT if gain_bias else unit
     tensors, transposed = empty(first.shape, dense.Tensor), empty(first.shape[::-1], dense.Tensor)
     weights = None if is_local else empty(first.shape, vec3)
-    light = zeros(exposure.ROWS, exposure.Moments)
+    spare = empty(first.shape, vec2)
 
-    def refine(
-        level0: Level, _level1: Level, flows: tuple[DeviceArray, DeviceArray]
-    ) -> tuple[DeviceArray, DeviceArray]:
-        (flow, spare), size = flows, level0.size
+    def refine(level0: Level, level1: Level, flow: DeviceArray) -> DeviceArray:
+        nonlocal spare
         if level0.index < count - 1:
-            fields.enlarge(flow, spare, size)
+            fields.enlarge(flow, spare, level0.size)
             flow, spare = spare, flow
         side = window if is_local else (window >> level0.index) | 1
-        pair = level0.pixels, level0.layout, unit, light, int(gain_bias)
-        for _ in range(warps):
+        terms = data, level0.layout, level1.layout, data_unit, flow, tensors, transposed, side
+        guide = level0.pixels, level0.layout, unit
+        for left in reversed(range(warps)):
             if is_local:
-                dense.lucas_kanade(*pair, flow, tensors, transposed, side, spare, int(median))
+                dense.lucas_kanade(*terms, spare, int(median))
                 continue
-            dense.linearise(*pair, flow, tensors, transposed, side)
+            dense.linearise(*terms)
             for _ in range(rounds):
-                variational.improve(tensors, weights, flow, size, smoothness, int(robust))
+                variational.improve(tensors, weights, flow, *guide, smoothness, int(robust))
             if median:
-                fields.remove_outliers(flow, spare, size)
-        return flow, spare
+                fields.follow_edges(*guide, 2 if left else 1, weights, flow, spare)
+        return flow
 
-    flows = zeros(first.shape, vec2), empty(first.shape, vec2)
-    flow, _ = pyramid.coarse_to_fine(before, after, refine, flows)
-    ok = empty(first.shape, u8)
-    bounds = (least * unit**2, roundness) if is_local else (-1 if energy > 0 else 1, 0)
-    dense.judge(tensors, flow, before[0].size, *bounds, ok)
+    # The flow back is only a check, which half the size can make.
+    before, after = (own[:count] for own in plain)
+    back, back_level = flows[1], min(count - 1, 1) if backward_limit < np.inf else -1
+    if back_level >= 0:
+        back = pyramid.coarse_to_fine(after[back_level:], before[back_level:], refine, back)
+    flow = pyramid.coarse_to_fine(before, after, refine, flows[0])
+    ok, layouts = empty(first.shape, u8), (before[0].layout, after[0].layout)
+    checked = flow, tensors, transposed
+    trust.check_flow(data, *layouts, data_unit, *checked, back, back_level, min(backward_limit, 1e9), ok)
+    if is_local:  # eigenvalues are those of the images as they were given
+        dense.linearise(before[0].pixels, *layouts, unit, *checked, window)
+        trust.check_texture(tensors, before[0].size, least * unit**2, roundness, ok)
     return DenseFlow(download(flow), download(ok).view(bool))

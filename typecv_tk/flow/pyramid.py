@@ -20,7 +20,7 @@ Estimate = TypeVar("Estimate")
 
 INTERPOLATIONS = {"linear": LINEAR, "cubic": CUBIC}
 # The inverse of the cubic B-spline's [1, 4, 1] / 6, cut off where f32 no longer tells.
-_SPLINE_TAPS = np.sqrt(3) * (np.sqrt(3) - 2) ** np.abs(np.arange(-12, 13))
+SPLINE_TAPS = np.sqrt(3) * (np.sqrt(3) - 2) ** np.abs(np.arange(-12, 13))
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,12 @@ def build(
     presmooth: float = 0,
     spline: bool = False,
     lasting: bool = False,
+    gains: Sequence[float] = (),
 ) -> list[Pyramid]:
     """The pyramids of `images.grey`s of one shape, or of stacks (channels, H, W) of them.
 
     With `spline` they hold cubic B-spline coefficients. Unless they are `lasting`, the next call
-    may take their memory.
+    may take their memory. `gains` multiply the images.
     """
     height, width = greys[0].shape[-2:]
     channels = greys[0].size // (height * width)
@@ -83,15 +84,15 @@ def build(
     pyramids = [
         [level.part(i * channels, channels) for level in stacked] for i in range(len(greys))
     ]
-    for grey, (finest, *_) in zip(greys, pyramids, strict=True):
+    for grey, (finest, *_), gain in zip(greys, pyramids, gains or [1] * len(greys), strict=True):
         values = upload(grey.ravel(), u8 if grey.dtype == np.uint8 else f32)
-        filters.take_in(values, unit_of(grey), finest.pixels, finest.layout, channels)
+        filters.take_in(values, gain * unit_of(grey), finest.pixels, finest.layout, channels)
     if presmooth:
         blur(stacked[:1], gaussian_taps(presmooth))
     for fine, coarse in itertools.pairwise(stacked):
         filters.halve(fine.pixels, fine.layout, coarse.layout, fine.channels, _scratch(stacked[0]))
     if spline:
-        blur(stacked, _SPLINE_TAPS)
+        blur(stacked, SPLINE_TAPS)
     return pyramids
 
 

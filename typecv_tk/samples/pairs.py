@@ -9,7 +9,7 @@ from typecv_tk.results import result
 from typecv_tk.samples.clips import clip
 from typecv_tk.samples.rendering import points, render
 
-MOTIONS = ("shift", "turn", "layers", "rock")
+MOTIONS = ("shift", "turn", "layers", "dart", "rock")
 
 
 @result
@@ -69,7 +69,8 @@ def warped(
 def pair(motion: str = "layers", *, size: tuple[int, int] = (640, 480), seed: int = 0) -> Pair:
     """Two frames with their true flow.
 
-    "shift" and "turn" move a texture as a whole. In "layers" a disc crosses a moving background.
+    "shift" and "turn" move a texture as a whole. In "layers" a disc crosses a moving background,
+    and in "dart" a small one crosses it by a fifth of the width.
     "rock" is a step of a camera around the rendered rock, in colour.
     """
     shape = _shape(size)
@@ -80,10 +81,11 @@ def pair(motion: str = "layers", *, size: tuple[int, int] = (640, 480), seed: in
         shape, *{"shift": (5.3, -3.4), "turn": (0, 0, 3, 1.02)}.get(motion, (-2.2, 0.7))
     )
     image1, ends = warped(image0, matrix), _moved(matrix, shape)
-    if motion == "layers":
-        matrix, paint = _similarity(shape, 6.4, -3.3, 2), texture(size=size, seed=seed + 1)
+    if motion in ("layers", "dart"):
+        move, radius = ((6.4, -3.3, 2), 0.25) if motion == "layers" else ((size[0] / 5, 8.3), 0.11)
+        matrix, paint = _similarity(shape, *move), texture(size=size, seed=seed + 1)
         from_centre = np.linalg.norm(pixels - np.divide(size, 2), axis=2)
-        cover = (0.25 * min(size) - from_centre + 0.5).clip(0, 1).astype(np.float32)
+        cover = (radius * min(size) - from_centre + 0.5).clip(0, 1).astype(np.float32)
         image0 = image0 + cover * (paint - image0)
         image1 += warped(cover, matrix).clip(0, 1) * (warped(paint, matrix) - image1)
         ends = np.where(cover[..., None] > 0.5, _moved(matrix, shape), ends)
