@@ -10,7 +10,18 @@ import taichi as ti
 from typecv_tk.kernels.flow.images import index
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import light_tasks, medium_tasks
-from typecv_tk.kernels.types import Array, Array2, Array3, Template, f32, i32, vec2, vec2i, vec3, vec4i
+from typecv_tk.kernels.types import (
+    Array,
+    Array2,
+    Array3,
+    Template,
+    f32,
+    i32,
+    vec2,
+    vec2i,
+    vec3,
+    vec4i,
+)
 
 STEP = 2  # between seeds, in pixels
 RIM = 4  # a patch is the codes at every second pixel, this far each way

@@ -22,9 +22,7 @@ DAMPING, OWN_DAMPING = 0.01, 0.001
 
 
 @ti.func
-def _motion_tensors(
-    images: Template, layout, layout1, unit, flow: Template, tensors: Template
-):
+def _motion_tensors(images: Template, layout, layout1, unit, flow: Template, tensors: Template):
     """Each pixel's J, with intensities times `unit`; zero where the pixel leaves the image."""
     light_tasks()
     for y, x in ti.ndrange(layout.y, layout.x):

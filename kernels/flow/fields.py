@@ -73,12 +73,23 @@ def median_filter(flow: Template, spare: Template, size):
 
 
 @ti.func
-def _guided_medians(guide: Template, layout, unit, stride, fits: Template, source: Template, target: Template, step: Template):
+def _guided_medians(
+    guide: Template,
+    layout,
+    unit,
+    stride,
+    fits: Template,
+    source: Template,
+    target: Template,
+    step: Template,
+):
     light_tasks()
     for y, x in ti.ndrange(layout.y, layout.x):
         us, vs, weights = _Taps(0), _Taps(0), _Taps(0)
         for k in ti.static(range(TAPS)):
-            i, j = ti.math.clamp(vec2i(x, y) + (k - TAPS // 2) * stride * vec2i(step), 0, layout.xy - 1)
+            i, j = ti.math.clamp(
+                vec2i(x, y) + (k - TAPS // 2) * stride * vec2i(step), 0, layout.xy - 1
+            )
             rise = EDGE_DOUBT * unit * (guide[index(layout, i, j)] - guide[index(layout, x, y)])
             us[k], vs[k] = source[j, i]
             weights[k] = fits[j, i].x / (1 + rise * rise)
@@ -95,7 +106,15 @@ def _weighted_median(values, weights):
 
 
 @kernel
-def follow_edges(guide: Array[f32], layout: vec4i, unit: f32, stride: i32, fits: Array2[vec3], flow: Array2[vec2], spare: Array2[vec2]):
+def follow_edges(
+    guide: Array[f32],
+    layout: vec4i,
+    unit: f32,
+    stride: i32,
+    fits: Array2[vec3],
+    flow: Array2[vec2],
+    spare: Array2[vec2],
+):
     """Weighted medians along the rows and then the columns, of `TAPS` pixels `stride` apart.
 
     A pixel counts for more if it looks like the middle one in the `guide` image, and if its data

@@ -30,7 +30,10 @@ from typecv_tk.kernels.types import (
 # 1, x, y, xx, xy, yy, u, ux, uy, v, vx, vy.
 Moments: Any = ti.types.vector(12, f32)
 
-FADE, EDGE_FADE = 0.25, 0.5  # of a weight's logarithm: for a step, and for a rise by the RMS gradient
+FADE, EDGE_FADE = (
+    0.25,
+    0.5,
+)  # of a weight's logarithm: for a step, and for a rise by the RMS gradient
 RIDGE = 20  # in seeds²: matches that spread less than this tell little of a slope
 _FAINTEST = 1e-12  # weights stop falling here, so that the widest hole is filled
 

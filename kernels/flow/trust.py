@@ -48,7 +48,9 @@ def check_flow(
         b = unit * sample_spline(images, layout1, end).z
         terms = Tensor(1, a, b, a * a + b * b, (a - b) ** 2, ti.min(miss, FAR_MISS_PX))
         sums[y, x] = contains(layout, end) * terms
-        ok[y, x] = u8((end >= -0.5).all() and (end <= layout.xy - 0.5).all() and miss <= max_backward_px)
+        ok[y, x] = u8(
+            (end >= -0.5).all() and (end <= layout.xy - 0.5).all() and miss <= max_backward_px
+        )
     fields.window_means(sums, transposed, layout.xy, WINDOW)
     light_tasks()
     for y, x in ti.ndrange(layout.y, layout.x):

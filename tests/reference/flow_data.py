@@ -167,3 +167,14 @@ def trust_scores(found, truth, visible):
     """The share of `ok` pixels over 3 px off, and that of visible ones within 1 px that is `ok`."""
     errors = np.linalg.norm(found.flow - truth, axis=2)
     return np.mean(errors[found.ok] > 3), np.mean(found.ok[visible & (errors <= 1)])
+
+
+def facade(period, wear, shift=120, size=(640, 480)):
+    """Two noisy views, `shift` px apart, of rows of windows on a wall with so much `wear`."""
+    y, x = np.indices((size[1], size[0] + shift))
+    u, v = x / period[0] % 1, y / period[1] % 1
+    panes = (abs(u - 0.5) < 0.27) & (abs(v - 0.5) < 0.3) & (abs(u - 0.5) > 0.03)
+    wall = cv2.GaussianBlur(0.7 - 0.5 * panes, (0, 0), 0.8)
+    wall += wear * (tk.samples.texture(size=wall.shape[::-1]) - 0.5)
+    noise = np.random.default_rng(0).normal(0, 0.01, (2, size[1], size[0]))
+    return as_bytes(wall[:, shift:] + noise[0]), as_bytes(wall[:, : size[0]] + noise[1])

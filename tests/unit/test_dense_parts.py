@@ -22,7 +22,9 @@ def test_detail_is_what_a_blur_leaves_over_its_contrast(backend):
     data = compared(first, UNIT, gain_bias=True, spline=False)
     for level in *first, *second:
         found = pyramid.Level(data, level.layout, level.index, 1).to_host()
-        np.testing.assert_allclose(found, oracle.detail(level.to_host(), SIGMA, FLOOR / UNIT), atol=1e-4)
+        np.testing.assert_allclose(
+            found, oracle.detail(level.to_host(), SIGMA, FLOOR / UNIT), atol=1e-4
+        )
 
 
 @on_device
@@ -64,7 +66,9 @@ def test_matches_are_spread_by_weighted_affine_fits(backend):
 @on_device
 def test_trust_is_the_oracles(backend):
     random, shape = np.random.default_rng(0), FIRST.shape
-    second = FIRST + np.linspace(0, 0.3, shape[1], dtype="f4") * random.normal(size=shape).astype("f4")
+    second = FIRST + np.linspace(0, 0.3, shape[1], dtype="f4") * random.normal(size=shape).astype(
+        "f4"
+    )
     flow = np.pad(random.uniform(-0.4, 0.4, (35, 49, 2)), [(1, 1), (1, 1), (0, 0)])
     back = 4 * ndimage.gaussian_filter(random.normal(size=(*shape, 2)), (1.5, 1.5, 0))
     ([before], [after]), ok = pyramid.build([FIRST, second], 1), empty(shape, u8)

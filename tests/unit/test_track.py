@@ -157,6 +157,32 @@ def test_points_that_cross_the_border_are_lost():
     assert np.mean(found.status == TrackStatus.LEFT_IMAGE) > 0.8
 
 
+@pytest.mark.parametrize(("period", "wear"), [((17, 25), 0.1), ((50, 60), 0.3), ((70, 70), 0.2)])
+def test_a_facade_is_not_tracked_to_the_wrong_window(period, wear):
+    first, second = flow_data.facade(period, wear)
+    found = tk.track(first, second, tk.good_features(first))
+    assert found.ok.mean() > 0.4
+    assert np.mean(np.hypot(*(found.flow[found.ok] - (120, 0)).T) > 1) <= 0.02
+
+
+@pytest.mark.parametrize("name", ["castle-P30", "sceaux-castle", "entry-P10"])
+def test_a_real_facade_is_not_tracked_to_the_wrong_window(data, name):
+    photo = cv2.imread(str(sorted((data / name).rglob("*.[jJ][pP][gG]"))[1]), cv2.IMREAD_GRAYSCALE)
+    scale = 900 / photo.shape[1]
+    photo = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    found = tk.track(photo[:, 120:], photo[:, :-120], tk.good_features(photo[:, 120:]))
+    assert found.ok.mean() > 0.6
+    assert np.mean(np.hypot(*(found.flow[found.ok] - (120, 0)).T) > 1) <= 0.02
+
+
+def test_windows_that_are_all_alike_are_ambiguous(backend):
+    first, second = flow_data.facade((32, 44), 0, shift=70, size=(320, 240))
+    points = tk.good_features(first, max_count=50)
+    fooled = tk.track(first, second, points, rivals=False)
+    assert np.mean(fooled.ok & (fooled.flow[:, 0] < 60)) > 0.5
+    assert (tk.track(first, second, points).status[fooled.ok] == TrackStatus.AMBIGUOUS).all()
+
+
 def test_each_failure_has_its_status():
     y, x = np.indices(TEXTURE.shape)
     edge = np.tanh((0.8 * x + 0.6 * y - 200) / 1.5)

@@ -36,7 +36,9 @@ def test_a_step_of_the_fit_is_the_oracles(backend):
     for point, start, warp, residual in zip(
         points, starts, *looks.fit(second, slots, starts), strict=True
     ):
-        step = oracle.appearance_step(PAIR.image0, PAIR.image1, point, start, 17, appearance.DAMPING)
+        step = oracle.appearance_step(
+            PAIR.image0, PAIR.image1, point, start, 17, appearance.DAMPING
+        )
         np.testing.assert_allclose(warp, step[0], atol=2e-4)
         np.testing.assert_allclose(residual, step[1], atol=2e-4)
 
@@ -45,11 +47,15 @@ def test_a_step_of_the_fit_is_the_oracles(backend):
 @on_device
 def test_a_scan_finds_the_oracles_best_match(backend, spacing, reach, hole):
     (first,), (second,) = pyramid.build([PAIR.image0, PAIR.image1], 1)
-    settings, expected = {"spacing": spacing, "reach": reach, "hole": hole}, TWO + (2, -1)
-    (places,), (scores,) = best_matches([(first, second)], TWO, expected, **settings)
+    settings, expected = {"spacing": spacing, "hole": hole}, TWO + (2, -1)
+    (places,), (scores,), _ = best_matches(
+        [(first, second)], TWO, expected, reaches=[reach], **settings
+    )
     for row in range(2):
         images = PAIR.image0, PAIR.image1
-        place, score = oracle.best_match(*images, TWO[row], expected[row], scanning.SIDE, **settings)
+        place, score = oracle.best_match(
+            *images, TWO[row], expected[row], scanning.SIDE, reach=reach, **settings
+        )
         assert (*places[row], scores[row]) == pytest.approx((*place, score), abs=2e-4)
 
 
@@ -66,7 +72,6 @@ def test_real_texture_does_not_drift(data, photo):
     points = tk.good_features(sequence.frames[0], max_count=100)
     paths, stays = flow_data.true_paths(sequence, points)
     found = track_points(sequence.frames, points[stays])
-    print(found.ok.all(axis=0).mean(), np.nanmean(errors_px(found, paths[:, stays])[-1]))
     assert found.ok.all(axis=0).mean() >= 0.9
     assert np.nanmean(errors_px(found, paths[:, stays])[-1]) <= 0.03
 
@@ -98,7 +103,9 @@ def test_a_point_that_leaves_the_frame_is_found_when_it_returns():
 
 def test_a_hidden_dot_of_a_grid_is_not_taken_for_its_neighbour():
     y, x = np.indices((120, 160))
-    frames = [np.cos((x - 0.7 * i) * np.pi / 12) ** 2 * np.cos(y * np.pi / 12) ** 2 for i in range(12)]
+    frames = [
+        np.cos((x - 0.7 * i) * np.pi / 12) ** 2 * np.cos(y * np.pi / 12) ** 2 for i in range(12)
+    ]
     for frame in frames[4:8]:
         frame[45:76, 60:93] = 0
     found = track_points(frames, [(72, 60), (24, 24)])
@@ -112,7 +119,8 @@ def test_particles_and_speckle_are_measured_without_bias(diameter_px, density):
     frames = [flow_data.spots(shift, diameter_px, density) for shift in shifts]
     points = np.mgrid[20:140:10, 20:100:10].reshape(2, -1).T
     found = track_points(frames, points)
-    print(np.abs(np.nanmean(found.displacement, axis=1) - shifts).max(), np.abs([tk.track(frames[0], f, points).flow.mean(axis=0) for f in frames] - shifts).max())
+    pairwise = [tk.track(frames[0], frame, points).flow.mean(axis=0) for frame in frames]
+    assert np.abs(pairwise - shifts).max() <= 0.01
     assert found.ok.mean() > 0.98
     assert np.abs(np.nanmean(found.displacement, axis=1) - shifts).max() <= 0.01
 

@@ -124,7 +124,9 @@ def dense_flow(
     flow = pyramid.coarse_to_fine(before, after, refine, flows[0])
     ok, layouts = empty(first.shape, u8), (before[0].layout, after[0].layout)
     checked = flow, tensors, transposed
-    trust.check_flow(data, *layouts, data_unit, *checked, back, back_level, min(backward_limit, 1e9), ok)
+    trust.check_flow(
+        data, *layouts, data_unit, *checked, back, back_level, min(backward_limit, 1e9), ok
+    )
     if is_local:  # eigenvalues are those of the images as they were given
         dense.linearise(before[0].pixels, *layouts, unit, *checked, window)
         trust.check_texture(tensors, before[0].size, least * unit**2, roundness, ok)

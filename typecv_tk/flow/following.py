@@ -7,7 +7,7 @@ import numpy as np
 
 from typecv_tk.flow.pyramid import Level, Pyramid, coarse_to_fine, round_up
 from typecv_tk.kernels.flow import lanes, sparse, windows
-from typecv_tk.kernels.flow.images import LINEAR
+from typecv_tk.kernels.flow.images import CUBIC, LINEAR
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, vec2, vec3
 from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
@@ -34,6 +34,7 @@ class Method:
     gain_bias: bool = False
     search: bool = False
     taps: int = LINEAR
+    smooth: bool = False  # read the finest level's pixels as the coefficients of cubic B-splines
     history: bool = False
 
 
@@ -103,7 +104,8 @@ class Follower:
             search=method.search and len(like) > 1,
             coarsest=like[-1].index,
         )
-        self._shared = self.fits, self.history, scratch, upload(settings, f32), teams, method.taps
+        self._shared = self.fits, self.history, scratch, upload(settings, f32), teams
+        self._taps = [CUBIC if method.smooth else method.taps] + [method.taps] * like[-1].index
 
     def run(
         self, first: Pyramid, second: Pyramid, points: DeviceArray, flows: DeviceArray
@@ -113,7 +115,7 @@ class Follower:
         def refine(level0: Level, level1: Level, flows: DeviceArray) -> DeviceArray:
             shift = level1.layout[2] - level0.layout[2]
             images = level0.pixels, level1.pixels, level0.layout, shift, level0.index
-            sparse.refine(*images, points, flows, *self._shared)
+            sparse.refine(*images, points, flows, *self._shared, self._taps[level0.index])
             return flows
 
         return coarse_to_fine(first, second, refine, flows)

@@ -112,7 +112,9 @@ class KLTTracker:
         status[~sparse.is_inside(warps[..., 2], level.size)] = TrackStatus.LEFT_IMAGE
         return warps, status
 
-    def _start_tracks(self, level: Level, alive: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
+    def _start_tracks(
+        self, level: Level, alive: np.ndarray, allowed: np.ndarray | None
+    ) -> np.ndarray:
         free_slots = np.setdiff1d(np.arange(self._max_count), alive["slot"])
         if len(free_slots) == 0:
             return np.zeros(0, _TRACK)

@@ -65,7 +65,9 @@ class Pursuit:
         starts = upload(self._places.view(np.float32).reshape(-1, 2), vec2)
         moves = self._follower.run(self._previous, current, starts, zeros(count, vec2))
         warps, residuals = self._looks.fit(level, self._slots, self._warps, moves)
-        self._limits = (_UNUSUAL * self._usual).clip(_SMALL_RESIDUAL, None).clip(0, self._max_residual)
+        self._limits = (
+            (_UNUSUAL * self._usual).clip(_SMALL_RESIDUAL, None).clip(0, self._max_residual)
+        )
         self._coasted = self._coasted + self._velocities
         status = self._judge(level, slice(None), warps, residuals, self._coasted)
         ok = (status == TrackStatus.OK) & self._ok
@@ -144,12 +146,12 @@ class Pursuit:
             rows = np.flatnonzero((status != TrackStatus.OK) & is_near)
             tried = expected[rows]
             tried[..., 2] = _pairs(centres[rows])
-            if radius and len(rows):
-                (tried[..., 2],), (scores,) = best_matches(
+            if radius:
+                (tried[..., 2],), (scores,), _ = best_matches(
                     [(self._first, level)],
                     self._starts[lost[rows]],
                     tried[..., 2],
-                    reach=radius,
+                    reaches=[radius],
                     spacing=self._spacing,
                     linear=tried[..., :2],
                 )

@@ -11,7 +11,9 @@ from typecv_tk import checks, images
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.following import Method, follow
 from typecv_tk.flow.pyramid import Pyramid
+from typecv_tk.flow.rivals import Rivalry
 from typecv_tk.kernels.flow import sparse
+from typecv_tk.kernels.flow.images import LINEAR
 from typecv_tk.results import result
 from typecv_tk.runtime import on_device
 
@@ -19,6 +21,7 @@ from typecv_tk.runtime import on_device
 AUTO_SHARE, AUTO_ROUNDNESS = 0.005, 0.01
 MAX_RESIDUAL, MAX_BACKWARD_PX = 0.6, 0.2
 MIN_LEVEL_SIDE = 8
+_MAX_POLISH_PX = 0.25  # linear interpolation never errs by more
 _NOWHERE = -1e9  # outside on every level
 
 
@@ -78,11 +81,12 @@ def track(
     min_eigenvalue: float | Literal["auto"] | None = "auto",
     max_residual: float | None = MAX_RESIDUAL,
     max_backward_px: float | None = MAX_BACKWARD_PX,
+    rivals: bool = True,
     gain_bias: bool = True,
     search: bool = True,
     presmooth: float = 0,
     initial_flow: ArrayLike | None = None,
-    interpolation: str = "linear",
+    interpolation: str = "auto",
     history: bool = False,
 ) -> Tracks:
     """Find the `points` (N, 2) of `image0` in `image1` (Lucas and Kanade 1981).
@@ -96,11 +100,15 @@ def track(
         gradient and for 1% of the larger eigenvalue.
     max_residual: applies at full size, and to the best of the coarser levels.
     max_backward_px: how near its start a point must land when it is tracked back.
+    rivals: look for another place that fits as well, as in a repeating pattern, within 19 pixels
+        of the coarsest level. A track that has one is AMBIGUOUS.
     gain_bias: compensate for a change of exposure in each window.
     search: where the coarsest of several levels fits poorly, try starts up to 6 of its pixels away.
+        For a track that still fails, try that level's best match within 19.
     presmooth: the σ of a blur of both images.
     initial_flow: (N, 2), or (2,) for all points.
-    interpolation: "linear", or "cubic" B-splines.
+    interpolation: "linear", or "cubic" B-splines. "auto" is linear, with last steps on slightly
+        blurred images, which take out the pull towards whole pixels.
     history: keep every iteration.
 
     None turns a test off. A point that is NaN or outside `image0` gets the status LEFT_IMAGE.
@@ -111,7 +119,7 @@ def track(
     guess = _initial_flow(initial_flow, starts)
     levels = arguments.level_count(levels)
     presmooth = checks.number("presmooth", presmooth, 0, 100)
-    checks.choice("interpolation", interpolation, pyramid.INTERPOLATIONS)
+    checks.choice("interpolation", interpolation, ["auto", *pyramid.INTERPOLATIONS])
     residual_limit = arguments.limit("max_residual", max_residual)
     backward_limit = arguments.limit("max_backward_px", max_backward_px)
     scale, scale1 = images.scales_of(image0, image1, checks.flag("gain_bias", gain_bias))
@@ -126,13 +134,30 @@ def track(
         sigma=arguments.window_sigma(window, weights, sigma),
         gain_bias=bool(gain_bias),
         search=checks.flag("search", search),
-        taps=pyramid.INTERPOLATIONS[interpolation],
+        taps=pyramid.INTERPOLATIONS.get(interpolation, LINEAR),
+        smooth=interpolation == "auto",
         history=checks.flag("history", history),
     )
+    rivals = checks.flag("rivals", rivals)
     levels = pyramid.levels_that_fit(first.shape, MIN_LEVEL_SIDE, levels)
     spline = interpolation == "cubic"
     before, after = pyramid.build([first, second], levels, presmooth, spline)
-    found = track_between(before, after, starts, guess, method, residual_limit, backward_limit)
+    rivalry = Rivalry(before, after, method)
+
+    def attempt(points: np.ndarray, flow: np.ndarray) -> Tracks:
+        found = track_between(before, after, points, flow, method, residual_limit, backward_limit)
+        if rivals and levels > 1:
+            rows = np.flatnonzero(found.ok)
+            twinned = rivalry.is_ambiguous(points[rows], found.points[rows], found.residual[rows])
+            found.status[rows[twinned]] = TrackStatus.AMBIGUOUS
+        return found
+
+    found = attempt(starts, guess)
+    if method.search and levels > 1:
+        is_lost = ~found.ok & (found.status != TrackStatus.FLAT_OR_EDGE)
+        rows = np.flatnonzero(is_lost & is_inside(starts, before[0].size))
+        matched, moves = rivalry.far_matches(starts[rows], guess[rows])
+        found = _merged(found, rows[matched], attempt(starts[rows[matched]], moves))
     smaller, larger = (v * scale.unit**2 for v in (found.min_eigenvalue, found.max_eigenvalue))
     return replace(found, min_eigenvalue=smaller, max_eigenvalue=larger)
 
@@ -151,6 +176,7 @@ def track_between(
     strays = np.flatnonzero(~is_inside(points, size))
     starts = points.clip(_NOWHERE, -_NOWHERE).astype(np.float32)
     starts[strays] = _NOWHERE
+    is_polished, method = method.smooth, replace(method, smooth=False)
     flow, fits, steps = follow(first, second, starts, guess, method)
     smaller, larger, residual, coarse_residual, _, outcome = fits.T
     flow[strays] = np.nan
@@ -173,8 +199,31 @@ def track_between(
         backward_px[rows] = np.hypot(*(flow.take(rows, axis=0) + back).T)
         status[backward_px > max_backward_px] = TrackStatus.INCONSISTENT
 
-    history = tuple(map(_history, steps)) if method.history else None
-    return Tracks(ends, flow, status, smaller, larger, residual, backward_px, history)
+    history = list(map(_history, steps)) if method.history else []
+    if is_polished:
+        rows = np.flatnonzero(status == TrackStatus.OK)
+        last = follow(first[:1], second[:1], starts[rows], flow[rows], replace(method, smooth=True))
+        stays = np.hypot(*(last.flow - flow[rows]).T) <= _MAX_POLISH_PX
+        kept = stays & (last.fits[:, sparse.OUTCOME] == sparse.CONVERGED)
+        flow[rows[kept]], residual[rows[kept]] = last.flow[kept], last.fits[kept, sparse.RESIDUAL]
+        ends = starts + flow
+        status[rows[~is_inside(ends[rows], size)]] = TrackStatus.LEFT_IMAGE
+        for row, more in zip(rows[kept], last.steps[kept], strict=True) if history else ():
+            parts = zip(vars(history[row]).values(), vars(_history(more)).values(), strict=True)
+            history[row] = TrackHistory(*map(np.concatenate, parts))
+    histories = tuple(history) if method.history else None
+    return Tracks(ends, flow, status, smaller, larger, residual, backward_px, histories)
+
+
+def _merged(tracks: Tracks, rows: np.ndarray, again: Tracks) -> Tracks:
+    """With the second attempts of these rows, where those are `ok`. It writes to `tracks`."""
+    for name, values in vars(again).items():
+        if isinstance(values, np.ndarray):
+            getattr(tracks, name)[rows[again.ok]] = values[again.ok]
+    if tracks.history is None or again.history is None:
+        return tracks
+    new = {row: own for row, own, ok in zip(rows, again.history, again.ok, strict=True) if ok}
+    return replace(tracks, history=tuple(new.get(*old) for old in enumerate(tracks.history)))
 
 
 def usual_method(window: int, grey: np.ndarray) -> Method:

@@ -105,7 +105,9 @@ def stabilize(
             if draft is None:
                 frames = np.array(list(_steadied(footage.frames(), matrices, advance)))
             elif draft.suffix.lower() in _STACK_SUFFIXES:
-                write_stack(draft, _steadied(footage.frames(), matrices, advance), footage.interval_s)
+                write_stack(
+                    draft, _steadied(footage.frames(), matrices, advance), footage.interval_s
+                )
             else:
                 as_bytes = (rgb_bytes("frame", frame, span) for frame in footage.frames())
                 steadied = _steadied(as_bytes, matrices, advance)

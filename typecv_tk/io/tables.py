@@ -22,7 +22,9 @@ _TITLE = re.compile(r"(?:point|position|pos)?[\W_]*(\w*?)[\W_]*(?:px|pixels?)?\W
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d?[.,]\d{3}")  # or a number with three decimals
 # What a spreadsheet would run as a formula, or turn into a number or a date. Counts are harmless.
-_NOT_TEXT = re.compile(r"\s*[-=+@].*|[\t\r].*|(?![1-9]\d{0,14}$|0$)[\d.][-\d\s.,:/eE+%]*", re.DOTALL)
+_NOT_TEXT = re.compile(
+    r"\s*[-=+@].*|[\t\r].*|(?![1-9]\d{0,14}$|0$)[\d.][-\d\s.,:/eE+%]*", re.DOTALL
+)
 
 
 class Points(NamedTuple):
