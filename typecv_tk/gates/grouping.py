@@ -1,4 +1,4 @@
-"""The gates for which videos share a map: those that should, and those that should not."""
+"""Gates on grouping: related videos must share a map, and an unrelated one must stay apart."""
 
 from collections import Counter
 from dataclasses import field
@@ -9,6 +9,7 @@ from typecv_tk.gates.verdict import Verdict
 from typecv_tk.progress import Progress
 from typecv_tk.results import result
 from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Paths, Reconstruction, checked, reconstruct_inputs
 
@@ -43,7 +44,7 @@ def connection(
 ) -> Connection:
     """Whether `min_share` of the inputs share one map, whose mean error is under `max_error_px`.
 
-    An input counts if the run's `min_video_share` of its keyframes are there. Duplicates are
+    An input counts if the map has the run's `min_video_share` of its keyframes. Duplicates are
     left out.
     """
     sources = [source for source in checked(result).sources if source.tag != "duplicate"]
@@ -74,8 +75,8 @@ class Distractor(Verdict):
     """The `edges` that the unrelated inputs got, and whether the others kept the `same_groups`.
 
     `largest_rejected` is the most inliers of any of their pairs that was rejected, and should be
-    under the `aim`. A pair with too few matches to be tested has none; `most_matches` covers
-    those too. `result` is the run with everything.
+    under the `aim`. A pair with too few matches to be verified has no inliers, so `most_matches`
+    gives the largest raw match count. `result` is the run that includes the unrelated inputs.
     """
 
     edges: int
@@ -104,6 +105,9 @@ def distractor(
     contents = {content for item in related for content in item.hashes}
     if repeats := [s.label for s in strangers if not contents.isdisjoint(s.hashes)]:
         raise ValueError(f"unrelated has {repeats[0]}, which is among the inputs too: leave it out")
+    masked = with_masks(related + strangers, settings.pop("masks", None))
+    related = [item for item in masked if not contents.isdisjoint(item.hashes)]
+    strangers = masked[len(related) :]
     options = Options().changed(settings, related + strangers)
     both = reconstruct_inputs(related + strangers, options, progress)
     for source in both.sources[len(related) :]:

@@ -3,12 +3,17 @@
 import numpy as np
 
 from typecv_tk import segments
+from typecv_tk.camera import Camera, Pose
+from typecv_tk.errors import GeometryEstimationError
 from typecv_tk.geometry.ransac import Consensus, Problems
-from typecv_tk.geometry.resection import estimate_poses
-from typecv_tk.lenses import FOCALS, rays
+from typecv_tk.geometry.resection import absolute_pose, estimate_poses
+from typecv_tk.geometry.spread import cells_of, spread_sample
+from typecv_tk.lenses import FOCALS, long_sides, rays
 from typecv_tk.sfm.mapping.model import Model
+from typecv_tk.sfm.options import Options
 
-MAX_CORRESPONDENCES = 600
+# A sample spread over the picture has at least so many, where the view does.
+MIN_CORRESPONDENCES = 150
 MAX_TRIALS = 4096
 MIN_INLIER_SHARE = 0.25
 # A camera new to the map tries these multiples of its focal length.
@@ -42,6 +47,24 @@ def register_again(model: Model, views: np.ndarray, seeds: np.ndarray, max_error
     better = found.counts > np.maximum(0.5, agreed + MIN_INLIER_SHARE) * sizes
     model.poses[views[better]] = found.models[better]
     return bool(better.any())
+
+
+def localize(
+    points: np.ndarray, pixels: np.ndarray, camera: Camera, max_error_px: float, options: Options
+) -> Pose | None:
+    """The pose of a picture that joins no map, if its points would have registered it."""
+    try:
+        return absolute_pose(
+            points,
+            pixels,
+            camera,
+            max_error_px=max_error_px,
+            max_trials=MAX_TRIALS,
+            min_inliers=int(required_inliers(options.min_pnp_inliers, np.array(len(points)))),
+            seed=options.seed,
+        ).pose
+    except GeometryEstimationError:
+        return None
 
 
 def required_inliers(min_inliers: int, sizes: np.ndarray) -> np.ndarray:
@@ -83,12 +106,16 @@ def _resect(
     offsets, rows = segments.select(tracks.view_offsets, distinct)
     seen = tracks.by_view.take(rows)
     offsets, known = segments.filtered(offsets, model.has_point.take(tracks.owners.take(seen)))
-    offsets, rows = segments.select(offsets, numbers, MAX_CORRESPONDENCES)
-    observations, sizes = seen.take(known).take(rows), np.diff(offsets)
+    seen, sides = seen.take(known), long_sides(model.lenses[distinct]).repeat(np.diff(offsets))
+    offsets, spread, _ = spread_sample(
+        offsets, cells_of(tracks.pixels[seen], sides), MIN_CORRESPONDENCES
+    )
+    offsets, rows = segments.select(offsets, numbers)
+    observations, sizes = seen.take(spread).take(rows), np.diff(offsets)
     points = model.points.take(tracks.owners.take(observations), axis=0)
     directions = rays(lenses, segments.owners(offsets), tracks.pixels.take(observations, axis=0))
     problems = Problems(
-        np.hstack([points, directions]), offsets, np.zeros((len(views), 3)), seeds[views]
+        np.hstack([points, directions]), offsets, np.zeros((len(views), 4)), seeds[views]
     )
     return estimate_poses(
         problems, max_error_px, max_trials, required_inliers(min_inliers, sizes)

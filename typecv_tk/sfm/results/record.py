@@ -38,6 +38,7 @@ def make_record(
                 "id": source.id,
                 "tag": source.tag,
                 "keyframes": len(source.keyframes),
+                "masked": sum(bool(stages.views.frames[k.id].mask) for k in source.keyframes),
                 "registered": sum(keyframe.registered for keyframe in source.keyframes),
                 "maps": list(source.maps),
             }
@@ -45,6 +46,7 @@ def make_record(
         ],
         "maps": [
             {"views": len(m.views), "points": len(m.points), "mean_error_px": m.mean_error_px}
+            | {"verdict": m.verdict, "doubts": [doubt.kind for doubt in m.doubts]}
             for m in maps
         ],
     }
