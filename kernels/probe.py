@@ -1,12 +1,12 @@
-"""A kernel that needs every optional device feature that the others do."""
+"""A kernel that shows that a device works, with the one optional feature that images need."""
 
 import taichi as ti
 
 from typecv_tk.kernels.launch import kernel
-from typecv_tk.kernels.types import Array, f64, u8
+from typecv_tk.kernels.types import Array, f32, u8
 
 
 @kernel
-def square_roots(values: Array[u8], roots: Array[f64]):
+def square_roots(values: Array[u8], roots: Array[f32]):
     for i in values:
-        roots[i] = ti.sqrt(f64(ti.i64(values[i]) << 40))
+        roots[i] = ti.sqrt(f32(values[i]))

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from typecv_tk import doctor, samples
+from typecv_tk import doctor, motion_commands, samples
 from typecv_tk.errors import DeviceError
 from typecv_tk.io.archive import check_target
 from typecv_tk.runtime import init
@@ -41,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "doctor":
             return doctor.main()
         init(arguments.backend)
+        if arguments.command in motion_commands.COMMANDS:
+            return motion_commands.run(arguments)
         check_destination(arguments.output, [])
         if arguments.command == "export":
             result = load(arguments.saved)
@@ -153,7 +155,7 @@ def _path(text: str) -> Path:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="typecv", description="Sparse 3D maps from videos.")
+    parser = argparse.ArgumentParser(prog="typecv", description="Motion and 3D maps from videos.")
     parser.add_argument("--version", action="version", version=version("typecv-tk"))
     commands = parser.add_subparsers(dest="command", required=True)
     reconstruct = commands.add_parser("reconstruct", help="map videos, photos and folders")
@@ -208,19 +210,20 @@ def _parser() -> argparse.ArgumentParser:
     for command in (reconstruct, demo):
         command.add_argument("--save", type=_path, metavar="FILE", help="save the result as well")
         command.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to work on")
-    for command in (reconstruct, demo, export):
+    for command in (reconstruct, demo, export, *motion_commands.add_parsers(commands)):
         command.add_argument(
             "--backend",
             choices=BACKENDS,
             help="where the kernels run (default: TYPECV_BACKEND, or auto)",
         )
+        command.add_argument("-q", "--quiet", action="store_true", help="print only errors")
+    for command in (reconstruct, demo, export):
         command.add_argument(
             "--undistort",
             action=argparse.BooleanOptionalAction,
             default=True,
             help="export pinhole pictures, or the pictures as taken with COLMAP's camera models",
         )
-        command.add_argument("-q", "--quiet", action="store_true", help="print only errors")
 
     settings = reconstruct.add_argument_group("settings", "the keywords of tk.reconstruct")
     for setting in fields(Options):

@@ -130,3 +130,26 @@ def test_a_track_can_be_picked_and_followed(notebook):
     with notebook.repainting("Tracks"):
         notebook.slide("frame", 0)
     expect(notebook.note("Alive")).to_have_text("frame 0")
+
+
+def test_clicked_points_are_plotted_and_saved(notebook, tmp_path):
+    notebook.run(TRACKS)
+    for count, place in enumerate([(0.3, 0.6), (0.7, 0.3)], start=1):
+        notebook.click("Tracks", *place)
+        expect(notebook.tag(re.compile(r"^\d: \(.*px"))).to_have_count(count)
+    assert notebook.value("view.measured.points[-1, 1].tolist()") == pytest.approx((224, 72), abs=2)
+    curve = notebook.until(lambda: notebook.where("Displacement in x", palette.series(1)).tolist())
+    assert np.corrcoef(np.transpose(curve))[0, 1] < -0.95  # it rises steadily
+
+    table = tmp_path / "mine.csv"
+    table.write_text("precious")
+    notebook.output.locator(".widget-text input").fill(str(table))
+    notebook.button("Save").click()
+    expect(notebook.tag("exists already")).to_be_visible()
+    table.unlink()
+    notebook.button("Save").click()
+    expect(notebook.tag("saved")).to_be_visible()
+    assert len(table.read_text().splitlines()) == 1 + 2 * 12
+
+    notebook.button("Remove last").click()
+    expect(notebook.tag(re.compile(r"^\d: \(.*px"))).to_have_count(1)

@@ -52,7 +52,7 @@ class PointTracks:
 
     def to_csv(self, path: PathLike) -> Path:
         """Write the `table`. What was not measured is left empty."""
-        return tables.write_table(path, _COLUMNS, self._rows())
+        return tables.write_table(path, _COLUMNS, self._rows(), "".join(self.names).isascii())
 
     def _rows(self) -> Iterator[tuple[object, ...]]:
         names = [tables.as_text(name) for name in self.names]

@@ -18,6 +18,7 @@ MAX_POINTS_BYTES = 2**26
 
 _DELIMITERS = ",;\t| "
 _NAME_TITLES = ("name", "label", "id", "point", "marker", "")  # the most telling first
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 _TITLE = re.compile(r"(?:point|position|pos)?[\W_]*(\w*?)[\W_]*(?:px|pixels?)?\W*")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d?[.,]\d{3}")  # or a number with three decimals
@@ -55,12 +56,15 @@ def read_points(path: PathLike) -> Points:
         raise unreadable(file, str(error)) from None
 
 
-def write_table(path: PathLike, titles: Sequence[str], rows: Iterable[Iterable[object]]) -> Path:
+def write_table(
+    path: PathLike, titles: Sequence[str], rows: Iterable[Iterable[object]], is_ascii: bool
+) -> Path:
     """Write a CSV file whole or not at all. Pass users' words through `as_text`."""
     file = as_path("path", path)
     file.parent.mkdir(parents=True, exist_ok=True)
     # Without the mark at its start, Excel takes a file for the local code page.
-    with replacing(file) as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
+    encoding = "utf-8" if is_ascii else "utf-8-sig"
+    with replacing(file) as draft, draft.open("w", encoding=encoding, newline="") as stream:
         writer = csv.writer(stream)
         writer.writerow(titles)
         writer.writerows(rows)
@@ -90,6 +94,10 @@ def _points(text: str) -> Points:
                 f" write decimals with a point, and put quotes round a name that holds {delimiter!r}"
             )
         row.cells.extend([""] * len(titles))
+    if len(rows) > 1 and (word := _SUMMARIES.intersection(map(str.casefold, rows[-1].cells))):
+        raise InputError(
+            f"line {rows[-1].line} looks like a {word.pop()}, not a point: remove or rename it"
+        )
     mark = _decimal_mark([row.cells[k] for row in rows for k in (x, y)], delimiter)
     points = [[_number(row, k, titles[k], mark) for k in (x, y)] for row in rows]
     lines: dict[str, int] = {}
@@ -117,7 +125,7 @@ def _table(text: str) -> tuple[str, _Row, list[_Row]]:
 def _rows(text: str, delimiter: str) -> Iterator[_Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
-        if any(stripped := [cell.strip() for cell in cells]):
+        if any(stripped := [cell.replace("\u00a0", " ").strip() for cell in cells]):
             yield _Row(reader.line_num, stripped)
 
 

@@ -6,6 +6,7 @@ A process has one Taichi program. If the user has started it, we run on it and n
 import contextlib
 import functools
 import os
+import re
 import threading
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -20,6 +21,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 BACKENDS = ("auto", "cuda", "vulkan", "cpu")
+
+# What Taichi says when it compiles a kernel for a device without an optional type.
+_MISSING_TYPE = re.compile(r"Type ([fiu]64) not supported")
 
 _lock = threading.RLock()
 _ours: object = None  # the last program that we started
@@ -77,7 +81,15 @@ def on_device(function: Callable[P, R]) -> Callable[P, R]:
         with _turn():
             if (_running() or backend()) == "cuda":
                 cuda.enter_context()
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except RuntimeError as error:
+                if not (missing := _MISSING_TYPE.search(str(error))):
+                    raise
+                raise DeviceError(
+                    f"this Vulkan device lacks {missing[1]}, so it runs Lucas–Kanade and flow but"
+                    " not this call: use tk.init('cpu') for it"
+                ) from error
 
     return locked
 

@@ -10,13 +10,13 @@ import taichi as ti
 from typecv_tk.errors import DeviceError
 from typecv_tk.kernels import probe
 from typecv_tk.kernels.internals import disk_cache, program
-from typecv_tk.kernels.types import f64, u8
+from typecv_tk.kernels.types import f32, u8
 from typecv_tk.runtime import arrays, cores, cuda
 
 ARCHS = {"cuda": ti.cuda, "vulkan": ti.vulkan, "cpu": ti.cpu}
 _NEEDS = {
     "cuda": "an NVIDIA GPU and its driver",
-    "vulkan": "a Vulkan driver whose device has f64, i64 and u8",
+    "vulkan": "a Vulkan driver whose device has u8",
     "cpu": "a processor that Taichi supports",
 }
 
@@ -54,9 +54,9 @@ def prepare(name: str) -> None:
         if name == "cuda":
             cuda.enter_context()
         program.ensure_field_tree()
-        roots = arrays.zeros(1, f64)
+        roots = arrays.zeros(1, f32)
         probe.square_roots(arrays.upload([4], u8), roots)
-        works = arrays.download(roots)[0] == 2**21
+        works = arrays.download(roots)[0] == 2
     except (RuntimeError, ti.TaichiCompilationError) as error:
         raise failure(name, error) from error
     if not works:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from typecv_tk import checks, images
+from typecv_tk.flow import arguments
 from typecv_tk.flow.klt import KLTTracker, TrackedFrame
+from typecv_tk.flow.points import PointTracks
 from typecv_tk.flow.sparse import TrackStatus
-from typecv_tk.io.video import read_frames
+from typecv_tk.io.files import PathLike
+from typecv_tk.io.recordings import is_path, open_recording
 from typecv_tk.widgets import palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart
-from typecv_tk.widgets.marks import Dots, Lines
+from typecv_tk.widgets.marks import Dots, Lines, Mark
 from typecv_tk.widgets.motion import controls, pictures
+from typecv_tk.widgets.motion.measuring import Measuring
 from typecv_tk.widgets.parts import Column, Row, Tag, Tags, Toolbar
 from typecv_tk.widgets.view import View
 
@@ -28,36 +32,41 @@ _PATCH_RADIUS = 15
 
 
 class TrackViewer(View):
-    """Play a video with its tracks' trails. Click a track to compare it with its first look.
+    """Play a video with its tracks' trails. Click points to measure how they move.
 
     video: a path, or frames. The first `max_frames` are taken, shrunk to `longest_side`.
+    points: (N, 2) to start with, in the first frame at full size. `fps` is as in `track_points`.
     settings: keywords of `KLTTracker`, and `frame` and `trail`.
-    `result` holds a `TrackedFrame` for each frame, in shrunk pixels; `selected` is a track's id.
+    `result` holds a `TrackedFrame` for each frame, in shrunk pixels; `selected` is the id
+    of the track nearest the last click.
     """
 
     def __init__(
         self,
         video: str | os.PathLike[str] | Iterable[ArrayLike],
         *,
+        points: ArrayLike = (),
+        fps: float | None = None,
         max_frames: int = 120,
         longest_side: int = 640,
         **settings: Any,
     ):
-        is_file = isinstance(video, str | os.PathLike)
+        is_file, count = is_path(video), checks.integer("max_frames", max_frames, 1)
         source: Any = video
-        frames = itertools.islice(
-            read_frames(source) if is_file else source, checks.integer("max_frames", max_frames, 1)
-        )
-        self._load(frames, checks.integer("longest_side", longest_side, 32))
+        if not is_file and not isinstance(video, Sized):  # it can be read only once
+            source = [np.array(frame) for frame in itertools.islice(source, count)]
+        timed = itertools.islice(open_recording("video", source, fps).frames, count)
+        times, size = self._load(timed, checks.integer("longest_side", longest_side, 32))
         self.result: list[TrackedFrame] = []
         self.selected: int | None = None
         self._tracked: dict[str, Any] = {}  # the options that `result` belongs to
         super().__init__()
 
-        self.image = Canvas("Tracks", note=Path(source).name if is_file else "click one")
+        self.image = Canvas("Tracks", note=Path(source).name if is_file else "click to measure")
         self.first, self.now = Canvas("First seen", aspect=1), Canvas("Now", aspect=1)
         self.counts, self.status = Chart("Alive", aspect=1.7), Tags()
-        self.image.on_press(self._select_near)
+        self.measuring = Measuring(source, self._greys, times, size, fps, self._redraw_marks)
+        self.image.on_press(self._pressed)
         self.counts.on_press(lambda at: self.set(frame=min(round(at[0]), len(self._frames) - 1)))
         self._player = controls.Player("Frame", 100)
         self._player.reset(len(self._frames) - 1)
@@ -78,17 +87,36 @@ class TrackViewer(View):
                 self.control("trail", ipywidgets.IntSlider(12, 0, 60, description="Trail")),
             ),
             self.status,
+            self.measuring,
         )
         adjustable, self._fixed = controls.split(settings, self.controls)
+        if self._fixed.get("mask") is not None:
+            mask = arguments.mask_of(self._fixed["mask"])
+            self._fixed["mask"] = pictures.shrunk(np.float32(mask), longest_side) > 0.5
         self.set(**adjustable)
+        self.measure(points)
+
+    @property
+    def measured(self) -> PointTracks | None:
+        """The clicked points in the frames that are shown, in full-size pixels."""
+        return self.measuring.measured
+
+    def measure(self, points: ArrayLike) -> None:
+        """Take these points (N, 2) of the first frame in place of the clicked ones."""
+        self.measuring.measure(points)
+
+    def save(self, path: PathLike) -> Path:
+        """Write the table of the points through the whole recording, as `to_csv` does."""
+        return self.measuring.save(path)
 
     def refresh(self) -> None:
         if self._options() != self._tracked:
             self.result, self._tracked = self._track(self._greys), self._options()
             self.selected = None
+            self.measuring.set_window(self.settings["window"])
         index = self.settings["frame"]
         self._draw_trails(self.result[: index + 1])
-        self._draw_selected(index)
+        self._redraw_marks()
         self._draw_counts(index)
 
     def preview(self) -> bool:
@@ -109,16 +137,20 @@ class TrackViewer(View):
         beside = Column(self.counts, Row(self.first, self.now))
         return Row(self.image, beside, weights=(min(1.15 * aspect, 2), 1))
 
-    def _load(self, frames: Iterable[ArrayLike], longest_side: int) -> None:
-        self._frames, self._greys, tone = [], [], None
-        for frame in frames:
-            image = checks.image("frame", frame)
+    def _load(
+        self, timed: Iterable[tuple[float, np.ndarray]], longest_side: int
+    ) -> tuple[np.ndarray, tuple[int, int]]:
+        """Keep the frames shrunk, and return their times and their full size."""
+        self._frames, self._greys, times, tone = [], [], [], None
+        for time, image in timed:
+            times.append(time)
             tone = tone or pictures.Tone(image)
             self._frames.append(pictures.shrunk(tone(image), longest_side))
             grey = pictures.shrunk(images.grey("frame", image), longest_side)
             self._greys.append(grey.copy())
         if not self._frames:
             raise ValueError("video has no frames: give a path, or at least one frame")
+        return np.array(times), (image.shape[1], image.shape[0])
 
     def _options(self) -> dict[str, Any]:
         return {k: v for k, v in self.settings.items() if k not in _DISPLAY_ONLY} | self._fixed
@@ -149,13 +181,18 @@ class TrackViewer(View):
             *ended,
         )
 
-    def _draw_selected(self, index: int) -> None:
+    def _redraw_marks(self) -> None:
+        index = self.settings["frame"]
+        self.image.overlay(*self._draw_selected(index), *self.measuring.draw(index))
+
+    def _draw_selected(self, index: int) -> list[Mark]:
+        """Show its two looks, and return its marks for the picture."""
         if self.selected is None and len(self.result[index].ids):
             self.selected = int(self.result[index].ids[0])
         path = np.vstack([_places(frame, [self.selected or 0]) for frame in self.result])
         (alive,) = np.nonzero(np.isfinite(path[:, 0]))
         if len(alive) == 0:
-            return
+            return []
         nearest = int(np.clip(index, alive[0], alive[-1]))
         for canvas, at in ((self.first, alive[0]), (self.now, nearest)):
             grey = images.grey("frame", self._frames[at])
@@ -164,10 +201,10 @@ class TrackViewer(View):
             canvas.draw(Dots((_PATCH_RADIUS,) * 2, palette.PINK, radius=6, hollow=True))
             canvas.note = f"frame {at}"
         self.now.title = "Last seen" if index > alive[-1] else "Now"
-        self.image.overlay(
+        return [
             Lines(path[: index + 1], palette.PINK, width=2, halo=True),
             Dots(path[index], palette.PINK, radius=7, hollow=True, halo=True),
-        )
+        ]
 
     def _draw_counts(self, index: int) -> None:
         frames = np.arange(len(self.result))
@@ -191,11 +228,13 @@ class TrackViewer(View):
             tags.append(tag._replace(text=f"{count} {tag.text}"))
         self.status.show(*tags)
 
-    def _select_near(self, at: tuple[float, float]) -> None:
+    def _pressed(self, at: tuple[float, float]) -> None:
         now = self.result[self.settings["frame"]]
         if len(now.ids):
             self.selected = int(now.ids[np.hypot(*(now.points - at).T).argmin()])
-            self._draw_selected(self.settings["frame"])
+        with self.at_once():
+            self.measuring.click(at, self.settings["frame"])
+            self._redraw_marks()
 
 
 def _places(frame: TrackedFrame, ids: ArrayLike) -> np.ndarray:
