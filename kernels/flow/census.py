@@ -17,6 +17,7 @@ from typecv_tk.kernels.types import (
     Template,
     f32,
     i32,
+    u8,
     vec2,
     vec2i,
     vec3,
@@ -30,8 +31,10 @@ OUTSIDE = BITS // 2  # the cost of a match outside the image, which is that of o
 JITTERS, KEY_BITS = 4096, 22
 TIE = 0.02  # a smaller difference, over the image's RMS gradient, sets no bit
 WORST_SHARE = 1 / 3  # of the bits; a match that differs in so many has no weight
-COMPANY_RADIUS, COMPANY_SHARE = 4, 0.35  # of the seeds around a match, so many must move like it
+COMPANY_RADIUS = 4  # in seeds
 _TRIES, _REACH = 3, 12  # random moves, from so many pixels down to one
+FAVOUR = BITS // 5  # by so much a match must beat a trusted flow, or any repeat of a pattern would
+_NEAR = 4  # moves that differ by no more pixels are one match, not two repeats
 _TETHER = 2  # the bits that a move pays for each of its first three pixels from a neighbour's
 
 
@@ -157,29 +160,49 @@ def _neighbour(moves: Template, grid, side, seed, k, jump):
 
 
 @kernel
-def sift(
+def favour(
     codes: Array3[i32],
     size: vec2i,
+    side: i32,
+    flow: Array2[vec2],
+    ok: Array2[u8],
     moves: Array3[vec2i],
-    mutual: Array3[f32],
-    matches: Array3[vec3],
 ):
-    """Each seed's move and its weight: 0 unless it fits, is returned, and has others like it."""
+    """Take the `flow` where it is `ok`, unless the match is far better."""
+    medium_tasks()
+    for y, x in ti.ndrange(grid_of(size).y, grid_of(size).x):
+        own, other = moves[side, y, x], ti.round(flow[STEP * y, STEP * x], i32)
+        if ok[STEP * y, STEP * x] != 0 and ti.abs(own - other).max() > _NEAR:
+            costs = [
+                _cost(codes, size, side, vec2i(x, y), move) for move in ti.static((own, other))
+            ]
+            if costs[1] <= costs[0] + FAVOUR:
+                moves[side, y, x] = other
+
+
+@kernel
+def weigh(codes: Array3[i32], size: vec2i, moves: Array3[vec2i], matches: Array3[vec3]):
+    """Each seed's move and its weight, which is 0 unless it fits and the move back returns it."""
     medium_tasks()
     for side, y, x in ti.ndrange(2, grid_of(size).y, grid_of(size).x):
         move = moves[side, y, x]
         end = ti.math.clamp((STEP * vec2i(x, y) + move) // STEP, 0, grid_of(size) - 1)
         is_returned = ti.abs(move + moves[1 - side, end.y, end.x]).max() <= 1
-        cost = _cost(codes, size, side, vec2i(x, y), move)
-        mutual[side, y, x] = is_returned * ti.max(1 - cost / (WORST_SHARE * BITS), 0)
+        fit = 1 - _cost(codes, size, side, vec2i(x, y), move) / (WORST_SHARE * BITS)
+        matches[side, y, x] = vec3(move, ti.select(is_returned, ti.max(fit, 0), 0.0))
+
+
+@kernel
+def drop_loners(matches: Array3[vec3], share: f32, kept: Array3[vec3]):
+    """A match keeps its weight only if this share of the seeds around it have one like it."""
     medium_tasks()
-    for side, y, x in ti.ndrange(2, grid_of(size).y, grid_of(size).x):
-        move, alike = moves[side, y, x], 0
+    for side, y, x in ti.ndrange(2, matches.shape[1], matches.shape[2]):
+        own, alike = matches[side, y, x], 0
         low = ti.max(vec2i(x, y) - COMPANY_RADIUS, 0)
-        high = ti.min(vec2i(x, y) + COMPANY_RADIUS + 1, grid_of(size))
-        for j in range(low.y, ti.select(mutual[side, y, x] > 0, high.y, 0)):
+        high = ti.min(vec2i(x, y) + COMPANY_RADIUS + 1, vec2i(matches.shape[2], matches.shape[1]))
+        for j in range(low.y, ti.select(own.z > 0, high.y, 0)):
             for i in range(low.x, high.x):
-                is_alike = ti.abs(moves[side, j, i] - move).max() <= 2
-                alike += ti.select(is_alike & (mutual[side, j, i] > 0), 1, 0)
-        area = (high - low).x * (high - low).y
-        matches[side, y, x] = vec3(move, mutual[side, y, x] * (alike >= COMPANY_SHARE * area))
+                other = matches[side, j, i]
+                alike += ti.select((ti.abs(other.xy - own.xy).max() <= 2) & (other.z > 0), 1, 0)
+        is_kept = alike >= share * (2 * COMPANY_RADIUS + 1) ** 2
+        kept[side, y, x] = vec3(own.xy, ti.select(is_kept, own.z, 0.0))

@@ -3,13 +3,15 @@
 import taichi as ti
 
 from typecv_tk.kernels.flow.images import MARGIN, index, mirrored
-from typecv_tk.kernels.flow.lanes import LANES, filled, load, runs_in, store
+from typecv_tk.kernels.flow.lanes import LANES, MAX_INDEX, filled, load, runs_in, store
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks, on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, vec2i, vec4i
+from typecv_tk.kernels.vectorising import RUN
 
 X, Y = 0, 1
-_BAND = 16
+_BAND, _RIM, _AROUND = 16, 2, ti.Vector([-2, -1, 0, 1, 2])
+SPARE = 2 * RUN + 16  # the cells that a scratch array needs beyond its image's
 
 
 @ti.func
@@ -82,6 +84,35 @@ def blur(image: Array[f32], layout: vec4i, channels: i32, taps: Array[f32], scra
     _filter((scratch, image), between, layout, channels, taps, (X, taps.shape[0], 1))
 
 
+@ti.func
+def _binomial(a, b, c, d, e):
+    return (a + e + 4 * (b + d) + 6 * c) / 16
+
+
+@ti.func
+def _halve_row(image: Template, fine, coarse, row, scratch: Template, own):
+    """Filter down the columns into a row of scratch with a mirrored rim, and then along that."""
+    ys = row // coarse.y * fine.y + mirrored(2 * (row % coarse.y) + _AROUND, fine.y)
+    starts, target = index(fine, 0, ys), index(coarse, 0, row)
+    for run in range(runs_in(fine.x)):
+        x = run * LANES.run
+        a, b, c, d, e = [load(image, starts[k] + x) for k in ti.static(range(5))]
+        store(scratch, own + x, _binomial(a, b, c, d, e))
+    for k in range(_RIM):
+        for x in ti.static((-1 - k, fine.x + k)):
+            scratch[own + x] = scratch[own + mirrored(x, fine.x)]
+    for part in range((coarse[3] + RUN - 1) // RUN):
+        first = (own - _RIM + 2 * RUN * part) & MAX_INDEX
+        even, odd = ti.Vector.zero(f32, RUN + 4), ti.Vector.zero(f32, RUN + 4)
+        for x in range(RUN + 4):
+            even[x], odd[x] = scratch[first + 2 * x], scratch[first + 2 * x + 1]
+        for x in ti.static(range(0, RUN, LANES.run)):
+            if RUN * part + x < coarse[3]:
+                a, c, e = [even[x + k : x + k + LANES.run] for k in ti.static(range(3))]
+                b, d = [odd[x + k : x + k + LANES.run] for k in ti.static(range(2))]
+                store(image, target + RUN * part + x, _binomial(a, b, c, d, e))
+
+
 @kernel
 def halve(image: Array[f32], fine: vec4i, coarse: vec4i, channels: i32, scratch: Array[f32]):
     """The next level of a pyramid: its pixel (x, y) lies on the finer level's (2x, 2y)."""
@@ -91,12 +122,9 @@ def halve(image: Array[f32], fine: vec4i, coarse: vec4i, channels: i32, scratch:
         rows = channels * coarse.y
         heavy_tasks()
         for band in range((rows + _BAND - 1) // _BAND):
-            own = vec4i(fine.x, 1, band * fine[3], 0)
-            wide, narrow = vec2i(0, runs_in(fine.x)), vec2i(0, runs_in(coarse.x))
+            own = band * (fine[3] + SPARE) + _RIM
             for row in range(band * _BAND, ti.min((band + 1) * _BAND, rows)):
-                top, y, target = row // coarse.y * fine.y, row % coarse.y, index(coarse, 0, row)
-                _filter_row((image, scratch), fine, top, y, own[2], wide, binomial, (Y, 5, 2))
-                _filter_row((scratch, image), own, 0, 0, target, narrow, binomial, (X, 5, 2))
+                _halve_row(image, fine, coarse, row, scratch, own)
     else:
         between = vec4i(fine.x, coarse.y, 0, fine[3])
         _filter((image, scratch), fine, between, channels, binomial, (Y, 5, 2))

@@ -17,7 +17,7 @@ from typecv_tk.kernels.types import Array, Array2, f32, i32, u8, vec2, vec2i, ve
 
 WINDOW = 25
 # Unrelated images have a mismatch near 1, so they are over the limit even if no flow back misses.
-LEAST_MISS_PX, MAX_DOUBT_PX = 0.27, 0.21
+LEAST_MISS_PX, MAX_DOUBT_PX = 0.3, 0.24
 FAR_MISS_PX = 3.0
 BLANK = 1e-4  # windows that vary less than this show nothing, and count as unrelated
 
@@ -34,6 +34,7 @@ def check_flow(
     back: Array2[vec2],
     back_level: i32,
     max_backward_px: f32,
+    max_doubt_px: f32,
     ok: Array2[u8],
 ):
     """Which pixels stay in the image, come back, and leave no doubt. A level of -1 has no flow."""
@@ -56,7 +57,7 @@ def check_flow(
     for y, x in ti.ndrange(layout.y, layout.x):
         _, a, b, squares, difference, miss = sums[y, x] / ti.max(sums[y, x][0], 1e-6)
         mismatch = (difference + BLANK) / (ti.max(squares - a * a - b * b, 0) + BLANK)
-        if mismatch * (miss + LEAST_MISS_PX) > MAX_DOUBT_PX:
+        if mismatch * (miss + LEAST_MISS_PX) > max_doubt_px:
             ok[y, x] = u8(0)
 
 

@@ -76,6 +76,14 @@ def is_empty(box: Template):
 
 
 @ti.func
+def _along(pixels: Template, start, weights):
+    row = lanes.filled(0.0)
+    for i in ti.static(range(weights.n)):
+        row += weights[i] * load(pixels, start + i)
+    return row
+
+
+@ti.func
 def sample(window: Template, plane: Template, image: Template, corner: Template, box: Template):
     """Fill a plane's box from the image. All its cells share one set of interpolation weights."""
     pixels, shift = ti.static(image)  # how much later in its array than the layout says it starts
@@ -91,16 +99,16 @@ def sample(window: Template, plane: Template, image: Template, corner: Template,
             if (box.x - LANES.run < x) & (x < box.z):
                 source = shift + index(window.layout, first.x + x, image_top + box.y)
                 target = _cell(window, plane, x, top + box.y)
+                # Each row of the image is interpolated once, and serves `taps` rows of the plane.
+                rows = ti.Matrix.zero(f32, taps, LANES.run)
+                for j in ti.static(range(1, taps)):
+                    rows[j, :] = _along(pixels, source, across)
+                    source += window.layout[3]
                 for _ in range(box.y, box.w):
-                    values = lanes.filled(0.0)
-                    for j in range(taps):
-                        for i in range(taps):
-                            values += (
-                                down[j]
-                                * across[i]
-                                * load(pixels, source + j * window.layout[3] + i)
-                            )
-                    store(window.scratch, target, values)
+                    for j in ti.static(range(1, taps)):
+                        rows[j - 1, :] = rows[j, :]
+                    rows[taps - 1, :] = _along(pixels, source, across)
+                    store(window.scratch, target, rows.transpose() @ down)
                     source, target = source + window.layout[3], target + window.shape.pitch
     lanes.team_wait()
 
@@ -109,16 +117,23 @@ def sample(window: Template, plane: Template, image: Template, corner: Template,
 def differentiate(window: Template):
     """The template's gradients: differences along one axis, smoothed along the other."""
     side, pitch = 0.5 * window.shape.cross_smoothing, window.shape.pitch
-    smoothing = vec3(side, 0.5 - 2 * side, side)
-    for turn in range(_turns(window.shape.area)):
-        x, dx, dy = _column(window, turn), lanes.filled(0.0), lanes.filled(0.0)
-        for j in range(3):
-            for i in range(3):
-                value = load(window.scratch, _cell(window, TEMPLATE, x - 1, 0) + j * pitch + i)
-                dx += (i - 1) * smoothing[j] * value
-                dy += (j - 1) * smoothing[i] * value
-        store(window.scratch, _cell(window, GRADIENT_X, x, 1), dx)
-        store(window.scratch, _cell(window, GRADIENT_Y, x, 1), dy)
+    middle = 0.5 - 2 * side
+    cell = _cell(window, TEMPLATE, 0, 1)
+    for is_smoothed in ti.static((False, True)):
+        for turn in range(ti.select((side > 0) == is_smoothed, _turns(window.shape.area), 0)):
+            x = _column(window, turn)
+            dx = middle * _rise(window, cell + x, 1)
+            dy = middle * _rise(window, cell + x, pitch)
+            for way in ti.static((-1, 1) if is_smoothed else ()):
+                dx += side * _rise(window, cell + x + way * pitch, 1)
+                dy += side * _rise(window, cell + x + way, pitch)
+            store(window.scratch, _cell(window, GRADIENT_X, x, 1), dx)
+            store(window.scratch, _cell(window, GRADIENT_Y, x, 1), dy)
+
+
+@ti.func
+def _rise(window: Template, cell, step):
+    return load(window.scratch, cell + step) - load(window.scratch, cell - step)
 
 
 @ti.func

@@ -1,5 +1,9 @@
-"""The speed of flow beside OpenCV: python -m tests.benchmarks.flow [sparse dense align first]"""
+"""The speed of flow beside OpenCV: python -m tests.benchmarks.flow [PART...]
 
+The parts are sparse, video and dense, which run by default, and align and first.
+"""
+
+import itertools
 import os
 import subprocess
 import sys
@@ -21,6 +25,8 @@ AS_OPENCV = {
     "weights": "uniform",
     "gain_bias": False,
     "search": False,
+    "rivals": False,
+    "interpolation": "linear",
     "min_eigenvalue": 1.57e-6,
     "max_residual": None,
     "max_backward_px": None,
@@ -52,7 +58,7 @@ def full_hd_frames():
 def sparse():
     frames = full_hd_frames()
     print(f"{'sparse, 1080p':32}{'points':>8}{'ms':>9}{'OpenCV':>9}{'ratio':>7}")
-    for count in (1000, 10_000, 100_000)[: 2 if tk.backend() == "cpu" else 3]:
+    for count in (1000, 10_000):
         points = np.random.default_rng(0).uniform(0, FULL_HD, (count, 2)).astype(np.float32)
         one_way = partial(cv2.calcOpticalFlowPyrLK, *frames, points, None)
         round_trip = partial(flow_data.peer_round_trip, *frames, points)
@@ -60,9 +66,45 @@ def sparse():
             ("track, set as OpenCV", partial(tk.track, *frames, points, **AS_OPENCV), one_way),
             ("tk.cv", partial(tk.cv.calcOpticalFlowPyrLK, *frames, points, None), one_way),
             ("defaults; OpenCV there and back", partial(tk.track, *frames, points), round_trip),
+            (
+                "the same, rivals=False",
+                partial(tk.track, *frames, points, rivals=False),
+                round_trip,
+            ),
         ]:
-            ms, peer_ms = median_ms(ours, theirs, rounds=25 if count == 1000 else 5)
+            ms, peer_ms = median_ms(ours, theirs, rounds=10 if count == 1000 else 3)
             print(f"{name:32}{count:8}{ms:9.2f}{peer_ms:9.2f}{peer_ms / ms:7.2f}")
+
+
+def video():
+    """Time for a frame, from the difference between a long clip and a short one."""
+    count = 1000 if tk.backend() == "cpu" else 10_000
+    turns = (
+        cv2.getRotationMatrix2D((960, 540), 0.05 * i, 1) + np.array([0, 0, 0.7 * i])
+        for i in range(22)
+    )
+    frames = [cv2.warpAffine(full_hd_frames()[0], turn, FULL_HD) for turn in turns]
+    points = np.random.default_rng(0).uniform(60, np.subtract(FULL_HD, 60), (count, 2)).astype("f4")
+
+    def peer(step, frames):
+        ends = points
+        for before, after in itertools.pairwise(frames):
+            ends = step(before, after, ends)[0]
+
+    def frame_ms(call):
+        short, long = median_ms(partial(call, frames[:2]), partial(call, frames), rounds=1)
+        return (long - short) / (len(frames) - 2)
+
+    one_way = frame_ms(partial(peer, partial(cv2.calcOpticalFlowPyrLK, nextPts=None)))
+    both_ways = frame_ms(partial(peer, flow_data.peer_round_trip))
+    print(f"{f'a 1080p frame, {count} points':48}{'ms':>8}{'OpenCV':>9}{'ratio':>7}{'ok':>8}")
+    for name, anchored, peer_ms in [
+        ("track_points, anchored=False; OpenCV one way", False, one_way),
+        ("track_points; OpenCV there and back", True, both_ways),
+    ]:
+        ours = partial(tk.track_points, points=points, anchored=anchored, progress=False)
+        ms, ok = frame_ms(ours), ours(frames).ok.mean()
+        print(f"{name:48}{ms:8.2f}{peer_ms:9.2f}{peer_ms / ms:7.1f}{ok:8.1%}")
 
 
 def dense():
@@ -72,11 +114,14 @@ def dense():
         "lk, window 63": partial(tk.dense_flow, *frames, method="lk", window=63),
         "horn_schunck": partial(tk.dense_flow, *frames, method="horn_schunck"),
         "clg": partial(tk.dense_flow, *frames, method="clg"),
+        "clg, no matching or check": partial(
+            tk.dense_flow, *frames, matching=False, max_backward_px=None
+        ),
         "OpenCV DIS, medium": partial(dis.calc, *frames, None),
     }
     print(f"{'dense, 1080p':32}{'ms':>9}{'fps':>9}")
     for name, call in calls.items():
-        (ms,) = median_ms(call, rounds=1 if tk.backend() == "cpu" else 4)
+        (ms,) = median_ms(call, rounds=1 if tk.backend() == "cpu" else 3)
         print(f"{name:32}{ms:9.1f}{1000 / ms:9.1f}")
 
 
@@ -99,6 +144,6 @@ def first():
 
 if __name__ == "__main__":
     print(f"{tk.backend()}; OpenCV {cv2.__version__} on {cv2.getNumThreads()} threads")
-    parts = {part.__name__: part for part in (sparse, dense, align, first)}
-    for name in sys.argv[1:] or parts:
+    parts = {part.__name__: part for part in (sparse, video, dense, align, first)}
+    for name in sys.argv[1:] or ("sparse", "video", "dense"):
         parts[name]()

@@ -149,7 +149,7 @@ def true_paths(sequence, points):
 
 
 def sintel(data, name):
-    """A pair of grey bytes with its true flow, and where the first frame is visible in the second."""
+    """Grey bytes with their true flow, and where the first frame is visible in the second."""
     folder = data / "flow-sintel" / name
     *frames, hidden = (
         cv2.imread(str(folder / f"{stem}.png"), cv2.IMREAD_GRAYSCALE)

@@ -40,7 +40,8 @@ def test_the_guided_median_is_numpys(backend):
 @on_device
 def test_matches_are_true_and_weighed_by_their_census(backend):
     second = SECOND + np.random.default_rng(0).normal(0, 0.01, SECOND.shape).astype("f4")
-    matches = download(matching.find_matches(*pyramid.build([FIRST, second], 2), UNIT))
+    before, after = pyramid.build([FIRST, second], 2)
+    matches = download(matching.find_matches(before, after, UNIT, (before[0].pixels, UNIT)))
     for own, images, move in zip(matches, [(FIRST, second), (second, FIRST)], (1, -1), strict=True):
         moves, kept = own[..., :2].astype(int), own[..., 2] > 0
         assert 0.4 < kept.mean() < 0.62  # 58% of each image is in the other
@@ -74,7 +75,9 @@ def test_trust_is_the_oracles(backend):
     ([before], [after]), ok = pyramid.build([FIRST, second], 1), empty(shape, u8)
     images = before.pixels, before.layout, after.layout, UNIT
     sums = empty(shape, dense.Tensor), empty(shape[::-1], dense.Tensor)
-    trust.check_flow(*images, upload(flow, vec2), *sums, upload(back, vec2), 0, 2, ok)
+    trust.check_flow(
+        *images, upload(flow, vec2), *sums, upload(back, vec2), 0, 2, trust.MAX_DOUBT_PX, ok
+    )
     settings = trust.WINDOW, trust.LEAST_MISS_PX, trust.BLANK
     doubts, misses = oracle.doubts(UNIT * FIRST, UNIT * second, flow, back, *settings)
     expected = (doubts <= trust.MAX_DOUBT_PX) & (misses <= 2)

@@ -22,7 +22,7 @@ def read(tmp_path, text, encoding="utf-8"):
     "text",
     [
         "name,x,y\nZoë’s knee,40.5,36\nhip,1055.25,44.125",
-        "sep=;\r\nName;X (px);Y (px);;\r\nZoë’s knee;40,5;36;;\r\n;;;;\r\nhip;1.055,25;44,125;;\r\n",
+        "sep=;\r\nName;X (px);Y (px);\r\nZoë’s knee;40,5;36;;\r\n;;;;\r\nhip;1.055,25;44,125;;\r\n",
         "Trial 3, left\n\n \tY\tX\tLabel\n1\t36\t40.5\tZoë’s knee\n2\t44.125\t1,055.25\thip\n",
         'x_px, y_px, id\r"40,5", 36, Zoë’s knee \r"1 055,25", "44,125", "hip"\r',
     ],

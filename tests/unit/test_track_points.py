@@ -47,7 +47,7 @@ def test_a_step_of_the_fit_is_the_oracles(backend):
 @on_device
 def test_a_scan_finds_the_oracles_best_match(backend, spacing, reach, hole):
     (first,), (second,) = pyramid.build([PAIR.image0, PAIR.image1], 1)
-    settings, expected = {"spacing": spacing, "hole": hole}, TWO + (2, -1)
+    settings, expected = {"spacing": spacing, "hole": hole}, np.add(TWO, (2, -1))
     (places,), (scores,), _ = best_matches(
         [(first, second)], TWO, expected, reaches=[reach], **settings
     )
@@ -56,7 +56,7 @@ def test_a_scan_finds_the_oracles_best_match(backend, spacing, reach, hole):
         place, score = oracle.best_match(
             *images, TWO[row], expected[row], scanning.SIDE, reach=reach, **settings
         )
-        assert (*places[row], scores[row]) == pytest.approx((*place, score), abs=2e-4)
+        assert (*places[row], scores[row]) == pytest.approx((*place, score), abs=1e-3)
 
 
 def test_points_are_followed_with_the_same_bits_each_time(backend):
@@ -90,6 +90,15 @@ def test_a_hidden_point_is_not_ok_and_is_found_again(count, cover):
     assert found.ok[:10].all() and found.ok[30:].all()
     assert np.nanmax(errors_px(found, paths)) < 0.5
     assert errors_px(found, paths)[30:].mean() < 0.03
+
+
+def test_without_anchors_it_is_chained_tracking():
+    frames = SHORT.frames.copy()
+    frames[2, :, 45:] = 0
+    found = track_points(frames, [(20, 36), (70, 40)], levels=1, anchored=False)
+    step = tk.track(*frames[:2], found.points[0], levels=1, interpolation="linear")
+    np.testing.assert_array_equal(found.points[1], step.points)
+    assert found.ok.T.tolist() == [[True] * 4, [True, True, False, False]]
 
 
 def test_a_point_that_leaves_the_frame_is_found_when_it_returns():

@@ -85,14 +85,14 @@ def dense_flow(
     # In these units the settings suit dim and bright images alike.
     unit, unit1 = ((pyramid.gradient_energy(grey) or 1.0) ** -0.5 for grey in (first, second))
     plain = pyramid.build([first, second], count, gains=(1, unit1 / unit if gain_bias else 1))
-    flows = [zeros(first.shape, vec2) for _ in plain]
-    if matching:
-        before, after = (own[_MATCHED_LEVEL:] for own in plain)
-        spread(find_matches(before, after, unit), before[0], unit, flows)
-        count = _MATCHED_LEVEL + 2
+    count = _MATCHED_LEVEL + 2 if matching else count
     # Pixels taken as spline coefficients are a slight blur, which costs Lucas–Kanade nothing.
     data = detail.compared(plain[0][:count], unit, gain_bias, spline=not is_local)
     data_unit = detail.UNIT if gain_bias else unit
+    flows = [zeros(first.shape, vec2) for _ in plain]
+    if matching:
+        before, after = (own[_MATCHED_LEVEL:] for own in plain)
+        spread(find_matches(before, after, unit, (data, data_unit)), before[0], unit, flows)
     tensors, transposed = empty(first.shape, dense.Tensor), empty(first.shape[::-1], dense.Tensor)
     weights = None if is_local else empty(first.shape, vec3)
     spare = empty(first.shape, vec2)
@@ -124,9 +124,8 @@ def dense_flow(
     flow = pyramid.coarse_to_fine(before, after, refine, flows[0])
     ok, layouts = empty(first.shape, u8), (before[0].layout, after[0].layout)
     checked = flow, tensors, transposed
-    trust.check_flow(
-        data, *layouts, data_unit, *checked, back, back_level, min(backward_limit, 1e9), ok
-    )
+    limits = min(backward_limit, 1e9), trust.MAX_DOUBT_PX
+    trust.check_flow(data, *layouts, data_unit, *checked, back, back_level, *limits, ok)
     if is_local:  # eigenvalues are those of the images as they were given
         dense.linearise(before[0].pixels, *layouts, unit, *checked, window)
         trust.check_texture(tensors, before[0].size, least * unit**2, roundness, ok)

@@ -1,6 +1,7 @@
 """The user's own points, measured through a recording."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from typecv_tk import checks
 from typecv_tk.flow import arguments, sparse
+from typecv_tk.flow.chain import Chain
 from typecv_tk.flow.pursuit import Pursuit
 from typecv_tk.flow.sparse import TrackStatus
 from typecv_tk.flow.stream import PyramidStream
@@ -74,6 +76,7 @@ def track_points(
     levels: int = 4,
     max_residual: float = sparse.MAX_RESIDUAL,
     search_px: int = 32,
+    anchored: bool = True,
     progress: Progress = True,
 ) -> PointTracks:
     """Follow the `points` (N, 2) of the first frame through a video, a TIFF stack or arrays.
@@ -86,6 +89,8 @@ def track_points(
     window, levels: as in `track`.
     max_residual: the most that a point may differ from its first appearance, over its contrast.
     search_px: how far from where it is expected a lost point is looked for.
+    anchored: False only tracks each frame from the one before, which is quicker, but drifts and
+        never finds a lost point again.
     """
     starts = checks.points("points", points)
     labels = _names(names, len(starts))
@@ -96,7 +101,9 @@ def track_points(
     limit = checks.number("max_residual", max_residual, 0, 1.4)
     reach = checks.integer("search_px", search_px, 0, MAX_REACH)
     recording = open_recording("frames", frames, fps, grey=True)
-    stream, pursuit = PyramidStream(window, levels), None
+    begin = partial(Pursuit, search_px=reach) if checks.flag("anchored", anchored) else Chain
+    stream = PyramidStream(window, levels)
+    pursuit: Pursuit | Chain | None = None
 
     @on_device
     def measure(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +113,7 @@ def track_points(
             return np.zeros((0, 2), np.float32), np.zeros(0, np.uint8)
         if pursuit is None:
             _check_inside(starts, labels, current[0].size)
-            pursuit = Pursuit(current, grey, starts.astype(np.float32), window, limit, reach)
+            pursuit = begin(current, grey, starts.astype(np.float32), window, limit)
         else:
             pursuit.advance(current)
         return pursuit.points, pursuit.status

@@ -105,7 +105,7 @@ class Pursuit:
         return status
 
     def _has_twin(self, slots: np.ndarray, warps: np.ndarray, jumps: np.ndarray) -> np.ndarray:
-        """Whether the first frame had a look-alike, just as far from each point as it has jumped."""
+        """Whether the first frame had a look-alike as far from each point as it has jumped."""
         back = np.linalg.solve(warps[..., :2], _pairs(jumps)[..., None])[..., 0]
         tried = unwarped(self._starts[slots] + back)
         fitted, residuals = self._looks.fit(self._first, slots, tried)
@@ -114,7 +114,7 @@ class Pursuit:
         return (residuals <= self._limits[slots]) & stays & is_other
 
     def _carried(self, lost: np.ndarray, found: np.ndarray, warps: np.ndarray) -> np.ndarray:
-        """The warps of the lost points, had they shifted, turned and grown with the nearest found."""
+        """The lost points' warps, had they shifted, turned and grown with the nearest found."""
         carried = self._warps[lost]
         if len(found) == 0:
             return carried

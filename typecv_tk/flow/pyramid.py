@@ -119,7 +119,7 @@ def blur(levels: list[Level], taps: np.ndarray) -> None:
 
 def _scratch(level: Level) -> DeviceArray:
     _, height, _, pitch = level.layout
-    return _reused("scratch", level.channels * height * pitch)
+    return _reused("scratch", level.channels * height * pitch + filters.SPARE)
 
 
 def _reused(role: str, count: int) -> DeviceArray:

@@ -16,6 +16,7 @@ _LEAST_SCORE, _SCORE_SLACK = 0.7, 0.15
 _APART_PX = 2
 # A fit is as good as another if its squared residual is within this factor, and this much more.
 _FACTOR, _EXTRA = 2.5, 0.05**2
+_MOST_EXTRA = 0.25**2  # what the factor may add: a poor fit is rivalled by chance
 _ALIKE_RESIDUAL = 0.4
 
 
@@ -31,7 +32,7 @@ class Rivalry:
         self, starts: np.ndarray, ends: np.ndarray, residuals: np.ndarray
     ) -> np.ndarray:
         """Whether another end suits each start as well, or another start its end."""
-        bar = _FACTOR * residuals**2 + _EXTRA
+        bar = np.minimum(_FACTOR * residuals**2, residuals**2 + _MOST_EXTRA) + _EXTRA
         rivals = self._best_other(starts, ends)
         # If the true end is hidden or gone, the look-alike that was taken belongs to another start.
         rows = np.flatnonzero((rivals**2 > bar) & np.isfinite(rivals))

@@ -30,8 +30,8 @@ def best_matches(
 ) -> Matches:
     """On each pair of levels, the best match of each point around where it is `expected`.
 
-    `reaches`, `spacing` and `hole` are in a level's own pixels, as `scanning.scan` explains. `linear`
-    (N, 2, 2) is how the first image is turned and stretched in the second.
+    `reaches`, `spacing` and `hole` are in a level's own pixels, as `scanning.scan` explains.
+    `linear` (N, 2, 2) is how the first image is turned and stretched in the second.
     """
     count = len(points)
     if count == 0:

@@ -178,18 +178,12 @@ def track_between(
     starts[strays] = _NOWHERE
     is_polished, method = method.smooth, replace(method, smooth=False)
     flow, fits, steps = follow(first, second, starts, guess, method)
-    smaller, larger, residual, coarse_residual, _, outcome = fits.T
+    smaller, larger, residual, _, _, outcome = fits.T
     flow[strays] = np.nan
     ends = starts + flow
 
-    # From the least telling reason to the most, so that the later one wins.
-    status = np.zeros(len(points), np.uint8)
-    flat, outside = outcome == sparse.FLAT, outcome == sparse.OUTSIDE
-    status[outcome == sparse.UNSETTLED] = TrackStatus.NOT_CONVERGED
-    status[np.maximum(residual, coarse_residual) > max_residual] = TrackStatus.RESIDUAL
-    status[outside | ~is_inside(ends, size)] = TrackStatus.LEFT_IMAGE
-    status[flat] = TrackStatus.FLAT_OR_EDGE
-    residual[flat | outside] = np.nan
+    status = _statuses(fits, ends, size, max_residual)
+    residual[(outcome == sparse.FLAT) | (outcome == sparse.OUTSIDE)] = np.nan
 
     backward_px = np.full(len(points), np.nan, np.float32)
     if max_backward_px < np.inf:
@@ -213,6 +207,19 @@ def track_between(
             history[row] = TrackHistory(*map(np.concatenate, parts))
     histories = tuple(history) if method.history else None
     return Tracks(ends, flow, status, smaller, larger, residual, backward_px, histories)
+
+
+def _statuses(
+    fits: np.ndarray, ends: np.ndarray, size: tuple[int, int], max_residual: float
+) -> np.ndarray:
+    """From the least telling reason to the most, so that the later one wins."""
+    _, _, residual, coarse_residual, _, outcome = fits.T
+    status = np.zeros(len(ends), np.uint8)
+    status[outcome == sparse.UNSETTLED] = TrackStatus.NOT_CONVERGED
+    status[np.maximum(residual, coarse_residual) > max_residual] = TrackStatus.RESIDUAL
+    status[(outcome == sparse.OUTSIDE) | ~is_inside(ends, size)] = TrackStatus.LEFT_IMAGE
+    status[outcome == sparse.FLAT] = TrackStatus.FLAT_OR_EDGE
+    return status
 
 
 def _merged(tracks: Tracks, rows: np.ndarray, again: Tracks) -> Tracks:

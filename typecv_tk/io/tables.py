@@ -91,7 +91,7 @@ def _points(text: str) -> Points:
         if any(row.cells[len(titles) :]):
             raise InputError(
                 f"line {row.line} has more cells than the {len(titles)} of line {header.line}:"
-                f" write decimals with a point, and put quotes round a name that holds {delimiter!r}"
+                f" write decimals with a point, and quote a name that holds {delimiter!r}"
             )
         row.cells.extend([""] * len(titles))
     if len(rows) > 1 and (word := _SUMMARIES.intersection(map(str.casefold, rows[-1].cells))):

@@ -26,7 +26,8 @@ class FlowViewer(View):
     """Flow as colour or as error, for each method. Drag on a picture to cut through the fields.
 
     true_flow: (2,) or (H, W, 2). Without it, the error is what is left after warping `image1` back.
-    settings: `lk_window`, `clg_window`, `show`, `levels`, `smoothness`, `penalty`, `median`.
+    settings: `lk_window`, `clg_window`, `show`, `levels`, `smoothness`, `penalty`, `median`,
+    `matching`.
     `result` maps each method to its `DenseFlow`, and `errors` to its mean error.
     """
 
@@ -68,7 +69,7 @@ class FlowViewer(View):
             in_first_row, self.profile.aspect = 5, 5
         most = pyramid.levels_that_fit(shape, _LEAST_SIDE, arguments.MAX_LEVELS)
         smoothness = ipywidgets.FloatLogSlider(
-            0.3, min=np.log10(0.003), max=np.log10(300), description="Smoothness"
+            1, min=np.log10(0.003), max=np.log10(300), description="Smoothness"
         )
         penalty = controls.dropdown("Penalty", ("charbonnier", "squared"), "charbonnier")
         show = ipywidgets.ToggleButtons(options=[("Flow", "flow"), ("Error", "error")])
@@ -83,6 +84,7 @@ class FlowViewer(View):
                 self.control("levels", controls.levels_slider(most, most)),
                 self.control("penalty", penalty),
                 self.control("median", controls.checkbox("Median filter")),
+                self.control("matching", controls.checkbox("Start from matches")),
             ),
             Row(*panels[:in_first_row]),
             Row(*panels[in_first_row:]),
@@ -125,7 +127,7 @@ class FlowViewer(View):
 
     def _options(self, method: str) -> dict[str, Any]:
         settings = self.settings
-        names = ["levels", "median"] + ["smoothness", "penalty"] * (method != "lk")
+        names = ["levels", "median", "matching"] + ["smoothness", "penalty"] * (method != "lk")
         options = {name: settings[name] for name in names} | {"method": method}
         window = settings.get(f"{method}_window")
         return options | {"window": window} if window else options

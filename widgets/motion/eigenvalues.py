@@ -167,7 +167,7 @@ class EigenvalueExplorer(View):
     def _tracking_errors(self) -> np.ndarray:
         assert self._second is not None
         untested = dict.fromkeys(("min_eigenvalue", "max_residual", "max_backward_px"))
-        options: dict[str, Any] = self._formed | untested
+        options: dict[str, Any] = self._formed | untested | {"rivals": False}
         there = sparse.track(self._grey, self._second, self.points, **options)
         if self._truth is not None:
             return np.hypot(*(there.flow - self._truth[tuple(self.points.T[::-1])]).T)

@@ -49,7 +49,9 @@ class Measuring(Column):
         save, undo = (ipywidgets.Button(description=text) for text in ("Save", "Remove last"))
         save.on_click(lambda _: self._save_as_typed())
         undo.on_click(lambda _: self.measure(self.points[:-1]))
-        super().__init__(Row(*self.charts), self.legend, Toolbar(undo, self.path, save), self.message)
+        super().__init__(
+            Row(*self.charts), self.legend, Toolbar(undo, self.path, save), self.message
+        )
         self.layout.display = "none"
 
     def measure(self, points: ArrayLike) -> None:
@@ -71,7 +73,9 @@ class Measuring(Column):
     def click(self, at: tuple[float, float], frame: int) -> None:
         """Add the point that is seen there, or move the one that is near."""
         seen = np.clip([at], 0, np.flip(self._greys[0].shape) - 1)
-        back = track_points(self._greys[frame::-1], seen, window=max(self._window, 5), progress=False)
+        back = track_points(
+            self._greys[frame::-1], seen, window=max(self._window, 5), progress=False
+        )
         if not back.ok[-1, 0]:
             reason = "has too little texture" if not back.ok[0, 0] else "is not in the first frame"
             self.layout.display = None
@@ -120,8 +124,12 @@ class Measuring(Column):
                 ),
                 Lines([(times[frame], y.start), (times[frame], y.end)], width=1, clipped=False),
             )
-        texts = (f"({dx:z.2f}, {dy:z.2f}) px" if dx == dx else "not found" for dx, dy in moves[frame])
-        self.legend.show(*(Tag(f"{n}: {t}", c) for n, t, c in zip(names, texts, colors, strict=True)))
+        texts = (
+            f"({dx:z.2f}, {dy:z.2f}) px" if dx == dx else "not found" for dx, dy in moves[frame]
+        )
+        self.legend.show(
+            *(Tag(f"{n}: {t}", c) for n, t, c in zip(names, texts, colors, strict=True))
+        )
         places, marks = (self.measured.points[frame] + 0.5) / self._scale - 0.5, list[Mark]()
         for row in np.flatnonzero(self.measured.ok[frame]):
             marks.append(Dots(places[row], colors[row], radius=5, halo=True))
