@@ -20,11 +20,6 @@ def index(layout: Template, x: Template, y: Template):
 
 
 @ti.func
-def next_channel(layout):
-    return vec4i(layout.x, layout.y, index(layout, 0, layout.y), layout[3])
-
-
-@ti.func
 def contains(layout, position):
     """Whether a position lies among the pixels' centres, give or take rounding."""
     return ((position >= -0.01) & (position <= layout.xy - 0.99)).all()

@@ -96,7 +96,7 @@ def sample(window: Template, plane: Template, image: Template, corner: Template,
         top, image_top = channel * (window.shape.height + 2), channel * window.layout.y + first.y
         for turn in range(_turns(box.z)):
             x = _column(window, turn)
-            if (box.x - LANES.run < x) & (x < box.z):
+            if (box.x - LANES.run < x) & (x < box.z) & (box.y < box.w):
                 source = shift + index(window.layout, first.x + x, image_top + box.y)
                 target = _cell(window, plane, x, top + box.y)
                 # Each row of the image is interpolated once, and serves `taps` rows of the plane.

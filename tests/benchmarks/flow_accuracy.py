@@ -96,6 +96,52 @@ def dense(pairs):
             print(f"{name}, noise {noise}: {errors.round(3)}, mean {errors.mean():.3f} px")
 
 
+def large_motion(data):
+    for name in "medium", "hard":
+        pair, visible = flow_data.sintel(data, name)
+        print(f"Sintel {name}, DIS: {endpoint_error(flow_data.peer_flow(pair), pair.flow):.2f} px")
+        for settings in {}, {"matching": False}, {"method": "horn_schunck"}, {"method": "lk"}:
+            found = tk.dense_flow(pair.image0, pair.image1, **settings)
+            wrong, kept = flow_data.trust_scores(found, pair.flow, visible)
+            error = endpoint_error(found.flow, pair.flow)
+            print(f"  {settings}: {error:.2f} px; {wrong:.1%} of ok wrong, {kept:.1%} of right ok")
+
+
+def facades(data):
+    real = {n: flow_data.photo_pair(data / n) for n in ("castle-P30", "sceaux-castle", "entry-P10")}
+    drawn = {p: flow_data.facade((p, 1.1 * p), 0.2) for p in (20, 35, 50, 70, 100, 140)}
+    for name, (first, second) in (real | drawn).items():
+        points = tk.good_features(first)
+        for label, tracker in CHECKED.items():
+            ends, ok = tracker(first, second, points)
+            wrong = np.hypot(*(ends - points - (120, 0))[ok].T) > 1
+            print(f"façade {name}, {label}: {wrong.sum()} wrong of {ok.sum()} ok")
+
+
+def measuring(pairs):
+    for pair in pairs:
+        sequence = flow_data.filmed(pair.image0, 100)
+        points = tk.good_features(sequence.frames[0], max_count=100)
+        paths, stays = flow_data.true_paths(sequence, points)
+        for anchored in True, False:
+            found = tk.track_points(
+                sequence.frames, points[stays], anchored=anchored, progress=False
+            )
+            drift = np.nanmean(np.hypot(*(found.points[-1] - paths[-1, stays]).T))
+            print(
+                f"track_points, {anchored=}: {found.ok.all(axis=0).mean():.0%} last, {drift:.3f} px"
+            )
+    shifts, points = np.linspace(0, 1, 9)[:, None] * (1, 0), np.mgrid[20:140:10, 20:100:10]
+    points = points.reshape(2, -1).T
+    for name, spots in {"particles": (2.5, 0.04), "speckle": (4, 0.3)}.items():
+        frames = [flow_data.spots(shift, *spots) for shift in shifts]
+        moves = {"track_points": tk.track_points(frames, points, progress=False).displacement}
+        for label, tracker in CHECKED.items():
+            moves[label] = [tracker(frames[0], f, np.float32(points))[0] - points for f in frames]
+        for label, own in moves.items():
+            print(f"bias on {name}, {label}: {abs(np.nanmean(own, axis=1) - shifts).max():.4f} px")
+
+
 def alignment():
     clean, hidden = [], []
     for warp, algorithm in PAIRINGS:
@@ -128,6 +174,9 @@ if __name__ == "__main__":
     middlebury = list(flow_data.middlebury(data))
     sparse(middlebury)
     dense(middlebury)
+    large_motion(data)
+    facades(data)
+    measuring(middlebury)
     alignment()
     agreement(middlebury)
     video(data)

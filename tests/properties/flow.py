@@ -200,3 +200,24 @@ def test_stabilize(tmp_path, shape, rng, options):
     if found := answer(tk.stabilize, video, tmp_path / "steady.mp4", progress=False, **options):
         assert finite(found.matrices)
         assert [frame.shape for frame in tk.read_frames(found.path)] == [(height, width, 3)] * count
+
+
+@examples
+@given(
+    frames(3),
+    st.data(),
+    some_of(window=[5, 9], levels=[1], search_px=[0, 127], max_residual=[0, 1.4], anchored=[False]),
+)
+def test_track_points(images, data, options):
+    size = np.flip(images[0].shape[:2])
+    points = data.draw(generators).uniform(-0.5, size - 0.5, (5, 2))
+    if found := answer(tk.track_points, images, points, progress=False, **options):
+        assert is_inside(found.points[found.ok], images[0])
+        assert np.isnan(found.points[~found.ok]).all()
+
+
+@settings(examples, max_examples=4)
+@given(st.integers(45, 170), st.integers(45, 170))
+def test_matching_stays_inside_images_of_any_size(width, height):
+    pair = tk.samples.pair("shift", size=(width, height))
+    assert abs(np.median(tk.dense_flow(pair.image0, pair.image1).flow - pair.flow)) < 0.05

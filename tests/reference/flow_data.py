@@ -169,6 +169,14 @@ def trust_scores(found, truth, visible):
     return np.mean(errors[found.ok] > 3), np.mean(found.ok[visible & (errors <= 1)])
 
 
+def photo_pair(folder, shift=120):
+    """Two crops, `shift` px apart, of a set's second photo at a width of 900 px."""
+    photo = cv2.imread(str(sorted(folder.rglob("*.[jJ][pP][gG]"))[1]), cv2.IMREAD_GRAYSCALE)
+    scale = 900 / photo.shape[1]
+    photo = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return photo[:, shift:], photo[:, :-shift]
+
+
 def facade(period, wear, shift=120, size=(640, 480)):
     """Two noisy views, `shift` px apart, of rows of windows on a wall with so much `wear`."""
     y, x = np.indices((size[1], size[0] + shift))

@@ -167,10 +167,8 @@ def test_a_facade_is_not_tracked_to_the_wrong_window(period, wear):
 
 @pytest.mark.parametrize("name", ["castle-P30", "sceaux-castle", "entry-P10"])
 def test_a_real_facade_is_not_tracked_to_the_wrong_window(data, name):
-    photo = cv2.imread(str(sorted((data / name).rglob("*.[jJ][pP][gG]"))[1]), cv2.IMREAD_GRAYSCALE)
-    scale = 900 / photo.shape[1]
-    photo = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    found = tk.track(photo[:, 120:], photo[:, :-120], tk.good_features(photo[:, 120:]))
+    first, second = flow_data.photo_pair(data / name)
+    found = tk.track(first, second, tk.good_features(first))
     assert found.ok.mean() > 0.6
     assert np.mean(np.hypot(*(found.flow[found.ok] - (120, 0)).T) > 1) <= 0.02
 
@@ -240,6 +238,11 @@ def test_stray_points_and_no_points(backend):
     assert tk.track(TEXTURE, TEXTURE, INNER, initial_flow=(1e30, 0)).ok.sum() == 0
     nothing = tk.track(TEXTURE, TEXTURE, [], history=True)
     assert (nothing.points.shape, nothing.ok.shape, nothing.history) == ((0, 2), (0,), ())
+
+
+def test_a_window_far_above_the_image_reads_nothing():
+    points = np.float32([(100, -1e6), (100, 1e6)])
+    assert not tk.cv.calcOpticalFlowPyrLK(TEXTURE, TEXTURE, points, None)[1].any()
 
 
 def test_a_new_size_compiles_nothing():

@@ -33,7 +33,7 @@ class Footage:
         self._fps = fps
         self._source = self.path or [frame for _, frame in open_recording("video", source, fps)[0]]
         recording = open_recording("video", self._source, fps)
-        _, self._first = next(recording.frames, (0, np.zeros((0, 0))))
+        self._first: np.ndarray = next((frame for _, frame in recording.frames), np.zeros((0, 0)))
         if self._first.size == 0:
             raise ValueError("video is empty: give at least one frame")
         self.size: tuple[int, int] = self._first.shape[1], self._first.shape[0]

@@ -72,7 +72,7 @@ class KLTTracker:
 
         A `mask` takes the place of the tracker's own, for this frame.
         """
-        current, grey = self._stream.take(frame)
+        current, grey = self._stream.take("frame", frame)
         allowed = arguments.mask_of(self._mask if mask is None else mask, frame=grey)
         if not self._previous:
             self._looks = Looks(self._max_count, _LOOK_SIDE)

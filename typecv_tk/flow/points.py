@@ -104,11 +104,12 @@ def track_points(
     begin = partial(Pursuit, search_px=reach) if checks.flag("anchored", anchored) else Chain
     stream = PyramidStream(window, levels)
     pursuit: Pursuit | Chain | None = None
+    measured: list[tuple[np.ndarray, np.ndarray, float]] = []
 
     @on_device
     def measure(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         nonlocal pursuit
-        current, grey = stream.take(frame)
+        current, grey = stream.take(f"frames[{len(measured)}]", frame)
         if len(starts) == 0:
             return np.zeros((0, 2), np.float32), np.zeros(0, np.uint8)
         if pursuit is None:
@@ -118,7 +119,6 @@ def track_points(
             pursuit.advance(current)
         return pursuit.points, pursuit.status
 
-    measured = []
     with Reporter(progress) as reporter, reporter.stage("tracking", recording.count) as advance:
         for time, frame in recording.frames:
             measured.append((*measure(frame), time))

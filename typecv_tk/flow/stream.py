@@ -19,9 +19,9 @@ class PyramidStream:
         self._size_text = ""
         self._scale: images.Scale | None = None
 
-    def take(self, frame: ArrayLike) -> tuple[Pyramid, np.ndarray]:
+    def take(self, name: str, frame: ArrayLike) -> tuple[Pyramid, np.ndarray]:
         """The next frame's pyramid, and the grey image that it was built from."""
-        grey = arguments.grey_holding("frame", frame, self._window)
+        grey = arguments.grey_holding(name, frame, self._window)
         size_text = arguments.size_text(grey)
         if self._program is None:
             self._program, self._size_text = current_program(), size_text
@@ -31,7 +31,7 @@ class PyramidStream:
             )
         elif size_text != self._size_text:
             sizes = f"{size_text} but the one before was {self._size_text}"
-            raise ValueError(f"frame is {sizes}: give frames of one size")
+            raise ValueError(f"{name} is {sizes}: give frames of one size")
         self._scale = images.scale_of(frame, like=self._scale)
         grey = self._scale.levels(grey)
         levels = pyramid.levels_that_fit(grey.shape, sparse.MIN_LEVEL_SIDE, self._levels)

@@ -102,5 +102,6 @@ def _stack_interval_s(path: Path) -> float | None:
             f"{path} interleaves {sizes[0] or 1} channels, {sizes[1]} slices and {sizes[2]} times:"
             " save one channel of one slice, or give its frames as an array"
         )
-    is_known = isinstance(interval, int | float) and interval > 0 and unit in _SECONDS
-    return float(interval) * _SECONDS[unit] if is_known else None
+    if isinstance(interval, int | float) and interval > 0 and unit in _SECONDS:
+        return interval * float(_SECONDS[unit])
+    return None

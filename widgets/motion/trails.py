@@ -91,8 +91,8 @@ class TrackViewer(View):
         )
         adjustable, self._fixed = controls.split(settings, self.controls)
         if self._fixed.get("mask") is not None:
-            mask = arguments.mask_of(self._fixed["mask"])
-            self._fixed["mask"] = pictures.shrunk(np.float32(mask), longest_side) > 0.5
+            mask = np.asarray(arguments.mask_of(self._fixed["mask"]), np.float32)
+            self._fixed["mask"] = pictures.shrunk(mask, longest_side) > 0.5
         self.set(**adjustable)
         self.measure(points)
 
