@@ -25,7 +25,7 @@ def named(dotted):
     return functools.reduce(getattr, dotted.split(".")[1:], tk)
 
 
-@pytest.mark.parametrize("name", ["api.md", "lucas-kanade.md", "migrating.md"])
+@pytest.mark.parametrize("name", ["api.md", "lucas-kanade.md", "measuring.md", "migrating.md"])
 def test_the_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks, variables = list(examples(PAGES[name])), {}
