@@ -119,7 +119,7 @@ def track_points(
             pursuit.advance(current)
         return pursuit.points, pursuit.status
 
-    with Reporter(progress) as reporter, reporter.stage("tracking", recording.count) as advance:
+    with Reporter(progress) as reporter, reporter.stage("tracking", recording.length) as advance:
         for time, frame in recording.frames:
             measured.append((*measure(frame), time))
             advance(1)

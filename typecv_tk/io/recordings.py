@@ -22,12 +22,12 @@ Frames: TypeAlias = PathLike | Iterable[ArrayLike]
 # The units of time in ImageJ's and OME's metadata.
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600}
 _SECONDS |= {"usec": 1e-6, "msec": 1e-3, "second": 1, "minute": 60, "hr": 3600, "hour": 3600}
-_GREYS = tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.MINISWHITE
+_GREYS = int(tifffile.PHOTOMETRIC.MINISBLACK), int(tifffile.PHOTOMETRIC.MINISWHITE)
 
 
 class Recording(NamedTuple):
     frames: Iterator[tuple[float, np.ndarray]]  # each with its time
-    count: int  # as promised; 0 if unknown
+    length: int  # as promised; 0 if unknown
     interval_s: float | None  # between frames that are given or noted to be evenly spaced
 
 
@@ -67,7 +67,7 @@ def open_recording(name: str, source: Any, fps: float | None, grey: bool = False
 def is_grey_stack(path: Path) -> bool:
     """Whether the three channels that a stack's frames are read with are one and the same."""
     with blamed_on(path, "it is damaged"), tifffile.TiffFile(path, is_ome=False) as file:
-        return all(page.photometric in _GREYS for page in file.pages)
+        return all(int(page.aspage().photometric) in _GREYS for page in file.pages)
 
 
 def write_stack(path: Path, frames: Iterator[np.ndarray], interval_s: float | None) -> None:

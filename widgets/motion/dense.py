@@ -118,7 +118,7 @@ class FlowViewer(View):
             options["levels"] = max(options["levels"] - self._halvings, 1)
             if window := options.get("window"):
                 options["window"] = max(window >> self._halvings | 1, min(window, 3))
-            self._draw(method, dense_flow(*self._small, **options).flow)
+            self._draw(method, dense_flow(*self._small, max_backward_px=None, **options).flow)
             self.fields[method].note, self._drawn[method] = "preview", None
         return True
 
