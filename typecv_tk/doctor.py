@@ -110,7 +110,7 @@ def _backend() -> Iterator[Finding]:
         if _tried("device", _VULKAN_GPU, "").text == "True":
             yield Finding("ok", "device", "a Vulkan GPU with f64 and i64")
         else:
-            text = "a software Vulkan device, which is much slower than the cpu backend"
+            text = "a software Vulkan device, or one without f64: maps need the cpu backend"
             yield Finding("note", "device", text, "unset TYPECV_BACKEND")
     elif backend.text == "cpu":
         yield Finding("ok", "device", f"{platform.machine()} processor, {os.cpu_count()} cores")

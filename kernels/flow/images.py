@@ -20,11 +20,6 @@ def index(layout: Template, x: Template, y: Template):
 
 
 @ti.func
-def next_channel(layout):
-    return vec4i(layout.x, layout.y, index(layout, 0, layout.y), layout[3])
-
-
-@ti.func
 def contains(layout, position):
     """Whether a position lies among the pixels' centres, give or take rounding."""
     return ((position >= -0.01) & (position <= layout.xy - 0.99)).all()
@@ -37,6 +32,17 @@ def tap_weights(t, taps: Template):
         return vec2(1 - t, t)
     s = 1 - t
     return vec4(s**3, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t**3) / 6
+
+
+@ti.func
+def sample_linear(image: Template, layout, position):
+    """Beyond the border, the nearest pixel counts."""
+    inside = ti.math.clamp(position, 0, layout.xy - 1)
+    low = ti.cast(inside, i32)
+    t, high = inside - low, ti.min(low + 1, layout.xy - 1)
+    left = vec2(image[index(layout, low.x, low.y)], image[index(layout, low.x, high.y)])
+    right = vec2(image[index(layout, high.x, low.y)], image[index(layout, high.x, high.y)])
+    return ti.math.mix(left, right, t.x).dot(vec2(1 - t.y, t.y))
 
 
 @ti.func

@@ -114,3 +114,75 @@ def kept_over_peer(folder, every):
             tracks(first, second, points)[1].sum() for tracks in (our_tracks, peer_round_trip)
         ]
     return counts[0] / counts[1]
+
+
+def spots(shift, diameter_px, density, size=(160, 120), seed=0):
+    """Bytes of Gaussian spots, drawn exactly where `shift` puts them. Dense ones are speckle."""
+    random = np.random.default_rng(seed)
+    count = int(density * (size[0] + 40) * (size[1] + 40))
+    centres = random.uniform(-20, np.add(size, 20), (count, 2)) + shift
+    across, down = (
+        np.exp(-8 * ((np.arange(side) - centres[:, [axis]]) / diameter_px) ** 2)
+        for axis, side in enumerate(size)
+    )
+    light = (down * random.uniform(0.5, 1, (count, 1))).T @ across
+    return as_bytes(light / (1.5 + density * diameter_px**2 / 2))
+
+
+def filmed(photo, count, size=(320, 240), noise=1):
+    """A photo that turns by 20°, grows by 15% and shifts by 35 px in 100 frames."""
+    random, frames, matrices = np.random.default_rng(0), [], []
+    for i in range(count):
+        matrix = cv2.getRotationMatrix2D(np.flip(photo.shape) / 2, 0.2 * i, 1 + 0.0015 * i)
+        matrix[:, 2] += (size - np.flip(photo.shape)) / 2 + (0.31 * i, -0.17 * i)
+        matrices.append(np.vstack([matrix, (0, 0, 1)]))
+        frame = tk.samples.warped(photo.astype(float), matrices[-1], size=size)
+        frames.append(as_bytes((frame + random.normal(0, noise, frame.shape)) / 255))
+    return tk.samples.Sequence(np.array(frames), matrices @ np.linalg.inv(matrices[0]))
+
+
+def true_paths(sequence, points):
+    """(T, N, 2), and which of the points stay 12 px inside the frame."""
+    paths = np.array([moved(matrix, points) for matrix in sequence.matrices])
+    inside = (paths > 12) & (paths < np.flip(sequence.frames.shape[1:]) - 13)
+    return paths, inside.all(axis=(0, 2))
+
+
+def sintel(data, name):
+    """Grey bytes with their true flow, and where the first frame is visible in the second."""
+    folder = data / "flow-sintel" / name
+    *frames, hidden = (
+        cv2.imread(str(folder / f"{stem}.png"), cv2.IMREAD_GRAYSCALE)
+        for stem in ("frame10", "frame11", "occluded")
+    )
+    return tk.samples.Pair(*frames, tk.read_flo(folder / "flow10.flo")), hidden == 0
+
+
+def peer_flow(pair):
+    dis = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    return dis.calc(pair.image0, pair.image1, None)
+
+
+def trust_scores(found, truth, visible):
+    """The share of `ok` pixels over 3 px off, and that of visible ones within 1 px that is `ok`."""
+    errors = np.linalg.norm(found.flow - truth, axis=2)
+    return np.mean(errors[found.ok] > 3), np.mean(found.ok[visible & (errors <= 1)])
+
+
+def photo_pair(folder, shift=120):
+    """Two crops, `shift` px apart, of a set's second photo at a width of 900 px."""
+    photo = cv2.imread(str(sorted(folder.rglob("*.[jJ][pP][gG]"))[1]), cv2.IMREAD_GRAYSCALE)
+    scale = 900 / photo.shape[1]
+    photo = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return photo[:, shift:], photo[:, :-shift]
+
+
+def facade(period, wear, shift=120, size=(640, 480)):
+    """Two noisy views, `shift` px apart, of rows of windows on a wall with so much `wear`."""
+    y, x = np.indices((size[1], size[0] + shift))
+    u, v = x / period[0] % 1, y / period[1] % 1
+    panes = (abs(u - 0.5) < 0.27) & (abs(v - 0.5) < 0.3) & (abs(u - 0.5) > 0.03)
+    wall = cv2.GaussianBlur(0.7 - 0.5 * panes, (0, 0), 0.8)
+    wall += wear * (tk.samples.texture(size=wall.shape[::-1]) - 0.5)
+    noise = np.random.default_rng(0).normal(0, 0.01, (2, size[1], size[0]))
+    return as_bytes(wall[:, shift:] + noise[0]), as_bytes(wall[:, : size[0]] + noise[1])

@@ -157,6 +157,30 @@ def test_points_that_cross_the_border_are_lost():
     assert np.mean(found.status == TrackStatus.LEFT_IMAGE) > 0.8
 
 
+@pytest.mark.parametrize(("period", "wear"), [((17, 25), 0.1), ((50, 60), 0.3), ((70, 70), 0.2)])
+def test_a_facade_is_not_tracked_to_the_wrong_window(period, wear):
+    first, second = flow_data.facade(period, wear)
+    found = tk.track(first, second, tk.good_features(first))
+    assert found.ok.mean() > 0.4
+    assert np.mean(np.hypot(*(found.flow[found.ok] - (120, 0)).T) > 1) <= 0.02
+
+
+@pytest.mark.parametrize("name", ["castle-P30", "sceaux-castle", "entry-P10"])
+def test_a_real_facade_is_not_tracked_to_the_wrong_window(data, name):
+    first, second = flow_data.photo_pair(data / name)
+    found = tk.track(first, second, tk.good_features(first))
+    assert found.ok.mean() > 0.6
+    assert np.mean(np.hypot(*(found.flow[found.ok] - (120, 0)).T) > 1) <= 0.02
+
+
+def test_windows_that_are_all_alike_are_ambiguous(backend):
+    first, second = flow_data.facade((32, 44), 0, shift=70, size=(320, 240))
+    points = tk.good_features(first, max_count=50)
+    fooled = tk.track(first, second, points, rivals=False)
+    assert np.mean(fooled.ok & (fooled.flow[:, 0] < 60)) > 0.5
+    assert (tk.track(first, second, points).status[fooled.ok] == TrackStatus.AMBIGUOUS).all()
+
+
 def test_each_failure_has_its_status():
     y, x = np.indices(TEXTURE.shape)
     edge = np.tanh((0.8 * x + 0.6 * y - 200) / 1.5)
@@ -214,6 +238,11 @@ def test_stray_points_and_no_points(backend):
     assert tk.track(TEXTURE, TEXTURE, INNER, initial_flow=(1e30, 0)).ok.sum() == 0
     nothing = tk.track(TEXTURE, TEXTURE, [], history=True)
     assert (nothing.points.shape, nothing.ok.shape, nothing.history) == ((0, 2), (0,), ())
+
+
+def test_a_window_far_above_the_image_reads_nothing():
+    points = np.float32([(100, -1e6), (100, 1e6)])
+    assert not tk.cv.calcOpticalFlowPyrLK(TEXTURE, TEXTURE, points, None)[1].any()
 
 
 def test_a_new_size_compiles_nothing():

@@ -10,6 +10,7 @@ from typecv_tk.progress import Progress
 from typecv_tk.results import result
 from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.ingest.mask_finding import with_masks
+from typecv_tk.sfm.ingest.trims import with_trims
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Paths, Reconstruction, checked, reconstruct_inputs
 
@@ -106,6 +107,7 @@ def distractor(
     if repeats := [s.label for s in strangers if not contents.isdisjoint(s.hashes)]:
         raise ValueError(f"unrelated has {repeats[0]}, which is among the inputs too: leave it out")
     masked = with_masks(related + strangers, settings.pop("masks", None))
+    masked = with_trims(masked, settings.pop("trim", None))
     related = [item for item in masked if not contents.isdisjoint(item.hashes)]
     strangers = masked[len(related) :]
     options = Options().changed(settings, related + strangers)

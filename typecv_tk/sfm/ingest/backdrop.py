@@ -16,8 +16,10 @@ MIN_BACKDROP_SHARE = 0.4
 def has_backdrop(greys: Sequence[np.ndarray]) -> bool:
     """Whether much of the picture is the same in views that lie far apart in the list."""
     count = len(greys)
+    if count < 3:
+        return False
     pairs = [(greys[k * count // 6], greys[(k + 2) * count // 6]) for k in range(3)]
-    if count < 3 or any(a.shape != b.shape for a, b in pairs):
+    if any(a.shape != b.shape for a, b in pairs):
         return False
     return bool(np.median([_still_share(*pair) for pair in pairs]) >= MIN_BACKDROP_SHARE)
 
