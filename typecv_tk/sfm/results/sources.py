@@ -72,6 +72,7 @@ def describe_sources(
             notes = [
                 _placed(own),
                 *([_repeats(repeats, item, own)] if repeats else []),
+                *([f"trimmed to {item.trim}"] if item.trim else []),
                 *_masked(stages, own),
                 *_movers(stages, own),
                 *describe_camera(stages, own, cameras),
