@@ -6,6 +6,12 @@ from tests.reference.footage import CAMERA, arc, film
 
 
 @pytest.fixture(scope="session")
+def gpu():
+    if tk.backend() == "cpu":
+        pytest.skip("takes minutes without a GPU")
+
+
+@pytest.fixture(scope="session")
 def videos():
     """orbit, ascent, lateral and tower."""
     return tk.samples.videos()

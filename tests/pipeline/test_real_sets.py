@@ -1,4 +1,5 @@
-"""Default settings on the test sets. The bounds on error are COLMAP's own, unless noted."""
+"""Default settings on the test sets. Each bound, of the median or the worst view, is within twice
+what is measured."""
 
 import shutil
 
@@ -6,23 +7,23 @@ import numpy as np
 import pytest
 
 import typecv_tk as tk
-from tests.reference.truth import map_error, pose_errors, true_centers
+from tests.reference.truth import (
+    assert_errors,
+    assert_one_map,
+    map_error,
+    pose_errors,
+    registered_share,
+    true_centers,
+)
 
 
-def registered_share(sources):
-    return np.mean([k.map == 0 for source in sources for k in source.keyframes])
-
-
-def assert_one_map(result, folder, views, error):
-    assert len(result.maps[0].views) >= views
-    assert registered_share(result.sources) >= 0.95
-    assert map_error(result, true_centers(folder)) < error
-
-
-@pytest.fixture(scope="module")
-def gpu():
-    if tk.backend() == "cpu":
-        pytest.skip("takes minutes without a GPU")
+def assert_plain_and_good(result, folder, errors):
+    assert_one_map(result, folder, errors)
+    found = result.maps[0]
+    assert found.verdict == "good"
+    assert {view.camera.model for view in found.views} == {"pinhole"}
+    assert len(found.scene.cameras) == len(result.sources)
+    assert found.scene.motions is None
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,8 @@ def test_fifteen_flights_round_a_butte(data, butte):
     assert {source.tag for source in spire} == {"component 1"}
     assert len(butte.maps[0].views) >= 300
     assert registered_share(spire) >= 0.98
-    assert map_error(butte, true_centers(data / "video-butte")) < 0.00023 / 2
+    assert_errors(butte, data / "video-butte", (0.0001, 0.0005))
+    assert tk.gates.quality(butte)
     assert tk.gates.connection(butte)
 
 
@@ -57,35 +59,40 @@ def test_the_gates_pass_on_the_butte(data, gpu):
 
 
 @pytest.mark.parametrize(
-    ("name", "views", "error"),
-    [
-        ("fountain-P11", 11, 0.0012 / 2),
-        ("temple-ring", 47, 0.003),
-    ],
+    ("name", "errors"), [("fountain-P11", (0.0006, 0.0015)), ("temple-ring", (0.002, 0.015))]
 )
-def test_one_accurate_map(data, name, views, error):
-    assert_one_map(tk.reconstruct(data / name, progress=False), data / name, views, error)
+def test_one_accurate_map(data, name, errors):
+    assert_plain_and_good(tk.reconstruct(data / name, progress=False), data / name, errors)
 
 
 def test_a_courtyard(data, gpu):
-    assert_one_map(
-        tk.reconstruct(data / "castle-P30", progress=False), data / "castle-P30", 30, 0.0058 / 2
-    )
+    folder = data / "castle-P30"
+    assert_plain_and_good(tk.reconstruct(folder, progress=False), folder, (0.002, 0.007))
 
 
 def test_a_kitchen_grown_and_joined(data):
     """Its truth is coarse: COLMAP is 0.058 from it."""
     result = tk.reconstruct(data / "video-redkitchen", progress=False)
     for built in (result, result.rerun(growth="submaps", progress=False)):
-        assert_one_map(built, data / "video-redkitchen", 110, 0.07)
+        assert len(built.maps[0].views) >= 110
+        assert_plain_and_good(built, data / "video-redkitchen", (0.07, 0.25))
 
 
 @pytest.mark.parametrize(
     ("name", "share"),
-    [("fox", 1), ("sceaux-castle", 1), ("sacre-coeur", 1), ("video-office-loop", 0.9)],
+    [
+        ("fox", 1),
+        ("sceaux-castle", 1),
+        ("sacre-coeur", 1),
+        ("video-office-loop", 0.97),
+        ("drone-dunes", 1),
+        ("phone-headphones", 1),
+    ],
 )
-def test_awkward_sets_register(data, gpu, name, share):
-    assert registered_share(tk.reconstruct(data / name, progress=False).sources) >= share
+def test_awkward_sets_register_under_any_seed(data, gpu, name, share):
+    result = tk.reconstruct(data / name, progress=False)
+    for other in (result, *(result.rerun(seed=seed, progress=False) for seed in range(1, 5))):
+        assert registered_share(other.sources) >= share
 
 
 def test_a_camera_that_barely_travels_gets_no_wrong_map(data, gpu):
@@ -115,9 +122,9 @@ def test_two_places_and_a_repeat_in_any_order(data, tmp_path):
     tags = ["component 1"] * 3 + ["component 2"] * 3 + ["duplicate"]
     assert [source.tag for source in result.sources] == tags
     assert all(k.registered for source in result.sources for k in source.keyframes)
-    for number, (views, error) in enumerate([(40, 0.008), (30, 0.0035)]):
+    for number, (views, errors) in enumerate([(40, (0.003, 0.009)), (30, (0.002, 0.0049))]):
         assert len(result.maps[number].views) >= views
-        assert map_error(result, true_centers(folders[number]), number) < error
+        assert_errors(result, folders[number], errors, number)
 
     order = [4, 2, 5, 0, 4, 3, 1]
     renamed = [shutil.copy(clips[k], tmp_path / f"{i}.mp4") for i, k in enumerate(order)]

@@ -40,10 +40,25 @@ def map_error(result, truth, number=0):
     return median_and_worst(map_centers(result, number), truth)[0]
 
 
+def registered_share(sources):
+    return np.mean([k.map == 0 for source in sources for k in source.keyframes])
+
+
+def assert_errors(result, folder, bounds, number=0):
+    """`bounds` are for the median view and the worst."""
+    errors = median_and_worst(map_centers(result, number), true_centers(folder))
+    assert np.less(errors, bounds).all(), errors
+
+
+def assert_one_map(result, folder, bounds):
+    assert registered_share(result.sources) >= 0.95
+    assert_errors(result, folder, bounds)
+
+
 def pose_errors(result, folder, number=0):
     """A map's median errors of centre, in the truth's units, and of rotation, in degrees."""
     truth = {
-        (v["file"], v["frame"]): v
+        (v["file"].split("/")[-1], v["frame"]): v
         for v in json.loads((folder / "cameras.json").read_text())["views"]
     }
     names = {keyframe.id: (keyframe.name, keyframe.frame) for keyframe in result.keyframes}
