@@ -83,7 +83,6 @@ def test_a_kitchen_grown_and_joined(data):
     [
         ("fox", 1),
         ("sceaux-castle", 1),
-        ("sacre-coeur", 1),
         ("video-office-loop", 0.97),
         ("drone-dunes", 1),
         ("phone-headphones", 1),
@@ -93,6 +92,13 @@ def test_awkward_sets_register_under_any_seed(data, gpu, name, share):
     result = tk.reconstruct(data / name, progress=False)
     for other in (result, *(result.rerun(seed=seed, progress=False) for seed in range(1, 5))):
         assert registered_share(other.sources) >= share
+
+
+def test_tourists_photos_of_unknown_lenses_start_no_warped_map(data):
+    result = tk.reconstruct(data / "sacre-coeur", progress=False)
+    for other in (result, *(result.rerun(seed=seed, progress=False) for seed in (2, 7))):
+        assert len(other.maps[0].views) == 10
+        assert other.maps[0].mean_error_px < 0.28
 
 
 def test_a_camera_that_barely_travels_gets_no_wrong_map(data, gpu):

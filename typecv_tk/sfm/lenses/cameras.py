@@ -70,6 +70,11 @@ class Cameras:
     def are_pinholes(self) -> np.ndarray:
         return np.array([camera.model == "pinhole" for camera in self.cameras])
 
+    @property
+    def lone_guesses(self) -> np.ndarray:
+        """Flags the views whose focal length is guessed, and shared with no other view."""
+        return self.guessed[self.of_view] & (np.bincount(self.of_view)[self.of_view] == 1)
+
     def of_views(self, views: np.ndarray) -> "Cameras":
         return replace(self, of_view=self.of_view[views], times=self.times[views])
 

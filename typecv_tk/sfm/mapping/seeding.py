@@ -18,6 +18,8 @@ MIN_SEED_PARALLAX_DEG = 1.0
 MAX_SEEDS = 8
 # A seed that reaches this share of its group ends the search.
 GOOD_SHARE = 0.7
+# Two photos cannot calibrate their own lenses and may start a warped map, so such seeds compete.
+UNCALIBRATED_SEEDS = 5
 
 
 def best_growth(
@@ -25,7 +27,7 @@ def best_growth(
 ) -> Model | None:
     """The largest model that a seed grows among the views flagged, if it is large enough."""
     tries = itertools.islice(_growths(component, group, options, grown, iterated), MAX_SEEDS)
-    best = max(tries, key=lambda model: model.size, default=None)
+    best = max(tries, key=lambda model: (model.size, model.inliers.sum()), default=None)
     return best if best and best.size >= options.min_component_views else None
 
 
@@ -37,6 +39,7 @@ def _growths(
     candidates = _seed_pairs(edges, own)
     if len(candidates):
         tracks = build_tracks(component.keypoints, edges.inliers.of_pairs(own))
+    uncalibrated, retries = component.cameras.lone_guesses, UNCALIBRATED_SEEDS - 1
     while len(candidates):
         pair = candidates[0]
         model = Model(tracks, component.cameras, tuple(edges.pairs[pair].tolist()), iterated)
@@ -44,6 +47,9 @@ def _growths(
         mapper.start(edges.poses[pair], edges.parallax_deg[pair])
         mapper.grow(grown)
         yield model
+        if retries and uncalibrated[edges.pairs[pair]].any():
+            candidates, retries = candidates[1:], retries - 1
+            continue
         if model.size >= GOOD_SHARE * group.sum():
             return
         reached = model.registered[edges.pairs[candidates]].sum(axis=1)
