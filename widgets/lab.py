@@ -367,7 +367,7 @@ class Lab(View):
     def _start(
         self, stage: str, work: Callable[[Job], Any], on_done: Callable[[Any], None]
     ) -> None:
-        init()  # Taichi must start on the notebook's thread
+        init()  # a backend that cannot start raises here, and not on the worker
         self._job, self._on_done, self._error = Job(stage, work), on_done, None
         self._show_state()
         self._watch(self._job)

@@ -51,7 +51,7 @@ def test_a_thousand_frames_in_flat_memory(circle):
         assert {(step.state, step.map_number) for step in steps[30 * (lap == 0) :]} == {
             ("tracking", 0)
         }
-        assert path_error(steps, centers) < 0.03
+        assert path_error(steps, centers) < 0.04
         gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()

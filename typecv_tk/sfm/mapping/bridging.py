@@ -11,6 +11,8 @@ from typecv_tk.sfm.mapping.registration import required_inliers
 # The pair gives all but the length of its baseline, and so many points must agree on that,
 # within this share: the depths at the edge of a map are rough.
 MIN_POINTS, LENGTH_TOLERANCE = 2, 0.2
+# So is the pose of a weak pair: a point may miss by this multiple of the usual threshold.
+ERROR_SLACK = 5
 MAX_POINTS, MAX_PAIRS = 200, 8
 # Two parts of a map are one if this share of their links agree, and so many links can tell.
 MIN_LINKS, MIN_AGREEMENT = 12, 0.5
@@ -67,7 +69,7 @@ def _baseline(
     errors_px = np.linalg.norm(
         residuals_px(poses, model.lenses[view], None, points, pixels), axis=1
     )
-    logs = np.log(lengths[(lengths > 0) & (errors_px < max_error_px)])
+    logs = np.log(lengths[(lengths > 0) & (errors_px < ERROR_SLACK * max_error_px)])
     agree = np.abs(logs[:, None] - logs) < LENGTH_TOLERANCE
     counts = agree.sum(axis=1)
     if counts.max(initial=0) < required_inliers(MIN_POINTS, np.array(len(seen))):
