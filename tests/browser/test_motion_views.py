@@ -153,3 +153,67 @@ def test_clicked_points_are_plotted_and_saved(notebook, tmp_path):
 
     notebook.button("Remove last").click()
     expect(notebook.tag(re.compile(r"^\d: \(.*px"))).to_have_count(1)
+
+
+def test_the_step_and_frame_sliders_read_what_is_shown(notebook):
+    notebook.run(
+        "photo = tk.samples.texture(size=(300, 240))\n"
+        "view = tk.widgets.LKExplorer(photo[:-13, 19:], photo[13:, :-19], point=(120, 100)); view"
+    )
+    readout = notebook.output.locator(".tk-step .widget-readout")
+    for share, levels in [(0, 1), (1, 5), (0, 1)]:
+        notebook.slide("levels", share)
+        expect(notebook.output.locator(".tk-code")).to_contain_text(f"levels={levels}")
+        steps = notebook.value("len(view.result.history[0].level)")
+        expect(notebook.note("Convergence")).to_have_text(f"step {steps} of {steps}")
+        expect(readout).to_have_text(str(steps))
+    expect(notebook.tag("Lost: ")).to_contain_text("levels")
+
+    notebook.run(TRACKS.replace(".frames)", ".frames, frame=4)"))
+    expect(notebook.note("Alive")).to_have_text("frame 4")
+    notebook.page.wait_for_timeout(300)  # for any late answer of the browser
+    expect(notebook.output.locator(".tk-frame .widget-readout")).to_have_text("4")
+    assert notebook.value("view.settings['frame']") == 4
+
+
+def test_a_large_photo_shows_progress_and_zooms_to_a_click(notebook):
+    notebook.run(
+        "photo = np.tile(tk.samples.texture(size=(400, 300)), (3, 3))\n"
+        "view = tk.widgets.LKExplorer(photo, np.roll(photo, 2, 1), point=(600, 450)); view"
+    )
+    notebook.output.locator(".tk-code").evaluate(
+        "line => new MutationObserver(() => (window.lines ??= []).push(line.textContent))"
+        ".observe(line, {childList: true, subtree: true})"
+    )
+    notebook.click("Image", 0.25, 0.25)
+    notebook.until(lambda: "tracking…" in "".join(notebook.page.evaluate("window.lines ?? []")))
+    x, y = notebook.value("view.point")
+
+    expect(notebook.tag(f"point ({x}, {y})")).to_be_visible()
+    with notebook.repainting("Image"):
+        notebook.output.locator(".tk-zoom select").select_option("16×")
+    notebook.click("Image", 0.9, 0.5)
+    notebook.until(lambda: notebook.value("view.point") != [x, y])
+    assert notebook.value("view.point") == pytest.approx((x + 0.4 * 1200 / 16, y), abs=1.5)
+
+
+@pytest.mark.parametrize(("theme", "size"), [("Dark", (108, 192)), ("Light", (160, 120))])
+def test_the_controls_and_the_main_picture_fit_a_laptop(notebook, theme, size):
+    views = {
+        "LKExplorer(a, b)": "Image",
+        "EigenvalueExplorer(a, b)": "Points",
+        "FlowViewer(a, b)": "CLG",
+        "AlignmentExplorer(a[30:90, 30:90], b, initial=[[1, 0, 33], [0, 1, 28]])": "Image",
+        "TrackViewer([a, b])": "Tracks",
+    }
+    notebook.set_theme(theme)
+    notebook.run(f"pair = tk.samples.pair('shift', size={size}); a, b = pair.image0, pair.image1")
+    with notebook.on_a_laptop():
+        for view, title in views.items():
+            notebook.run(f"tk.widgets.{view}")
+            notebook.pixels(title)
+            toolbars = notebook.output.locator(".tk-toolbar:visible").all()
+            assert all(map(notebook.fits, [notebook.canvas(title), *toolbars])), view
+            expect(notebook.output.locator(".tk-code code")).to_contain_text("tk.")
+            if title == "Points":
+                expect(notebook.tag("λ₂")).to_have_text(re.compile(r"λ₂ \d\.\de-\d\d$"))

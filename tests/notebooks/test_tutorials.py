@@ -62,10 +62,10 @@ def test_the_map_notebooks_own_files_cells_run_on_real_paths(tmp_path):
 
 def test_a_wrong_number_or_a_raising_callback_fails_the_run(tmp_path):
     notebook = nbformat.read(NOTEBOOKS[1], 4)
-    setup, drive = [cell for cell in notebook.cells if cell.cell_type == "code"][:2]
-    planted = drive.source.replace("(2.3, -1.4)", "(2.4, -1.4)")
-    sources = [setup.source, drive.source, RAISING_CALLBACKS]
-    faults = [planted, "slider.value = 1", "button.click()"]
+    files, setup = [cell.source for cell in notebook.cells if cell.cell_type == "code"][:2]
+    right = "assert np.allclose(tk.track(image0, image1, points).flow[0], (2.3, -1.4), atol=0.02)"
+    sources = [f"{files}\n{setup}", right, RAISING_CALLBACKS]
+    faults = [right.replace("2.3", "2.4"), "slider.value = 1", "button.click()"]
     notebook.cells = list(map(nbformat.v4.new_code_cell, sources + faults))
     nbformat.write(notebook, tmp_path / "planted.ipynb")
 

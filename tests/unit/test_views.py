@@ -63,6 +63,40 @@ def test_the_explorers_report_what_the_library_computes():
     np.testing.assert_array_equal(eigenvalues.kept, tensor.min_eigenvalue[y, x] >= threshold)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_the_keywords_and_the_code_of_a_tuned_view_give_its_result(dtype):
+    a, b = (np.dstack([(255 * image).astype(dtype)] * 3) for image in IMAGES["texture"])
+    names = {"tk": tk, "image0": a, "image1": b, "template": a[10:60, 20:70], "image": b}
+
+    view = tk.widgets.LKExplorer(a, b, point=(40, 30), gain_bias=False)
+    view.set(window=15, levels=2, presmooth=0.5, step=1, zoom=2)
+    for found in (tk.track(a, b, [view.point], **view.keywords), eval(view.code, names)):
+        np.testing.assert_array_equal(found.flow, view.result.flow)
+
+    view = tk.widgets.EigenvalueExplorer(a, b, window=9, presmooth=1)
+    view.set(min_eigenvalue=float(np.median(view.result.min_eigenvalue)) * 1.01)
+    found = eval(view.code, names | {"points": view.points})
+    assert 0 < view.kept.mean() < 1 and not found.ok[~view.kept].any()
+    assert (found.status[view.kept] != tk.TrackStatus.FLAT_OR_EDGE).all()
+
+    view = tk.widgets.FlowViewer(a, b, lk_window=13, smoothness=2.345, clg_window=3, median=False)
+    for method, shown in view.result.items():
+        view.set(method=method)
+        for found in (tk.dense_flow(a, b, **view.keywords), eval(view.code, names)):
+            np.testing.assert_array_equal(found.flow, shown.flow)
+
+    start = [[1, 0.01, 24], [0, 1, 8]]
+    view = tk.widgets.AlignmentExplorer(names["template"], b, initial=start, warp="similarity")
+    for algorithm, shown in view.result.items():
+        view.set(algorithm=algorithm)
+        for found in (tk.align(names["template"], b, **view.keywords), eval(view.code, names)):
+            np.testing.assert_array_equal(found.matrix, shown.matrix)
+
+    view = tk.widgets.TrackViewer([a, b], longest_side=80, max_count=20, window=11, frame=0)
+    found = eval(view.code, names | {"frames": view.frames})
+    np.testing.assert_array_equal(found[1].points, view.result[1].points)
+
+
 def test_a_refused_setting_moves_no_control():
     view = tk.widgets.LKExplorer(PAIR.image0, PAIR.image1)
     before = view.settings

@@ -10,28 +10,32 @@ from typecv_tk import checks
 from typecv_tk.flow import arguments, pyramid, warps
 from typecv_tk.flow.alignment import Alignment, align
 from typecv_tk.flow.normal_equations import LOSSES
+from typecv_tk.progress import Advance
 from typecv_tk.widgets import palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart
 from typecv_tk.widgets.marks import Dots, Labels, Lines
 from typecv_tk.widgets.motion import controls, pictures
+from typecv_tk.widgets.motion.tuning import MotionView
+from typecv_tk.widgets.motion.zooming import ZoomCanvas, limit_height
 from typecv_tk.widgets.parts import Row, Tag, Tags, Toolbar
-from typecv_tk.widgets.view import View
 
 _NAMES = {algorithm: algorithm.replace("_", " ").capitalize() for algorithm in warps.ALGORITHMS}
 _COLORS = {algorithm: palette.series(i) for i, algorithm in enumerate(warps.ALGORITHMS)}
 # Each is thinner than the one before, so that all show where they agree.
 _WIDTHS = dict(zip(warps.ALGORITHMS, (8, 5.5, 3.5, 1.5), strict=True))
 _DIFFERENCE_SIDE, _LEAST_SIDE = 200, 12
+_USUAL = "inverse_compositional"
+_NOT_RACED = ("step", "zoom", "algorithm")
 _UNSEEN = np.uint8(128)
 
 
-class AlignmentExplorer(View):
+class AlignmentExplorer(MotionView):
     """Drag on the image to move the start, and step or play through the iterations.
 
     initial, true_matrix: 3×3, from the template's pixels to the image's.
-    settings: keywords of `align`. `result` maps each algorithm that serves the warp to its
-    `Alignment`.
+    settings: keywords of `align`. All algorithms race, and `algorithm` is the one that `keywords`
+    are for. `result` maps each algorithm that serves the warp to its `Alignment`.
     """
 
     def __init__(
@@ -45,16 +49,18 @@ class AlignmentExplorer(View):
     ):
         self._template = pictures.intensities(arguments.grey_holding("template", template, 5))
         self._image = pictures.intensities(arguments.grey_holding("image", image, 5))
+        self._images = np.array(template), np.array(image)
         self._initial = np.eye(3) if initial is None else _matrix("initial", initial)
         self._truth = None if true_matrix is None else _matrix("true_matrix", true_matrix)
         self._corners = warps.corners_of(self._template.shape[::-1])
         self.result: dict[str, Alignment] = {}
         self._raced: dict[str, Any] = {}  # the options that `result` belongs to
         self._milliseconds: dict[str, float] = {}
-        super().__init__()
+        super().__init__(self._image.shape)
 
-        self.image, self.template = Canvas("Image", note="drag the start"), Canvas("Template")
+        self.image, self.template = ZoomCanvas("Image", note="drag the start"), Canvas("Template")
         self.race, self.status = Chart("Race", aspect=1.5), Tags()
+        limit_height(self.race, self.race.aspect)
         self.differences = {algorithm: Canvas(name) for algorithm, name in _NAMES.items()}
         self.image.show(pictures.dimmed(*pictures.displayable(image=image)))
         self.template.show(*pictures.displayable(template=template))
@@ -62,6 +68,7 @@ class AlignmentExplorer(View):
         self._player = controls.Player("Step", 250)
 
         most = pyramid.levels_that_fit(self._template.shape + self._image.shape, _LEAST_SIDE, 16)
+        names = [(name, algorithm) for algorithm, name in _NAMES.items()]
         self.arrange(
             Toolbar(
                 self.control("warp", controls.dropdown("Warp", warps.GENERATORS, "affine")),
@@ -70,10 +77,16 @@ class AlignmentExplorer(View):
                 self._player,
                 self.control("step", self._player.slider),
             ),
+            Toolbar(
+                self._zoom_control(self.image),
+                self.control("algorithm", controls.dropdown("Code for", names, _USUAL)),
+                self.code_line,
+            ),
             Row(self.image, self.race, weights=(min(self.image.aspect, 2), self.race.aspect)),
-            Row(self.template, *self.differences.values()),
             self.status,
+            Row(self.template, *self.differences.values()),
         )
+        self._focus_on(warps.apply(self._initial, self._corners.mean(axis=0)))
         adjustable, self._fixed = controls.split(settings, self.controls)
         # The kernels compile here, so that the race is not timed with that.
         for algorithm in _NAMES:
@@ -90,9 +103,20 @@ class AlignmentExplorer(View):
         self._initial = _matrix("initial", matrix)
         self.set()
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those of `align`, for the chosen `algorithm`, or the default if it cannot race."""
+        algorithm = self.settings["algorithm"]
+        algorithm = algorithm if _serves(algorithm, self.settings["warp"]) else _USUAL
+        return {"algorithm": algorithm} | self._options() | self._fixed
+
+    def _call(self, keywords: str) -> str:
+        return f"tk.align(template, image, {keywords})"
+
     def refresh(self) -> None:
         if self._options() != self._raced:
-            self._run(self._options())
+            with self._working("racing", len(_NAMES)) as advance:
+                self._run(self._options(), advance)
         step = self.settings["step"]
         matrices = {name: path[min(step, len(path) - 1)] for name, path in self._paths.items()}
         self._draw_outlines(
@@ -114,20 +138,18 @@ class AlignmentExplorer(View):
         return True
 
     def _options(self) -> dict[str, Any]:
-        chosen = {name: value for name, value in self.settings.items() if name != "step"}
+        chosen = {name: value for name, value in self.settings.items() if name not in _NOT_RACED}
         return chosen | {"initial": self.initial.tolist()}
 
-    def _run(self, options: dict[str, Any]) -> None:
+    def _run(self, options: dict[str, Any], advance: Advance) -> None:
         self.result, tags = {}, []
         for algorithm, name in _NAMES.items():
-            if (options["warp"], algorithm) == ("homography", "inverse_additive"):
+            if not _serves(algorithm, options["warp"]):
                 tip = "It needs ∂W/∂x to be the same at every pixel"
                 tags.append(Tag(f"{name}: no homographies", palette.GREY, tip))
                 continue
             start = time.perf_counter()
-            found = align(
-                self._template, self._image, algorithm=algorithm, **options, **self._fixed
-            )
+            found = align(*self._images, algorithm=algorithm, **options, **self._fixed)
             elapsed = (
                 f"{len(found.history.level)} steps, {1e3 * (time.perf_counter() - start):.0f} ms"
             )
@@ -135,6 +157,7 @@ class AlignmentExplorer(View):
             tip = f"{name}: {elapsed}; residual {found.residual:.3f}"
             tags.append(Tag(outcome, _COLORS[algorithm], tip))
             self.result[algorithm] = found
+            advance(1)
         self._paths = {
             algorithm: np.concatenate([[self.initial], found.history.matrix])
             for algorithm, found in self.result.items()
@@ -202,9 +225,13 @@ class AlignmentExplorer(View):
 
     def _move_start(self, at: tuple[float, float]) -> None:
         shift = np.eye(3)
-        shift[:2, 2] = at - warps.apply(self.initial, self._corners.mean(axis=0))
+        shift[:2, 2] = np.rint(at - warps.apply(self.initial, self._corners.mean(axis=0)))
         self._initial = shift @ self._initial
         self.dragged()
+
+
+def _serves(algorithm: str, warp: str) -> bool:
+    return (algorithm, warp) != ("inverse_additive", "homography")
 
 
 def _label(text: str) -> Labels:

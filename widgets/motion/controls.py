@@ -13,10 +13,10 @@ STATUS_TAGS = {
     TrackStatus.OK: Tag("tracked", palette.GOOD, "It passed every test"),
     TrackStatus.FLAT_OR_EDGE: Tag("flat or edge", palette.BAD, "The window cannot fix the motion"),
     TrackStatus.LEFT_IMAGE: Tag("left the image", palette.GREY),
-    TrackStatus.RESIDUAL: Tag("residual", palette.ORANGE, "The two windows do not look alike"),
-    TrackStatus.INCONSISTENT: Tag("inconsistent", palette.PINK, "Tracked back, it misses"),
+    TrackStatus.RESIDUAL: Tag("looks different", palette.ORANGE, "Its residual is too large"),
+    TrackStatus.INCONSISTENT: Tag("no way back", palette.PINK, "Tracked back, it misses"),
     TrackStatus.NOT_CONVERGED: Tag("not converged", palette.PURPLE, "It ran out of iterations"),
-    TrackStatus.APPEARANCE: Tag("appearance", palette.BLUE, "It no longer looks as it first did"),
+    TrackStatus.APPEARANCE: Tag("changed", palette.BLUE, "It no longer looks as it first did"),
     TrackStatus.AMBIGUOUS: Tag("ambiguous", palette.YELLOW, "Another place fits as well"),
     TrackStatus.MASKED: Tag("masked", palette.GREY, "It has moved out of the mask"),
 }
@@ -38,7 +38,7 @@ def presmooth_slider() -> ipywidgets.FloatSlider:
     return ipywidgets.FloatSlider(0, max=5, step=0.25, description="Blur σ")
 
 
-def dropdown(label: str, options: Iterable[str], value: str) -> ipywidgets.Dropdown:
+def dropdown(label: str, options: Iterable[Any], value: str) -> ipywidgets.Dropdown:
     return ipywidgets.Dropdown(options=list(options), value=value, description=label)
 
 
@@ -52,14 +52,15 @@ class Player(ipywidgets.Play):
     def __init__(self, label: str, interval_ms: int):
         super().__init__(interval=interval_ms, show_repeat=False)
         self.slider = ipywidgets.IntSlider(description=label)
-        self._link = ipywidgets.jslink((self.slider, "value"), (self, "value"))
+        # In the kernel: a link in the browser answers late, and undoes what Python has set since.
+        self._link = ipywidgets.link((self.slider, "value"), (self, "value"))
 
     def reset(self, last: int, value: int | None = None) -> None:
         """Run from 0 to `last`, and stand at `value` or else at the end."""
         value = last if value is None else min(value, last)
-        for widget in (self, self.slider):
-            with widget.hold_sync():
-                widget.max, widget.value = last, value
+        # In two messages: a slider that gets both at once clamps the value to its old range.
+        self.max = self.slider.max = last
+        self.slider.value = value
 
 
 def split(settings: dict[str, Any], controls: dict[str, Any]) -> tuple[dict[str, Any], ...]:

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from typecv_tk.flow import arguments, pyramid
 from typecv_tk.flow.dense import DenseFlow, dense_flow
 from typecv_tk.widgets import palette
-from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart
 from typecv_tk.widgets.marks import Lines, arrows
 from typecv_tk.widgets.motion import controls, pictures
+from typecv_tk.widgets.motion.tuning import MotionView
+from typecv_tk.widgets.motion.zooming import ZoomCanvas
 from typecv_tk.widgets.parts import Row, Tag, Tags, Toolbar
-from typecv_tk.widgets.view import View
 
 TITLES = {"lk": "Lucas–Kanade", "horn_schunck": "Horn–Schunck", "clg": "CLG"}
 _PREVIEW_SIDE, _LEAST_SIDE = 160, 12
@@ -22,12 +22,12 @@ _FULL_ERROR_PX = 2
 _ARROWS_ACROSS = 22
 
 
-class FlowViewer(View):
+class FlowViewer(MotionView):
     """Flow as colour or as error, for each method. Drag on a picture to cut through the fields.
 
     true_flow: (2,) or (H, W, 2). Without it, the error is what is left after warping `image1` back.
     settings: `lk_window`, `clg_window`, `show`, `levels`, `smoothness`, `penalty`, `median`,
-    `matching`.
+    `matching`, and the `method` that `keywords` are for.
     `result` maps each method to its `DenseFlow`, and `errors` to its mean error.
     """
 
@@ -40,6 +40,7 @@ class FlowViewer(View):
         **settings: Any,
     ):
         self._greys = [*map(pictures.intensities, arguments.grey_pair(image0, image1, _LEAST_SIDE))]
+        self._images = np.array(image0), np.array(image1)
         self._truth = pictures.known_flow(true_flow, self._greys[0])
         shape = self._greys[0].shape
         self._halvings = int(np.log2(min(max(shape) / _PREVIEW_SIDE, min(shape) / 32)).clip(0))
@@ -49,18 +50,16 @@ class FlowViewer(View):
         self.errors: dict[str, float] = {}
         self._solved: dict[str, Any] = {}  # the options that each result belongs to
         self._drawn: dict[str, Any] = {}
-        super().__init__()
+        super().__init__(shape)
 
-        self.fields = {method: Canvas(title) for method, title in TITLES.items()}
-        self.image = Canvas("First image")
-        self.reference = Canvas("Second image" if true_flow is None else "True flow")
+        self.fields = {method: ZoomCanvas(title) for method, title in TITLES.items()}
+        self.image = ZoomCanvas("First image")
+        self.reference = ZoomCanvas("Second image" if true_flow is None else "True flow")
         self.profile = Chart("Along the line", aspect=min(shape[1] / shape[0], 2))
         first, second = pictures.displayable(image0=image0, image1=image1)
         self.image.show(pictures.dimmed(first))
         self.reference.show(second)
         for canvas in self._pictures():
-            canvas.frame(self.image.from_unit((0, 0)), self.image.from_unit((1, 1)))
-            canvas.aspect = self.image.aspect
             canvas.on_press(self._cut_at)
         self.legend = Tags()
 
@@ -68,16 +67,16 @@ class FlowViewer(View):
         if self.image.aspect < 0.9:
             in_first_row, self.profile.aspect = 5, 5
         most = pyramid.levels_that_fit(shape, _LEAST_SIDE, arguments.MAX_LEVELS)
-        smoothness = ipywidgets.FloatLogSlider(
-            1, min=np.log10(0.003), max=np.log10(300), description="Smoothness"
-        )
+        smoothness = ipywidgets.FloatLogSlider(1, min=-2.6, max=2.5, description="Smoothness")
         penalty = controls.dropdown("Penalty", ("charbonnier", "squared"), "charbonnier")
         show = ipywidgets.ToggleButtons(options=[("Flow", "flow"), ("Error", "error")])
+        methods = [(title, method) for method, title in TITLES.items()]
         self.arrange(
             Toolbar(
                 self.control("lk_window", controls.window_slider(shape, 9, 31, "LK window")),
                 self.control("smoothness", smoothness),
                 self.control("clg_window", controls.window_slider(shape, 5, 31, "CLG window", 1)),
+                self._zoom_control(*self._pictures()),
             ),
             Toolbar(
                 self.control("show", show),
@@ -86,17 +85,32 @@ class FlowViewer(View):
                 self.control("median", controls.checkbox("Median filter")),
                 self.control("matching", controls.checkbox("Start from matches")),
             ),
+            Toolbar(
+                self.control("method", controls.dropdown("Code for", methods, "clg")),
+                self.code_line,
+            ),
             Row(*panels[:in_first_row]),
             Row(*panels[in_first_row:]),
             self.legend,
         )
         self.set(**settings)
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those of `dense_flow`, for the chosen `method`."""
+        return self._options(self.settings["method"])
+
+    def _call(self, keywords: str) -> str:
+        return f"tk.dense_flow(image0, image1, {keywords})"
+
     def refresh(self) -> None:
-        for method in self._stale():
-            options = self._options(method)
-            self.result[method] = dense_flow(*self._greys, **options)
-            self._solved[method] = options
+        stale = self._stale()
+        with self._working("solving", len(stale), images=len(stale)) as advance:
+            for method in stale:
+                options = self._options(method)
+                self.result[method] = dense_flow(*self._images, **options)
+                self._solved[method] = options
+                advance(1)
         if not self._full_px:
             self._choose_colors()
         for method, canvas in self.fields.items():
@@ -122,13 +136,13 @@ class FlowViewer(View):
             self.fields[method].note, self._drawn[method] = "preview", None
         return True
 
-    def _pictures(self) -> list[Canvas]:
+    def _pictures(self) -> list[ZoomCanvas]:
         return [*self.fields.values(), self.image, self.reference]
 
     def _options(self, method: str) -> dict[str, Any]:
         settings = self.settings
         names = ["levels", "median", "matching"] + ["smoothness", "penalty"] * (method != "lk")
-        options = {name: settings[name] for name in names} | {"method": method}
+        options = {"method": method} | {name: settings[name] for name in names}
         window = settings.get(f"{method}_window")
         return options | {"window": window} if window else options
 

@@ -16,9 +16,10 @@ from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart
 from typecv_tk.widgets.marks import Dots, Labels, Lines
 from typecv_tk.widgets.motion import controls, pictures
+from typecv_tk.widgets.motion.tuning import MotionView
 from typecv_tk.widgets.motion.window import Window, direction_colors, kind_of
+from typecv_tk.widgets.motion.zooming import ZoomCanvas, limit_height
 from typecv_tk.widgets.parts import Column, Row, Tag, Tags, Toolbar
-from typecv_tk.widgets.view import View
 
 _GRID_POINTS = 600
 # In units of the image's mean squared gradient. The first threshold is strict, to show all kinds.
@@ -32,7 +33,7 @@ _KIND_TIPS = {
 }
 
 
-class EigenvalueExplorer(View):
+class EigenvalueExplorer(MotionView):
     """Drag the threshold to keep or reject points; point at the image to look into a window.
 
     With `image1`, the points are tracked and their error is plotted against the share kept: from
@@ -55,6 +56,7 @@ class EigenvalueExplorer(View):
     ):
         self._grey = grey = arguments.grey_holding("image0", image0, 3)
         self._second = None if image1 is None else arguments.grey_pair(grey, image1, 3)[1]
+        self._first = np.array(image0)
         self._truth = pictures.known_flow(true_flow, grey)
         if image1 is None and true_flow is not None:
             raise ValueError("true_flow is given without image1: give both, or neither")
@@ -65,17 +67,16 @@ class EigenvalueExplorer(View):
         self._contrast = float(pictures.intensities(grey).std()) or 1.0
         self._point = grey.shape[1] // 2, grey.shape[0] // 2
         self._formed: dict[str, Any] = {}  # the settings that `result` belongs to
-        super().__init__()
+        self._shaded: Any = None  # and those of the map, with its zoom
+        super().__init__(grey.shape)
 
-        self.image, self.map = Canvas("Points"), Canvas("Smaller eigenvalue")
+        self.image, self.map = ZoomCanvas("Points"), ZoomCanvas("Smaller eigenvalue")
         self.patch, self.gradients = Canvas("Window"), Chart("Gradients", aspect=1)
         self.scatter, self.curve = Chart("Eigenvalues", aspect=1.25), Chart("Error", aspect=1.25)
         self.status = Tags()
         self.image.show(*pictures.displayable(image0=image0))
         self.image.note = "point anywhere"
         self.map.note, self.scatter.note = "grey below the threshold", "drag the threshold"
-        self.map.frame(self.image.from_unit((0, 0)), self.image.from_unit((1, 1)))
-        self.map.aspect = self.image.aspect
         self.scatter.axes(
             Axis("larger, λ₁", low, high, log=True), Axis("smaller, λ₂", low, high, log=True)
         )
@@ -87,7 +88,7 @@ class EigenvalueExplorer(View):
         self.curve.on_press(lambda at: self._keep_share(at[0]))
 
         threshold = ipywidgets.FloatLogSlider(
-            _FIRST_THRESHOLD * self._energy,
+            float(f"{_FIRST_THRESHOLD * self._energy:.2g}"),
             min=np.floor(np.log10(low)),
             max=np.ceil(np.log10(high)),
             step=0.02,
@@ -103,6 +104,7 @@ class EigenvalueExplorer(View):
                     "weights", controls.dropdown("Weights", ("gaussian", "uniform"), "gaussian")
                 ),
             ),
+            Toolbar(self._zoom_control(self.image, self.map), self.code_line),
             *self._panels(),
         )
         self.set(**settings)
@@ -116,19 +118,33 @@ class EigenvalueExplorer(View):
     def point(self, point: ArrayLike) -> None:
         self._point = pictures.pixel_inside(point, self._grey.shape)
         with self.at_once():
+            self._focus_on(self._point)
             self._draw_window()
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those of `track`, which then finds the points that are not `kept` flat or on an edge."""
+        return {name: value for name, value in self.settings.items() if name != "zoom"}
+
+    def _call(self, keywords: str) -> str:
+        return f"tk.track(image0, image1, points, {keywords})"
 
     def refresh(self) -> None:
         if self.preview():
-            self.errors_px = self._tracking_errors()
+            with self._working("tracking"):
+                self.errors_px = self._tracking_errors()
             self._draw_curve()
 
     def preview(self) -> bool:
         """All but the tracking."""
-        options = self.settings
+        options = self.keywords
         threshold = options.pop("min_eigenvalue")
         if options != self._formed:
-            self._form_tensors(options)
+            with self._working("forming the tensors"):
+                self._form_tensors(options)
+        if self._shaded != (options, self._zoom):
+            eigenvalues = pictures.shrunk(self.result.min_eigenvalue, _MAP_SIDE * self._zoom)
+            self._shades, self._shaded = self._shade(eigenvalues), (options, self._zoom)
         self.kept = self._eigenvalues[:, 1] >= threshold
         self._draw_points(threshold)
         self._draw_map(threshold)
@@ -144,10 +160,11 @@ class EigenvalueExplorer(View):
             weights = [1, 1, *(chart.aspect for chart in charts)]
             return [Row(self.image, self.map), self.status, Row(*small, weights=weights)]
         beside, weight = Column(Row(*small[:2]), Row(*charts)), max(self.image.aspect, 0.5)
+        limit_height(beside, 1.2)
         return [Row(self.image, self.map, beside, weights=(weight, weight, 1.05)), self.status]
 
     def _form_tensors(self, options: dict[str, Any]) -> None:
-        self.result = tensor = structure_tensor(self._grey, **options)
+        self.result = tensor = structure_tensor(self._first, **options)
         if options["presmooth"] != self._formed.get("presmooth"):
             blur = options["presmooth"]
             (self._blurred,) = pyramid.pyramid_levels(self._grey, levels=1, presmooth=blur)
@@ -155,7 +172,6 @@ class EigenvalueExplorer(View):
         self._eigenvalues = np.column_stack(
             [tensor.max_eigenvalue[y, x], tensor.min_eigenvalue[y, x]]
         )
-        self._shades = self._shade(pictures.shrunk(tensor.min_eigenvalue, _MAP_SIDE))
         self._formed, self.errors_px = options, None
 
     def _shade(self, eigenvalues: Any) -> np.ndarray:
@@ -196,7 +212,7 @@ class EigenvalueExplorer(View):
             Tag(f"{rows[kind].sum()} {kind}", color, _KIND_TIPS[kind])
             for kind, color in _KIND_COLORS.items()
         ]
-        self.status.show(Tag(f"{self.kept.sum()} of {len(self.kept)} kept"), *counts)
+        self._counts = Tag(f"{self.kept.sum()} of {len(self.kept)} kept"), *counts
 
     def _draw_map(self, threshold: float) -> None:
         cut, top = int(self._shade(np.float32(threshold))), int(self._shades.max())
@@ -226,7 +242,7 @@ class EigenvalueExplorer(View):
 
         corners = np.add(self._point, [[-side / 2], [side / 2]])
         box = Lines(marks.rectangle(*corners), palette.SELECTED, halo=True)
-        self.image.overlay(*ellipses(self._point, max(self._grey.shape) / 20), box)
+        self.image.overlay(*ellipses(self._point, max(self._grey.shape) / 20 / self._zoom), box)
         self.map.overlay(box)
         ring = np.clip((larger, smaller), *self._range)
         self.scatter.overlay(
@@ -247,7 +263,8 @@ class EigenvalueExplorer(View):
             Dots(gradients, direction_colors(gradients), radius=2, opacity=0.7),
             Lines(marks.ellipse((0, 0), 2 * directions * np.sqrt(eigenvalues))),
         )
-        self.gradients.note = f"λ₁ {larger:.1e}, λ₂ {smaller:.1e}"
+        reading = Tag(f"this window: λ₁ {larger:.1e}, λ₂ {smaller:.1e}", palette.SELECTED)
+        self.status.show(*self._counts, reading)
 
     def _draw_curve(self) -> None:
         if self.errors_px is None:
@@ -273,13 +290,16 @@ class EigenvalueExplorer(View):
         self.curve.note = f"{kept}{means[-1]:.2f} px in all"
 
     def _look_at(self, at: tuple[float, float] | None) -> None:
+        """Unlike an assignment to `point`, it leaves the zoom's centre to clicks."""
         if at is not None:
-            self.point = at
+            self._point = pictures.pixel_of(at, self._grey.shape)
+            with self.at_once():
+                self._draw_window()
 
     def _look_at_nearest(self, at: tuple[float, float] | None) -> None:
         if at is not None:
             offsets = np.log(self._eigenvalues.clip(*self._range) / at)
-            self.point = self.points[np.hypot(*offsets.T).argmin()]
+            self._look_at(self.points[np.hypot(*offsets.T).argmin()])
 
     def _move_threshold(self, eigenvalue: float) -> None:
         self.set(min_eigenvalue=float(np.clip(eigenvalue, *self._range)))

@@ -15,12 +15,13 @@ from typecv_tk.widgets import marks, palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart
 from typecv_tk.widgets.marks import Dots, Labels, Lines
-from typecv_tk.widgets.motion import controls, pictures
+from typecv_tk.widgets.motion import controls, pictures, reasons
+from typecv_tk.widgets.motion.tuning import MotionView
 from typecv_tk.widgets.motion.window import Window, kind_of
-from typecv_tk.widgets.parts import Row, Tag, Tags, Toolbar
-from typecv_tk.widgets.view import View
+from typecv_tk.widgets.motion.zooming import ZoomCanvas, limit_height
+from typecv_tk.widgets.parts import Notes, Row, Tag, Tags, Toolbar
 
-_DISPLAY_ONLY = ("step", "frame")
+_DISPLAY_ONLY = ("step", "frame", "zoom")
 _LEAST_REACH, _MOST_REACH = 4, 16  # of the charts around the path, in the level's pixels
 _SURFACE_SIDE, _SURFACE_BANDS = 256, 12
 _LINE_COUNT, _CANDIDATE_CORNERS = 90, 12
@@ -30,7 +31,7 @@ _REJECTIONS = {
 }
 
 
-class LKExplorer(View):
+class LKExplorer(MotionView):
     """Click or drag on the image to track a point, and step through the iterations.
 
     point: where to begin; by default a strong corner. `true_flow`, (2,) or (H, W, 2), is marked.
@@ -49,6 +50,7 @@ class LKExplorer(View):
         **settings: Any,
     ):
         self._greys = arguments.grey_pair(image0, image1, 3)
+        self._images = np.array(image0), np.array(image1)
         self._frames = pictures.displayable(image0=image0, image1=image1)
         self._truth = pictures.known_flow(true_flow, self._greys[0])
         shape = self._greys[0].shape
@@ -56,14 +58,17 @@ class LKExplorer(View):
         self._contrast = float(pictures.intensities(self._greys[0]).std()) or 1.0
         self._tracked: Any = None  # the point and settings that `result` belongs to
         self._shown: dict[str, Any] = {}
-        super().__init__()
+        super().__init__(shape)
 
-        self.image = Canvas("Image", note="click or drag")
+        self.image = ZoomCanvas("Image", note="click or drag")
         self.surface, self.lines = Chart("Error surface"), Chart("Constraint lines")
-        self.surface.aspect = self.lines.aspect = 1
+        for chart in (self.surface, self.lines):
+            chart.aspect = 1
+            limit_height(chart, 1)
         self.template, self.moved = Canvas("Template"), Canvas("Warped window")
         self.difference, self.progress = Canvas("Residual"), Chart("Convergence", aspect=2.4)
         self.status, self._player = Tags(), controls.Player("Step", 450)
+        self.reason = Notes()
         self.image.on_press(lambda at: setattr(self, "point", at))
         self.progress.on_press(lambda at: self.set(step=self._nearest_step(at[0])))
 
@@ -78,17 +83,21 @@ class LKExplorer(View):
                     "weights", controls.dropdown("Weights", ("gaussian", "uniform"), "gaussian")
                 ),
             ),
-            Row(
-                self.image, self.surface, self.lines, weights=(min(shape[1] / shape[0], 2.4), 1, 1)
-            ),
             Toolbar(
                 self.control("frame", frames),
                 self._player,
                 self.control("step", self._player.slider),
+                self._zoom_control(self.image),
             ),
-            Row(self.template, self.moved, self.difference, self.progress, weights=(1, 1, 1, 2.4)),
+            self.code_line,
+            Row(
+                self.image, self.surface, self.lines, weights=(min(shape[1] / shape[0], 2.4), 1, 1)
+            ),
             self.status,
+            self.reason,
+            Row(self.template, self.moved, self.difference, self.progress, weights=(1, 1, 1, 2.4)),
         )
+        self._focus_on(self._point)
         adjustable, self._fixed = controls.split(settings, self.controls)
         self.set(**adjustable)
 
@@ -100,12 +109,22 @@ class LKExplorer(View):
     @point.setter
     def point(self, point: ArrayLike) -> None:
         self._point = pictures.pixel_inside(point, self._greys[0].shape)
+        self._focus_on(self._point)
         self.set()
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those of `track`."""
+        return {k: v for k, v in self.settings.items() if k not in _DISPLAY_ONLY} | self._fixed
+
+    def _call(self, keywords: str) -> str:
+        return f"tk.track(image0, image1, [{self._point}], {keywords})"
+
     def refresh(self) -> None:
-        options = {k: v for k, v in self.settings.items() if k not in _DISPLAY_ONLY} | self._fixed
+        options = self.keywords
         if self._tracked != (self._point, options):
-            self._track(options)
+            with self._working("tracking"):
+                self._track(options)
         if self._changes("frame"):
             self.image.show(self._frames[self.settings["frame"]])
         self._shown = self.settings
@@ -141,7 +160,7 @@ class LKExplorer(View):
         if self._changes("levels", "presmooth"):
             depth = {name: options[name] for name in ("levels", "presmooth")}
             self._pyramids = [pyramid.pyramid_levels(grey, **depth) for grey in self._greys]
-        follow = partial(track, *self._greys, [self._point], **options)
+        follow = partial(track, *self._images, [self._point], **options)
         self.result = run = follow(history=True)
         if run.status[0] == TrackStatus.FLAT_OR_EDGE:
             # A rejected window takes no steps. Those that it would take show why.
@@ -157,6 +176,7 @@ class LKExplorer(View):
             self._player.reset(len(history.level), self.settings["step"] if is_asked_for else None)
         self._tracked = self._point, options
         self.status.show(*self._verdict(options))
+        self.reason.show(*reasons.why_lost(self.result, options))
 
     def _verdict(self, options: dict[str, Any]) -> list[Tag]:
         result = self.result
@@ -180,7 +200,7 @@ class LKExplorer(View):
 
     def _draw_image(self, flow: np.ndarray, radius: float) -> None:
         start, end = np.array(self._point), self._point + flow
-        barb = self._greys[0].shape[1] / 60
+        barb = self._greys[0].shape[1] / 60 / self._zoom
         self.image.draw(
             Lines(marks.rectangle(start - radius, start + radius), palette.CYAN, halo=True),
             Lines(marks.rectangle(end - radius, end + radius), palette.SELECTED, halo=True),

@@ -17,21 +17,23 @@ from typecv_tk.flow.points import PointTracks
 from typecv_tk.flow.sparse import TrackStatus
 from typecv_tk.io.files import PathLike
 from typecv_tk.io.recordings import is_path, open_recording
+from typecv_tk.progress import Advance, silent
 from typecv_tk.widgets import palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.chart import Axis, Chart
 from typecv_tk.widgets.marks import Dots, Lines, Mark
 from typecv_tk.widgets.motion import controls, pictures
 from typecv_tk.widgets.motion.measuring import Measuring
+from typecv_tk.widgets.motion.tuning import MotionView
+from typecv_tk.widgets.motion.zooming import ZoomCanvas, limit_height
 from typecv_tk.widgets.parts import Column, Row, Tag, Tags, Toolbar
-from typecv_tk.widgets.view import View
 
-_DISPLAY_ONLY = ("frame", "trail")
+_DISPLAY_ONLY = ("frame", "trail", "zoom")
 _PREVIEW_FRAMES = 3
 _PATCH_RADIUS = 15
 
 
-class TrackViewer(View):
+class TrackViewer(MotionView):
     """Play a video with its tracks' trails. Click points to measure how they move.
 
     video: a path, or frames. The first `max_frames` are taken, shrunk to `longest_side`.
@@ -60,9 +62,9 @@ class TrackViewer(View):
         self.result: list[TrackedFrame] = []
         self.selected: int | None = None
         self._tracked: dict[str, Any] = {}  # the options that `result` belongs to
-        super().__init__()
+        super().__init__(self._greys[0].shape)
 
-        self.image = Canvas("Tracks", note=Path(source).name if is_file else "click to measure")
+        self.image = ZoomCanvas("Tracks", note=Path(source).name if is_file else "click to measure")
         self.first, self.now = Canvas("First seen", aspect=1), Canvas("Now", aspect=1)
         self.counts, self.status = Chart("Alive", aspect=1.7), Tags()
         self.measuring = Measuring(source, self._greys, times, size, fps, self._redraw_marks)
@@ -80,12 +82,14 @@ class TrackViewer(View):
                 self.control("min_distance_px", spacing),
                 self.control("window", controls.window_slider(self._greys[0].shape)),
             ),
-            self._panels(),
             Toolbar(
                 self._player,
                 self.control("frame", self._player.slider),
                 self.control("trail", ipywidgets.IntSlider(12, 0, 60, description="Trail")),
+                self._zoom_control(self.image),
             ),
+            self.code_line,
+            self._panels(),
             self.status,
             self.measuring,
         )
@@ -109,9 +113,23 @@ class TrackViewer(View):
         """Write the table of the points through the whole recording, as `to_csv` does."""
         return self.measuring.save(path)
 
+    @property
+    def frames(self) -> list[np.ndarray]:
+        """The grey, shrunk frames that are tracked."""
+        return list(self._greys)
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those of `KLTTracker`, for `frames`."""
+        return {k: v for k, v in self.settings.items() if k not in _DISPLAY_ONLY} | self._fixed
+
+    def _call(self, keywords: str) -> str:
+        return f"list(map(tk.KLTTracker({keywords}).update, frames))"
+
     def refresh(self) -> None:
-        if self._options() != self._tracked:
-            self.result, self._tracked = self._track(self._greys), self._options()
+        if self.keywords != self._tracked:
+            with self._working("tracking", len(self._greys), len(self._greys)) as advance:
+                self.result, self._tracked = self._track(self._greys, advance), self.keywords
             self.selected = None
             self.measuring.set_window(self.settings["window"])
         index = self.settings["frame"]
@@ -121,7 +139,7 @@ class TrackViewer(View):
 
     def preview(self) -> bool:
         """With new settings, track only the last few frames."""
-        if self._options() == self._tracked:
+        if self.keywords == self._tracked:
             return super().preview()
         self._draw_trails(self._track(self._greys[: self.settings["frame"] + 1][-_PREVIEW_FRAMES:]))
         self.image.overlay()
@@ -135,6 +153,7 @@ class TrackViewer(View):
             self.counts.aspect = 4
             return Column(self.image, Row(self.counts, self.first, self.now, weights=(4, 1, 1)))
         beside = Column(self.counts, Row(self.first, self.now))
+        limit_height(beside, 0.9)
         return Row(self.image, beside, weights=(min(1.15 * aspect, 2), 1))
 
     def _load(
@@ -152,11 +171,12 @@ class TrackViewer(View):
             raise ValueError("video has no frames: give a path, or at least one frame")
         return np.array(times), (image.shape[1], image.shape[0])
 
-    def _options(self) -> dict[str, Any]:
-        return {k: v for k, v in self.settings.items() if k not in _DISPLAY_ONLY} | self._fixed
-
-    def _track(self, greys: list[np.ndarray]) -> list[TrackedFrame]:
-        return list(map(KLTTracker(**self._options()).update, greys))
+    def _track(self, greys: list[np.ndarray], advance: Advance = silent) -> list[TrackedFrame]:
+        tracker, tracked = KLTTracker(**self.keywords), []
+        for grey in greys:
+            tracked.append(tracker.update(grey))
+            advance(1)
+        return tracked
 
     def _draw_trails(self, tracked: list[TrackedFrame]) -> None:
         now, recent = tracked[-1], tracked[-1 - self.settings["trail"] :]
