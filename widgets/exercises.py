@@ -97,7 +97,8 @@ def _coarse_to_fine(answer: Answer) -> Trial:
 
 @_trial
 def _first_steps(answer: Answer) -> Trial:
-    images = [image.astype(np.float32) for image in _example()]
+    first, second = _example()
+    images = first.astype(np.float32), second.astype(np.float32)
     expected = tk.track(*images, _POINTS, levels=1, iterations=1, **_TEXTBOOK).flow
     steps = np.full(_POINTS.shape, np.inf, np.float32)
     answer(*images, _POINTS.astype(np.int32), steps)
@@ -130,7 +131,7 @@ def _scatter(answer: Answer) -> Trial:
     tile, noise = _example()[0][28:52, 88:112], 0.1
     first = np.tile(tile, (30, 30))
     points = 12 + 24 * np.indices((30, 30)).reshape(2, -1).T
-    options = _TEXTBOOK | {"levels": 1, "iterations": 1, "max_backward_px": None}
+    options: dict[str, Any] = _TEXTBOOK | {"levels": 1, "iterations": 1, "max_backward_px": None}
     flow = tk.track(first, first + noise * _noise(*first.shape), points, **options).flow
     expected = np.sqrt(np.linalg.eigvalsh(np.cov(flow.T))[1])
     found = answer(tk.structure_tensor(tile, weights="uniform").matrix[12, 12], 21 * 21, noise)
@@ -163,7 +164,7 @@ def _dense_step(answer: Answer) -> Trial:
     iy, ix = np.gradient(first)
     found = answer(ix, iy, second - first, 21)
     points = np.indices((120, 50))[::-1].reshape(2, -1).T + 20
-    options = _TEXTBOOK | {"levels": 1, "iterations": 1, "min_eigenvalue": None}
+    options: dict[str, Any] = _TEXTBOOK | {"levels": 1, "iterations": 1, "min_eigenvalue": None}
     expected = tk.track(first, second, points, **options).flow.reshape(120, 50, 2)
     hint = "Filter the five products, and not the gradients."
     return Trial(_inner(found, 20), expected, 0.01, "tk.track at 6,000 pixels", hint)

@@ -54,6 +54,15 @@ def test_stepping_back_brings_the_residual_back(notebook):
     expect(notebook.note("Error surface")).to_have_text("at (2.30, −1.40)")
 
 
+def test_play_at_the_end_starts_from_the_beginning(notebook):
+    notebook.run(TRACKS)
+    expect(notebook.note("Alive")).to_have_text("frame 11")
+    notebook.value("view.controls['frame'].observe((seen := []).append, 'value')")
+    notebook.output.locator(".widget-play button").first.click()
+    notebook.until(lambda: notebook.value("len(seen) > 2 and seen[-1].new == 11"), 5)
+    assert notebook.value("seen[0].new") <= 1
+
+
 def test_a_wider_window_is_drawn_wider(notebook):
     notebook.run(WORKED_EXAMPLE + LK)
     notebook.slide("window", 1)

@@ -143,13 +143,14 @@ class AlignmentExplorer(MotionView):
 
     def _run(self, options: dict[str, Any], advance: Advance) -> None:
         self.result, tags = {}, []
+        template, image = self._images
         for algorithm, name in _NAMES.items():
             if not _serves(algorithm, options["warp"]):
                 tip = "It needs ∂W/∂x to be the same at every pixel"
                 tags.append(Tag(f"{name}: no homographies", palette.GREY, tip))
                 continue
             start = time.perf_counter()
-            found = align(*self._images, algorithm=algorithm, **options, **self._fixed)
+            found = align(template, image, algorithm=algorithm, **options, **self._fixed)
             elapsed = (
                 f"{len(found.history.level)} steps, {1e3 * (time.perf_counter() - start):.0f} ms"
             )
