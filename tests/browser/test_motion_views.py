@@ -170,7 +170,7 @@ def test_the_step_and_frame_sliders_read_what_is_shown(notebook):
         "view = tk.widgets.LKExplorer(photo[:-13, 19:], photo[13:, :-19], point=(120, 100)); view"
     )
     readout = notebook.output.locator(".tk-step .widget-readout")
-    for share, levels in [(0, 1), (1, 5), (0, 1)]:
+    for share, levels in [(0, 1), (1, 6), (0, 1)]:
         notebook.slide("levels", share)
         expect(notebook.output.locator(".tk-code")).to_contain_text(f"levels={levels}")
         steps = notebook.value("len(view.result.history[0].level)")
