@@ -92,6 +92,15 @@ def test_a_hidden_point_is_not_ok_and_is_found_again(count, cover):
     assert errors_px(found, paths)[30:].mean() < 0.03
 
 
+def test_a_point_on_an_edge_is_not_taken_for_the_edge_of_what_hides_it():
+    [frame] = tk.samples.clip("orbit", size=(520, 380), frame_count=1).frames()
+    film = np.array([frame.mean(axis=2) / 255] * 6)
+    film[2:4, 76:141, 200:265] = 0.5
+    found = tk.track_points(film, [(225, 106)], progress=False)
+    assert found.ok[:, 0].tolist() == [True, True, False, False, True, True]
+    assert found.points[-1, 0] == pytest.approx((225, 106), abs=0.01)
+
+
 def test_without_anchors_it_is_chained_tracking():
     frames = SHORT.frames.copy()
     frames[2, :, 45:] = 0

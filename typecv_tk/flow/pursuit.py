@@ -15,8 +15,10 @@ from typecv_tk.runtime import upload, zeros
 
 # A residual of twice a point's usual one means that part of it is hidden, unless both are small.
 _UNUSUAL, _SMALL_RESIDUAL, _MEMORY_FRAMES = 2, 0.25, 10
+# A point that turns up this far from where it is expected must fit nearly as well as usual.
+_FAR_PX, _SMALL_FAR_RESIDUAL = 10, 0.1
 _NEAR_PX = 2  # two places closer than this are one
-_MAX_BEND = 0.3  # of a window's linear map, between what is expected of a lost point and its fit
+_MAX_BEND = 0.3  # of a window's linear map, between what is expected and its fit
 _LEAST_CORRELATION = 0.6  # of a match that is worth a fit
 _WITNESSES = 128
 
@@ -69,7 +71,7 @@ class Pursuit:
             (_UNUSUAL * self._usual).clip(_SMALL_RESIDUAL, None).clip(0, self._max_residual)
         )
         self._coasted = self._coasted + self._velocities
-        status = self._judge(level, slice(None), warps, residuals, self._coasted)
+        status = self._judge(level, slice(None), self._warps, warps, residuals, self._coasted)
         ok = (status == TrackStatus.OK) & self._ok
 
         lost = np.flatnonzero(~ok & self._has_texture)
@@ -90,14 +92,19 @@ class Pursuit:
         self,
         level: Level,
         rows: np.ndarray | slice,
+        tried: np.ndarray,
         warps: np.ndarray,
         residuals: np.ndarray,
         expected: np.ndarray,
     ) -> np.ndarray:
-        """The status of each of these fits."""
-        status = (~(residuals <= self._limits[rows]) * TrackStatus.APPEARANCE).astype(np.uint8)
-        status[~sparse.is_inside(warps[..., 2], level.size)] = TrackStatus.LEFT_IMAGE
+        """The status of each of these fits, which started from the warps `tried`."""
         jumps = _places(warps) - expected
+        is_usual = residuals <= np.maximum(_UNUSUAL * self._usual[rows], _SMALL_FAR_RESIDUAL)
+        # Squeezed or sheared enough, an edge fits any other, such as that of what hides it.
+        fits = (residuals <= self._limits[rows]) & (_bends(tried, warps) <= _MAX_BEND)
+        fits &= is_usual | (np.abs(jumps) <= _FAR_PX)
+        status = (~fits * TrackStatus.APPEARANCE).astype(np.uint8)
+        status[~sparse.is_inside(warps[..., 2], level.size)] = TrackStatus.LEFT_IMAGE
         odd = np.flatnonzero((np.abs(jumps) > _NEAR_PX) & (status == TrackStatus.OK))
         if len(odd):
             twins = self._has_twin(self._slots[rows][odd], warps[odd], jumps[odd])
@@ -157,13 +164,19 @@ class Pursuit:
                 )
                 rows, tried = rows[scores > _LEAST_CORRELATION], tried[scores > _LEAST_CORRELATION]
             fitted, misfits = self._looks.fit(level, lost[rows], tried)
-            verdicts = self._judge(level, lost[rows], fitted, misfits, carried[rows])
-            bends = np.abs(fitted[..., :2] @ np.linalg.inv(tried[..., :2]) - np.eye(2))
-            ok = (verdicts == TrackStatus.OK) & (bends.max(axis=(1, 2)) <= _MAX_BEND)
+            verdicts = self._judge(level, lost[rows], tried, fitted, misfits, carried[rows])
+            ok = verdicts == TrackStatus.OK
             status[rows[verdicts == TrackStatus.AMBIGUOUS]] = TrackStatus.AMBIGUOUS
             warps[rows[ok]], residuals[rows[ok]] = fitted[ok], misfits[ok]
             status[rows[ok]] = TrackStatus.OK
         return warps, residuals, status
+
+
+def _bends(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The largest entry of after · before⁻¹ − I, over the linear parts of warps (N, 2, 3)."""
+    (a, b), (c, d) = before[..., :2].transpose(1, 2, 0)
+    x, y = (after - before)[..., :2].T
+    return np.abs([x * d - y * c, y * a - x * b]).max(axis=(0, 1)) / np.abs(a * d - b * c)
 
 
 def _places(warps: np.ndarray) -> np.ndarray:
