@@ -13,7 +13,7 @@ POINTS_PER_VIEW = 300
 # The inverse is dense, so a larger map is judged in runs of views, each against the rest as fixed.
 MAX_VIEWS = 450
 # A feature's errors are correlated between views, so they average out far less than its residuals
-# suggest. This factor is measured against ground truth (docs/benchmarks.md).
+# suggest. The verdicts benchmark checks this factor against ground truth.
 NOISE_PER_RESIDUAL = 3.0
 UNDETERMINED = 10.0
 
