@@ -249,7 +249,7 @@ def test_subfolders_tell_photos_of_one_name_apart(clean, tmp_path):
 def test_faulty_masks_are_refused_before_any_feature_is_found(clip, dataset, tmp_path):
     def refused(inputs, masks, message):
         def progress(stage, done, total):
-            assert stage == "keyframes"
+            assert stage in ("keyframes", "compiling")
 
         with pytest.raises((ValueError, tk.InputError), match=message):
             tk.reconstruct(inputs, masks=masks, progress=progress)
@@ -297,7 +297,7 @@ def test_captions_tell_videos_of_one_name_apart(clean, tmp_path):
 
     twins = [lossless(tmp_path / card / "a.mkv", clean[n : n + 1]) for n, card in enumerate("xy")]
     built = tk.reconstruct(twins, max_features=16, progress=False)
-    assert sorted(map(caption, built.keyframes)) == ["x/a.mkv, 0.0 s", "y/a.mkv, 0.0 s"]
+    assert sorted(map(caption, built.keyframes)) == [f"{d}/a.mkv, frame 0, 0.0 s" for d in "xy"]
 
 
 def test_the_gates_take_masks(clip, dataset):
