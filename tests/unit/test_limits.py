@@ -11,6 +11,7 @@ from PIL import Image
 import typecv_tk as tk
 from tests.reference.clips import write_clip
 from tests.reference.scenes import CAMERA, ring_scene
+from typecv_tk.runtime import arrays
 from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage
 
@@ -78,6 +79,19 @@ def test_threads_get_the_bits_that_one_thread_gets(backend):
     for number, found in zip(numbers, together, strict=True):
         assert found.size
         np.testing.assert_array_equal(found, call(number))
+
+
+def test_no_result_depends_on_what_fresh_memory_holds(monkeypatch):
+    def poisoned(shape, element, cleared):
+        array = allocate(shape, element, cleared=cleared)
+        if not cleared and isinstance(array, np.ndarray) and array.dtype.kind == "f":
+            array.fill(np.nan)
+        return array
+
+    allocate, usual = arrays._allocate, [call(number) for number in range(10 * len(CALLS))]
+    monkeypatch.setattr(arrays, "_allocate", poisoned)
+    for number, found in enumerate(usual):
+        np.testing.assert_array_equal(call(number), found)
 
 
 @pytest.mark.filterwarnings("ignore:Image size")  # pytest undoes the library's own filter

@@ -14,7 +14,7 @@ from typecv_tk.kernels.flow import filters
 from typecv_tk.kernels.flow.images import CUBIC, LINEAR, MARGIN
 from typecv_tk.kernels.flow.lanes import LONGEST_RUN, MAX_INDEX
 from typecv_tk.kernels.types import f32, u8
-from typecv_tk.runtime import DeviceArray, current_program, download, empty, on_device, upload
+from typecv_tk.runtime import DeviceArray, current_program, download, on_device, upload, zeros
 
 Estimate = TypeVar("Estimate")
 
@@ -97,7 +97,7 @@ def build(
 
 
 def allocate(sizes: list[tuple[int, int]], channels: int, lasting: bool) -> list[Level]:
-    """Unfilled images of these widths and heights, the widest first, in one array."""
+    """Images of these widths and heights, the widest first, in one array."""
     layouts, end = [], MARGIN
     for width, height in sizes:
         pitch = round_up(width, LONGEST_RUN)
@@ -106,7 +106,8 @@ def allocate(sizes: list[tuple[int, int]], channels: int, lasting: bool) -> list
     count = end + MARGIN + layouts[0][3]
     if count > MAX_INDEX:
         raise ValueError(f"{channels} image planes of {sizes[0]} pixels are too many: shrink them")
-    pixels = empty(count, f32) if lasting else _reused("pyramids", count)
+    # Sums run through the padding of rows with a weight of zero, which would not cancel a NaN.
+    pixels = zeros(count, f32) if lasting else _reused("pyramids", count)
     return [Level(pixels, layout, index, channels) for index, layout in enumerate(layouts)]
 
 
@@ -126,7 +127,7 @@ def _reused(role: str, count: int) -> DeviceArray:
     """Touching fresh memory takes longer than tracking a thousand points, so the last is kept."""
     key = count, current_program()
     if role not in _kept or _kept[role][0] != key:
-        _kept[role] = key, empty(count, f32)
+        _kept[role] = key, zeros(count, f32)
     return _kept[role][1]
 
 
