@@ -2,8 +2,10 @@
 
 import taichi as ti
 
+from typecv_tk.kernels.shared import shared_func
 
-@ti.pyfunc
+
+@shared_func
 def atan2(y, x):
     """Also takes NumPy arrays, on the host."""
     radius = ti.sqrt(x * x + y * y)

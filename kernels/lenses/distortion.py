@@ -3,10 +3,11 @@
 import taichi as ti
 
 from typecv_tk.kernels.lenses.columns import D2, D4, D6, P1, P2, R2, R4, R6, R8
+from typecv_tk.kernels.shared import shared_func
 from typecv_tk.kernels.types import vec2d
 
 
-@ti.pyfunc
+@shared_func
 def radial_gain(lens, r2):
     """The factor on the radius, and 1 over its denominator."""
     inverse = 1 / (1 + r2 * (lens[D2] + r2 * (lens[D4] + r2 * lens[D6])))
@@ -15,7 +16,7 @@ def radial_gain(lens, r2):
     ), inverse
 
 
-@ti.pyfunc
+@shared_func
 def distort(lens, x, y):
     r2 = x * x + y * y
     gain, _inverse = radial_gain(lens, r2)

@@ -4,6 +4,7 @@ import math
 
 import taichi as ti
 
+from typecv_tk.kernels.shared import shared_func
 from typecv_tk.kernels.trigonometry import atan2, sin_cos
 from typecv_tk.kernels.types import vec3d
 
@@ -13,7 +14,7 @@ HORIZON, MAX_RADIUS = math.pi / 2, math.pi
 IS_PANORAMA = True
 
 
-@ti.pyfunc
+@shared_func
 def to_plane(x, y, z):
     return atan2(x, z), atan2(y, ti.sqrt(x * x + z * z))
 

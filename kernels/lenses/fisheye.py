@@ -5,6 +5,7 @@ import math
 import taichi as ti
 
 from typecv_tk.kernels.lenses.columns import R2, R4, R6, R8
+from typecv_tk.kernels.shared import shared_func
 from typecv_tk.kernels.trigonometry import atan2, sin_cos
 from typecv_tk.kernels.types import vec3d
 
@@ -14,7 +15,7 @@ HORIZON, MAX_RADIUS = math.pi / 2, math.pi
 IS_PANORAMA = False
 
 
-@ti.pyfunc
+@shared_func
 def to_plane(x, y, z):
     off_axis = ti.sqrt(x * x + y * y + 1e-36)
     scale = atan2(off_axis, z) / off_axis

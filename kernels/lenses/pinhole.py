@@ -5,6 +5,7 @@ import math
 import taichi as ti
 
 from typecv_tk.kernels.lenses.columns import D2, D4, D6, P1, P2, R2, R4, R6
+from typecv_tk.kernels.shared import shared_func
 from typecv_tk.kernels.types import f64, vec3d
 
 NAME = "pinhole"
@@ -13,7 +14,7 @@ HORIZON, MAX_RADIUS = math.inf, 30.0
 IS_PANORAMA = False
 
 
-@ti.pyfunc
+@shared_func
 def to_plane(x, y, z):
     inverse_depth = 1 / ti.select(z == 0, 1e-15, z)
     return x * inverse_depth, y * inverse_depth

@@ -6,6 +6,7 @@ from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.lenses import MODELS, distortion
 from typecv_tk.kernels.lenses.columns import CX, FX, HEIGHT, MODEL, WIDTH, Lens
 from typecv_tk.kernels.schedule import light_tasks
+from typecv_tk.kernels.shared import shared_func
 from typecv_tk.kernels.types import Array, Array2, Template, f64, i32, vec2d, vec3d
 
 # At a panorama's poles a pixel spans no angle at all.
@@ -51,7 +52,7 @@ def difference(lens, pixel, other):
     return offset
 
 
-@ti.pyfunc
+@shared_func
 def readout_phase(lens, x, y):
     """When a pixel was exposed, from -½ to ½. A sensor's rows run along its long side."""
     along_short_side = ti.select(lens[WIDTH] >= lens[HEIGHT], y, x)
