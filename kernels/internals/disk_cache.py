@@ -1,7 +1,6 @@
 """Repairs Taichi's cache of compiled kernels, which it leaves broken for good after a bad exit."""
 
 import contextlib
-import hashlib
 import struct
 import tempfile
 import time
@@ -9,14 +8,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from typecv_tk.kernels.internals.kernel_files import is_whole
+
 _LOCK, _INDEX = "ticache.lock", "ticache.tcb"
 _PATIENCE_S, _POLL_S = 5, 0.05
 # The index's own length, Taichi's version, and the bytes and number of the kernels.
 _INDEX_HEADER = struct.Struct("<Q6sQQ")
 # A kernel's key, the key again, its bytes, and two dates.
 _INDEX_ENTRY = struct.Struct("<8x65s73xQ16x")
-# A kernel's file ends with the SHA-256, in hexadecimal, of what follows its header.
-_KERNEL_HEADER_BYTES, _DIGEST_BYTES = 24, 64
 
 
 def prepare(config: Any) -> None:
@@ -67,14 +66,9 @@ def _without_damaged(index: bytes, folder: Path) -> bytes:
     entries, kernel_bytes = [], 0
     for start in range(_INDEX_HEADER.size, len(index), _INDEX_ENTRY.size):
         key, size = _INDEX_ENTRY.unpack_from(index, start)
-        if key.isalnum() and _is_whole(folder / f"{key.decode()}.tic"):
+        file = folder / f"{key.decode()}.tic" if key.isalnum() else None
+        if file and file.exists() and is_whole(file.read_bytes()):
             entries.append(index[start : start + _INDEX_ENTRY.size])
             kernel_bytes += size
     length = _INDEX_HEADER.size + len(entries) * _INDEX_ENTRY.size
     return _INDEX_HEADER.pack(length, version, kernel_bytes, len(entries)) + b"".join(entries)
-
-
-def _is_whole(file: Path) -> bool:
-    content = file.read_bytes() if file.exists() else b""
-    digest = hashlib.sha256(content[_KERNEL_HEADER_BYTES:-_DIGEST_BYTES]).hexdigest()
-    return content[-_DIGEST_BYTES:] == digest.encode()

@@ -20,25 +20,34 @@ from taichi.lang import kernel_impl
 from taichi.lang.ast import ASTTransformerContext, transform_tree
 
 from typecv_tk.kernels.internals import disk_cache
-from typecv_tk.kernels.internals.program import expected_field_trees, replaced
+from typecv_tk.kernels.internals.program import config, expected_field_trees, replaced
+
+# Kernels use nothing of ours from outside `kernels/`.
+_FILES = sorted(Path(__file__).parents[1].rglob("*.py"))
+_DIGEST = hashlib.sha256(b"\0".join(file.read_bytes() for file in _FILES)).digest()
 
 
-def _source_digest() -> bytes:
-    """Kernels use nothing of ours from outside `kernels/`."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).digest()
+def _edit_times() -> str:
+    return str([file.stat().st_mtime_ns for file in _FILES if file.exists()])
 
 
-_DIGEST_AT_IMPORT = _source_digest()
+_EDIT_TIMES_AT_IMPORT = _edit_times()
 _source_lines = functools.cache(kernel_impl.getsourcelines)
 # It reads the whole cache, so it runs once, and only if a kernel is missing.
 _mend_cache = functools.cache(disk_cache.forget_damaged_kernels)
 
 
+def cache_tag() -> str:
+    """Begins the name of each kernel that this source makes for this kind of device."""
+    capability = core.query_int64("cuda_compute_capability") if config().arch == ti.cuda else 0
+    return f"typecv{_DIGEST[:4].hex()}sm{capability}_"
+
+
 @contextmanager
 def quick_translation(function: Callable[..., None], variant: Iterable[object]) -> Iterator[None]:
     """Put this round a kernel's first call. The text of `variant` tells it from its other ones."""
-    parts = function.__module__, function.__name__, *variant, expected_field_trees()
+    tagged = cache_tag() + function.__name__
+    parts = function.__module__, tagged, *variant, expected_field_trees()
     name = " ".join(map(str, parts))
 
     def translate(tree: Any, context: Any) -> Any:
@@ -53,6 +62,7 @@ def quick_translation(function: Callable[..., None], variant: Iterable[object]) 
         # Taichi would read a function again at each use, and typeset an error for every expression.
         replaced(kernel_impl, transform_tree=translate, getsourcelines=_source_lines),
         replaced(ASTTransformerContext, get_pos_info=position),
+        replaced(function, __name__=tagged),
     ):
         yield
 
@@ -63,7 +73,8 @@ def _is_compiled(name: str, builder: Any) -> bool:
     The condition has no type yet, so Taichi refuses to compile the kernel if it has to.
     """
     # If the files change under a running process, no other process takes what this one compiles.
-    digest = hashlib.sha256(_DIGEST_AT_IMPORT + _source_digest() + name.encode()).digest()
+    edits = "" if (times := _edit_times()) == _EDIT_TIMES_AT_IMPORT else times
+    digest = hashlib.sha256(_DIGEST + (edits + name).encode()).digest()
     halves = (core.make_const_expr_int(ti.i64, half) for half in struct.unpack_from("2q", digest))
     condition = core.expr_cmp_eq(*halves)
     builder.begin_frontend_if(condition, core.DebugInfo())

@@ -4,14 +4,17 @@ import contextlib
 import io
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import taichi as ti
 
 from typecv_tk.errors import DeviceError
 from typecv_tk.kernels import probe
-from typecv_tk.kernels.internals import disk_cache, program
+from typecv_tk.kernels.internals import disk_cache, program, ptx_cache
+from typecv_tk.kernels.internals.translation import cache_tag
 from typecv_tk.kernels.types import f32, u8
 from typecv_tk.runtime import arrays, cores, cuda
+from typecv_tk.threads import core_count
 
 ARCHS = {"cuda": ti.cuda, "vulkan": ti.vulkan, "cpu": ti.cpu}
 _NEEDS = {
@@ -49,7 +52,10 @@ def start(name: str) -> None:
 
 def prepare(name: str) -> None:
     """Readies the running program, or raises `DeviceError` if it cannot run our kernels."""
-    disk_cache.prepare(program.config())
+    config = program.config()
+    disk_cache.prepare(config)
+    if name == "cuda" and config.offline_cache:
+        ptx_cache.finish_kernels(Path(config.offline_cache_file_path), cache_tag(), core_count())
     try:
         if name == "cuda":
             cuda.enter_context()
