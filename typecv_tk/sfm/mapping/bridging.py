@@ -37,7 +37,7 @@ def bridge(model: Model, edges: Verified, allowed: np.ndarray, max_error_px: flo
             model.poses[new], model.registered[new] = pose, True
             # These few points alone hold the scale beyond the bridge.
             seen = model.tracks.seen_by(np.array([new]))
-            model.vital[seen[model.has_point[seen]]] = True
+            model.lots[seen[model.has_point[seen]]] = 0
             return int(pair)
     return None
 

@@ -49,6 +49,8 @@ class Mapper:
         self._slack_px = GROWTH_SLACK * options.max_error_px
         self._failed_with = np.zeros(len(allowed))
         self._size_when_adjusted = 0
+        self._counted = np.zeros(len(model.tracks), bool)
+        self._counts = np.zeros(len(allowed), int)
 
     def start(self, pose: np.ndarray, parallax_deg: float) -> None:
         """Place the seed pair, whose second view has this pose."""
@@ -97,7 +99,7 @@ class Mapper:
     def _next_views(self) -> np.ndarray:
         """The views to try now, those that see the most points first."""
         model = self.model
-        seen = model.points_seen(self._allowed & ~model.registered)
+        seen = self._points_seen() * (self._allowed & ~model.registered)
         ready = seen >= RETRY_GAIN * self._failed_with
         seen = np.where(ready & (seen >= self._options.min_pnp_inliers), seen, 0)
         enough = max(min(ROUND_SHARE * seen.max(), PLENTY_OF_POINTS), 1)
@@ -107,13 +109,24 @@ class Mapper:
         self._failed_with[views] = seen[views]
         return views
 
+    def _points_seen(self) -> np.ndarray:
+        """How many points each view sees. Only those that came or went are counted again."""
+        model, has_point = self.model, self.model.has_point
+        changed = np.flatnonzero(has_point != self._counted)
+        for sign, own in ((1, has_point[changed]), (-1, self._counted[changed])):
+            _, observations = segments.select(model.tracks.offsets, changed[own])
+            self._counts += sign * model.view_counts(observations)
+        self._counted = has_point
+        return self._counts
+
     def _add(self, views: np.ndarray) -> int:
         """One round; gives how many of the views it registered."""
         model, before = self.model, self.model.registered.copy()
         added = register(model, views, self._seeds, self._slack_px, self._options.min_pnp_inliers)
         if not len(added):
             return 0
-        model.triangulate(self._slack_px, MIN_ANGLE_DEG, added)
+        with model.around(added) as near:
+            near.triangulate(self._slack_px, MIN_ANGLE_DEG, added)
         size, of_view = model.size, model.cameras.of_view
         if (
             size >= GLOBAL_GROWTH * self._size_when_adjusted
@@ -122,8 +135,9 @@ class Mapper:
         ):
             self._adjust_globally(MIN_ANGLE_DEG)
         else:
-            model.adjust(GROWTH_SOLVER, FIXED_LENS, window, POINTS_PER_VIEW)
-            model.triangulate(self._slack_px, MIN_ANGLE_DEG, window)
+            with model.around(window) as near:
+                near.adjust(GROWTH_SOLVER, FIXED_LENS, window, POINTS_PER_VIEW)
+                near.triangulate(self._slack_px, MIN_ANGLE_DEG, window)
         return len(added)
 
     def _window(self, added: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ def joined(model: Model, part: Solution, options: Options) -> Model | None:
     trusted[points[move.inliers]] = True
     both.absorb(part.moved(move), trusted)
     agreeing = links[move.inliers]
-    both.vital[agreeing[:: 1 + len(agreeing) // VITAL_LINKS]] = True
+    both.lots[agreeing[:: 1 + len(agreeing) // VITAL_LINKS]] = 0
     both.adjust(JOINING_SOLVER, SIMPLE_LENS, points_per_view=POINTS_PER_VIEW)
     both.triangulate(GROWTH_SLACK * options.max_error_px, MIN_ANGLE_DEG)
 

@@ -2,6 +2,8 @@
 
 import copy
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,8 @@ from typecv_tk.sfm.mapping.tracks import Tracks
 from typecv_tk.sfm.mapping.unknowns import choose_unknowns
 
 _log = logging.getLogger(__name__)
+# Views with under this share of the observations are worked on apart from the rest of the map.
+LOCAL_SHARE = 1 / 32
 
 
 class Posed(NamedTuple):
@@ -38,8 +42,9 @@ class Model:
     without any, its views' lenses stay equal. `cameras` holds the lenses that the priors pull to.
 
     An observation with an error is an inlier. Views that are `held` never move, nor do their
-    lenses; without any, `seed_pair` holds the gauge. An adjustment on a sample always takes the
-    `vital` tracks. `iterated` is told of each of its steps, so that a long one can be cancelled.
+    lenses; without any, `seed_pair` holds the gauge. An adjustment on a sample takes the
+    tracks with the lowest `lots`, and always those of 0. `iterated` is told of each of its steps,
+    so that a long one can be cancelled.
     """
 
     def __init__(
@@ -56,7 +61,9 @@ class Model:
         self.registered, self.held = np.zeros((2, len(cameras.of_view)), bool)
         self.tracks, self.is_flattened = tracks, False
         self.points = np.full((len(tracks), 3), np.nan)
-        self.vital = np.zeros(len(tracks), bool)
+        # Multiples of the golden ratio spread evenly over [0, 1), and need no generator.
+        multiples = np.arange(len(tracks), dtype=np.uint32) * np.uint32(0x9E3779B1)
+        self.lots = (multiples / 2**32).astype(np.float32)
         self.errors_px = np.full(len(tracks.views), np.nan, np.float32)
 
     @classmethod
@@ -136,15 +143,30 @@ class Model:
 
     def thinned(self, points_per_view: float) -> "Model":
         """A copy with a sample of the points, and only their inliers."""
-        inliers, other = self.inliers, copy.copy(self)
+        inliers = self.inliers
         chosen = self._sample(self.free, inliers, points_per_view)
-        offsets, observations = self.tracks.flagged_in(chosen, inliers)
-        other.tracks, other.errors_px = (
-            self.tracks.regrouped(offsets, observations),
-            self.errors_px[observations],
-        )
-        other.points, other.vital = self.points[chosen], self.vital[chosen]
-        return other.copy()
+        return self._part(chosen, *self.tracks.flagged_in(chosen, inliers)).copy()
+
+    @contextmanager
+    def around(self, views: np.ndarray) -> Iterator["Model"]:
+        """A model in which to triangulate and adjust these views, at a cost that does not grow
+        with the map. It has only their tracks, and what it finds is taken back."""
+        tracks = self.tracks
+        if np.diff(tracks.view_offsets)[views].sum() > LOCAL_SHARE * len(tracks.views):
+            yield self
+            return
+        chosen = tracks.seen_by(views)
+        offsets, observations = segments.select(tracks.offsets, chosen)
+        yield (part := self._part(chosen, offsets, observations))
+        self.poses, self.lenses, self.motions = part.viewpoints
+        self.points[chosen], self.errors_px[observations] = part.points, part.errors_px
+
+    def _part(self, chosen: np.ndarray, offsets: np.ndarray, observations: np.ndarray) -> "Model":
+        part = copy.copy(self)
+        part.tracks = self.tracks.regrouped(offsets, observations)
+        part.points, part.lots = self.points[chosen], self.lots[chosen]
+        part.errors_px = self.errors_px[observations]
+        return part
 
     @property
     def size(self) -> int:
@@ -282,9 +304,8 @@ class Model:
         tracks = self.tracks
         counts = np.maximum(self.view_counts(inliers), 1, dtype=np.float32)
         shares = np.where(views, np.float32(per_view) / counts, np.float32(0))
-        wanted = threads.take(np.minimum(shares, 2), tracks.views)
-        wanted *= inliers
-        # Multiples of the golden ratio spread evenly over [0, 1), and need no generator.
-        lots = np.arange(len(tracks), dtype=np.uint32) * np.uint32(0x9E3779B1) / 2**32
-        lots[self.vital] = 0
-        return np.flatnonzero(lots.astype("f4") < np.maximum.reduceat(wanted, tracks.offsets[:-1]))
+        wanted = self.lots.repeat(np.diff(tracks.offsets)) < threads.take(shares, tracks.views)
+        wanted &= inliers
+        chosen = np.zeros(len(tracks), bool)
+        chosen[tracks.owners[wanted]] = True
+        return np.flatnonzero(chosen)

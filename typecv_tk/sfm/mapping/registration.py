@@ -105,7 +105,9 @@ def _resect(
     distinct, numbers = np.unique(views, return_inverse=True)
     offsets, rows = segments.select(tracks.view_offsets, distinct)
     seen = tracks.by_view.take(rows)
-    offsets, known = segments.filtered(offsets, model.has_point.take(tracks.owners.take(seen)))
+    offsets, known = segments.filtered(
+        offsets, ~np.isnan(model.points[tracks.owners.take(seen), 0])
+    )
     seen, sides = seen.take(known), long_sides(model.lenses[distinct]).repeat(np.diff(offsets))
     offsets, spread, _ = spread_sample(
         offsets, cells_of(tracks.pixels[seen], sides), MIN_CORRESPONDENCES

@@ -93,8 +93,9 @@ class Tracks:
 
     def seen_by(self, views: np.ndarray) -> np.ndarray:
         """The tracks that some views see, in ascending order."""
-        rows = self.track_table[views]
-        return np.flatnonzero(rows.T @ np.ones(len(views), np.int32))
+        seen = np.zeros(len(self), bool)
+        seen[self.track_table[views].indices] = True
+        return np.flatnonzero(seen)
 
     def flagged_in(self, chosen: np.ndarray, flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The offsets and numbers of the flagged observations of some tracks, given in order."""
