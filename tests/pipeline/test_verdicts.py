@@ -118,3 +118,16 @@ def test_a_walk_past_repeats_does_not_jump_back(tmp_path):
     result = reconstruct(take)
     assert (len(result.maps[0].views), kinds(result)) == (24, [])
     assert center_errors(result, [take]).max() < 0.01
+
+
+def test_photos_of_one_thing_in_two_places_are_doubted(tmp_path):
+    here, there = arc(-130, -70, 5, 11), arc(-118, -55, 5, 11.7, 3.5)
+    points = tk.samples.points("rock", CAMERA, there)
+    on_rock = (np.hypot(points[..., 0], points[..., 1]) < 2.5) & (points[..., 2] > 0.2)
+    far_off = [tk.Pose(pose.R, pose.t + pose.R @ (-25, 0, 0)) for pose in there]
+    pictures = tk.samples.render("rock", CAMERA, here + there)
+    pictures[5:][~on_rock] = tk.samples.render("tower", CAMERA, far_off)[~on_rock]
+    for number, picture in enumerate(pictures):
+        Image.fromarray(picture).save(tmp_path / f"{number}.png")
+    result = reconstruct(tmp_path)
+    assert (len(result.maps[0].views), kinds(result)) == (10, ["look-alike"])

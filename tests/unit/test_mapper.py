@@ -14,6 +14,7 @@ from typecv_tk.sfm.graph.cycles import close_their_cycles
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.lenses.cameras import Cameras
 from typecv_tk.sfm.mapping import tracks as track_building
+from typecv_tk.sfm.mapping import uncertainty
 from typecv_tk.sfm.mapping.finishing import close_loops, polish, settle
 from typecv_tk.sfm.mapping.incremental import Mapper
 from typecv_tk.sfm.mapping.model import Model
@@ -120,3 +121,15 @@ def test_a_long_loop_closes():
     assert kept.min() > 0.8
     assert center_error(centers(model.poses), np.array([p.center for p in poses])) < 0.01
     assert model.lenses[0, 0] == pytest.approx(0.8 * 640, rel=0.01)
+
+
+def test_a_map_judged_in_runs_knows_its_drift(monkeypatch):
+    """Half of the yard, so that no loop holds the path."""
+    tracks, cameras, poses = courtyard(240, noise_px=0.5, seed=1)
+    model = Model(tracks, cameras, (0, 1))
+    model.registered[:120], model.lenses[:, :2] = True, 0.8 * 640
+    model.poses[:] = [np.column_stack([pose.R, pose.t]) for pose in poses]
+    model.triangulate(4, 1)
+    exact = uncertainty.view_sigmas(model)[:120, 1]
+    monkeypatch.setattr(uncertainty, "MAX_VIEWS", 30)
+    assert uncertainty.view_sigmas(model)[:120, 1] == pytest.approx(exact, rel=0.3)

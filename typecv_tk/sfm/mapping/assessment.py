@@ -9,6 +9,7 @@ from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.look_alikes import torn_pairs
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.solution import Finding, Solution
+from typecv_tk.sfm.mapping.surroundings import confined_views
 from typecv_tk.sfm.mapping.tracks import build_tracks
 from typecv_tk.sfm.mapping.uncertainty import view_sigmas
 
@@ -21,6 +22,7 @@ def assessed(component: Component, model: Model) -> Solution:
     solution, findings = model.solution(), np.zeros((len(component), len(Finding)), bool)
     torn = torn_pairs(component, model, np.flatnonzero(component.trusted))
     findings[component.edges.pairs[torn], Finding.TORN] = True
+    findings[confined_views(component, model), Finding.TORN] = True
     findings[:, Finding.FLATTENED] = model.is_flattened
     places = centers(model.poses)
     for source in np.unique(component.sources[component.before_backdrop & model.registered]):

@@ -27,8 +27,8 @@ class Doubt:
 _FINDINGS = {
     Finding.TORN: (
         "look-alike",
-        "the map contradicts the matches between {count} neighbouring views, so it may have taken"
-        " two like places for one: film each with something unique in view, or mask the repeats",
+        "{count} views do not see what the map says that they should, so it may have taken two"
+        " like places for one: film each with something unique in view, or mask the repeats",
     ),
     Finding.STOOD_STILL: (
         "moving object",
