@@ -1,4 +1,4 @@
-"""Draws from the uncertainty of a problem that is too large for its covariances to be written out."""
+"""Draws from the uncertainty of a problem too large for its covariances to be written out."""
 
 import numpy as np
 from scipy.sparse import bsr_array, coo_array, csc_array, triu
