@@ -53,8 +53,8 @@ def confined_views(component: Component, model: Model) -> np.ndarray:
     confined = np.bincount(judged[shared], minlength=len(views)) >= MIN_SHARED
     possible = _spans(judged, cells, len(views))
     confined &= _spans(judged[shared], cells[shared], len(views)) < MIN_SPAN_SHARE * possible
-    found = views[confined] if confined.sum() >= MIN_CONFINED_VIEWS else []
-    return np.isin(np.arange(len(component)), found)
+    confined &= confined.sum() >= MIN_CONFINED_VIEWS
+    return np.isin(np.arange(len(component)), views[confined])
 
 
 def _nearest_partners(component: Component, model: Model) -> tuple[np.ndarray, np.ndarray]:
@@ -71,8 +71,8 @@ def _nearest_partners(component: Component, model: Model) -> tuple[np.ndarray, n
 def _spans(pictures: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
     """The area of the ellipse that fits each picture's cells. A cell with one point counts half."""
     size = CELLS_PER_SIDE**2
-    weights = np.bincount(pictures * size + cells, minlength=count * size).reshape(count, size)
-    weights = np.minimum(weights, 2) + 1e-9
+    counts = np.bincount(pictures * size + cells, minlength=count * size).reshape(count, size)
+    weights = np.minimum(counts, 2) + 1e-9
     grid = np.indices((CELLS_PER_SIDE,) * 2).reshape(2, size).T
     weights /= weights.sum(axis=1, keepdims=True)
     offsets = grid - (weights @ grid)[:, None]
