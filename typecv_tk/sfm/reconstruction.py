@@ -24,7 +24,7 @@ from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.ingest.trims import with_trims
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.results.export import export_maps
+from typecv_tk.sfm.results.export import export_result
 from typecv_tk.sfm.results.maps import Map, publish_map
 from typecv_tk.sfm.results.pairs import Keyframe, Pair, list_keyframes, list_pairs, source_numbers
 from typecv_tk.sfm.results.record import make_record
@@ -129,36 +129,23 @@ class Reconstruction:
         maps = (*self.maps[:number], moved, *self.maps[number + 1 :])
         return replace(self, maps=maps, _stages=stages)
 
-    def export(
-        self,
-        folder: PathLike,
-        *,
-        sources: Paths | None = None,
-        undistort: bool = True,
-        progress: Progress = True,
-    ) -> Path:
-        """Write undistorted `images/` and, for each map, a COLMAP model, a PLY, a
-        `transforms.json` and TUM trajectories. Masks go with their images, in `masks/`.
+    def trajectories(self, **settings: Any) -> Any:
+        from typecv_tk.sfm.posing.trajectories import trajectories_of
 
-        The images are centred pinholes with a global shutter: a fisheye's central part, a
-        panorama's cube faces. With `undistort=False` they are as taken, under COLMAP's own models.
-        `sources` are files or folders in which to find inputs that have moved, by their content.
-        An earlier export is replaced. If any other file is in the way, this raises
-        `FileExistsError` and changes nothing.
-        """
-        target, frames = as_path("folder", folder), self._stages.views.frames
-        elsewhere = [] if sources is None else find_inputs(sources)
-        with Reporter(progress) as reporter:
-            export_maps(
-                target,
-                self.maps,
-                frames,
-                elsewhere,
-                self.record,
-                checks.flag("undistort", undistort),
-                reporter,
-            )
-        return target
+        return trajectories_of(self.maps, self._inputs, self._stages, **settings)
+
+    def locate(self, image: Any, camera: Camera | None = None, **settings: Any) -> Any:
+        from typecv_tk.sfm.posing.locating import locate_picture
+
+        return locate_picture(self.maps, self._stages, image, camera, **settings)
+
+    def dense(self, map: int = 0, edge: int | None = None, **settings: Any) -> Any:
+        from typecv_tk.sfm.dense.making import make_dense
+
+        return make_dense(self.maps, self._stages.views.frames, map, edge, **settings)
+
+    def export(self, folder: PathLike, **settings: Any) -> Path:
+        return export_result(self.maps, self._inputs, self._stages, self.record, folder, **settings)
 
     def save(self, path: PathLike) -> Path:
         """Write one file that `tk.load` reads, whole or not at all. It needs no video."""

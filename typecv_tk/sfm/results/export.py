@@ -199,3 +199,16 @@ def _write_images(
         finally:
             stopped.set()
             pool.shutdown(cancel_futures=True)
+
+
+def export_result(maps, inputs, stages, record, folder, *, sources=None, undistort=True, progress=True):
+    from typecv_tk import checks
+    from typecv_tk.io.files import as_path
+    from typecv_tk.sfm.ingest.inputs import find_inputs
+
+    target = as_path("folder", folder)
+    elsewhere = [] if sources is None else find_inputs(sources)
+    with Reporter(progress) as reporter:
+        undistort = checks.flag("undistort", undistort)
+        export_maps(target, maps, stages.views.frames, elsewhere, record, undistort, reporter)
+    return target
