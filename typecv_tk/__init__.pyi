@@ -55,6 +55,7 @@ from .sfm.live.mapper import LiveFrame as LiveFrame
 from .sfm.live.mapper import LiveMapper as LiveMapper
 from .sfm.reconstruction import Reconstruction as Reconstruction
 from .sfm.reconstruction import load as load
+from .sfm.reconstruction import read_colmap as read_colmap
 from .sfm.reconstruction import reconstruct as reconstruct
 from .sfm.results.doubts import Doubt as Doubt
 from .sfm.results.maps import Map as Map

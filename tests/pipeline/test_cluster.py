@@ -5,6 +5,7 @@ import os
 import signal
 import time
 
+import cv2
 import pytest
 
 import typecv_tk as tk
@@ -74,3 +75,22 @@ def test_waiting_leaves_no_tasks_behind(client):
     results = Cluster(client).run(nap, jobs, lambda _: counts.append(client.sync(task_count)))
     assert results == list(range(8))
     assert max(counts) < counts[0] + len(jobs)
+
+
+def test_the_users_functions_run_on_the_workers(client, takes):
+    here = os.getpid()
+
+    def features(grey):
+        return tk.sift(grey)
+
+    def matcher(a, b):
+        assert os.getpid() != here
+        return tk.match(a, b)
+
+    spread = tk.reconstruct(
+        takes["east"], features=features, matcher=matcher, client=client, progress=False
+    )
+    assert_same_maps(spread, tk.reconstruct(takes["east"], progress=False))
+    detector = cv2.ORB_create()
+    with pytest.raises(ValueError, match="features cannot be sent to the workers"):
+        spread.rerun(features=lambda grey: detector.detectAndCompute(grey, None), client=client)

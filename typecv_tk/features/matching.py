@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -167,8 +168,8 @@ def _listed(partners: np.ndarray, first_slots: np.ndarray) -> Iterator[np.ndarra
     yield from np.split(rows, bounds[1:-1])
 
 
-def _descriptors(name: str, value: Features | ArrayLike) -> np.ndarray:
-    array = checks.real_array(name, value.descriptors if isinstance(value, Features) else value)
+def _descriptors(name: str, value: Any) -> np.ndarray:
+    array = checks.real_array(name, getattr(value, "descriptors", value))
     if array.size == 0:
         return np.zeros((0, LENGTH), np.uint8)
     if array.shape[1:] != (LENGTH,):

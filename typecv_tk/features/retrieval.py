@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from typecv_tk import segments
+from typecv_tk.features.descriptors import are_sift, as_bytes
 from typecv_tk.features.matching import match_pairs
 from typecv_tk.kernels import retrieval
 from typecv_tk.kernels.descriptors import LENGTH
@@ -34,6 +35,16 @@ def vocabulary() -> np.ndarray:
     return words
 
 
+def _with_words(descriptors: Sequence[np.ndarray]) -> tuple[Sequence[np.ndarray], np.ndarray]:
+    """Bytes, and words for them. The shipped words are SIFT's; others are a sample of their own."""
+    if are_sift(descriptors[0]):
+        return descriptors, vocabulary()
+    descriptors = list(map(as_bytes, descriptors))
+    rows = np.concatenate(descriptors)
+    sample = np.arange(WORD_COUNT) * len(rows) // WORD_COUNT
+    return descriptors, rows[sample] if len(rows) else vocabulary()
+
+
 def nearest_words(descriptors: Sequence[np.ndarray], words: np.ndarray) -> list[np.ndarray]:
     """For each image, the index in `words` of each descriptor's nearest."""
     pairs = np.array([(image, len(descriptors)) for image in range(len(descriptors))])
@@ -49,7 +60,7 @@ def word_similarity(descriptors: Sequence[np.ndarray]) -> np.ndarray:
     """
     if len(descriptors) == 0:
         return np.zeros((0, 0), np.float32)
-    counts = _word_counts(nearest_words(descriptors, vocabulary()), WORD_COUNT)
+    counts = _word_counts(nearest_words(*_with_words(descriptors)), WORD_COUNT)
     bags = empty((len(descriptors), WORD_COUNT), f32)
     retrieval.weigh_bags(counts, empty(WORD_COUNT, f32), bags)
     return _cosines(bags)
@@ -64,7 +75,8 @@ def vlad_similarity(descriptors: Sequence[np.ndarray]) -> np.ndarray:
     """
     if len(descriptors) == 0:
         return np.zeros((0, 0), np.float32)
-    words = nearest_words(descriptors, vocabulary()[:: WORD_COUNT // VLAD_WORD_COUNT])
+    descriptors, all_words = _with_words(descriptors)
+    words = nearest_words(descriptors, all_words[:: WORD_COUNT // VLAD_WORD_COUNT])
     shape = len(descriptors), VLAD_WORD_COUNT * LENGTH
     sums, vlads = zeros(shape, i32), empty(shape, f32)
     for first in range(0, len(descriptors), _IMAGES_PER_LAUNCH):

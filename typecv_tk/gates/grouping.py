@@ -13,6 +13,7 @@ from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.ingest.trims import with_trims
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.reconstruction import Paths, Reconstruction, checked, reconstruct_inputs
+from typecv_tk.sfm.results.pairs import DROPPED
 
 
 @result
@@ -45,10 +46,10 @@ def connection(
 ) -> Connection:
     """Whether `min_share` of the inputs share one map, whose mean error is under `max_error_px`.
 
-    An input counts if the map has the run's `min_video_share` of its keyframes. Duplicates are
-    left out.
+    An input counts if the map has the run's `min_video_share` of its keyframes. Duplicates, and
+    what was dropped, are left out.
     """
-    sources = [source for source in checked(result).sources if source.tag != "duplicate"]
+    sources = [s for s in checked(result).sources if s.tag not in ("duplicate", "dropped")]
     limits = (
         checks.positive("min_share", min_share, 1),
         checks.positive("max_error_px", max_error_px),
@@ -56,7 +57,7 @@ def connection(
     if not result.maps:
         return Connection(False, None, (), tuple(s.label for s in sources), float("nan"), *limits)
     needed = result.record["options"]["min_video_share"]
-    placed = [Counter(keyframe.map for keyframe in source.keyframes) for source in sources]
+    placed = [Counter(k.map for k in source.keyframes if k.reason != DROPPED) for source in sources]
     members = [
         [0 < counts[number] >= needed * counts.total() for counts in placed]
         for number in range(len(result.maps))

@@ -72,7 +72,8 @@ def recall(
     stages, keyframes = checked(result)._stages, result.keyframes
     k = checks.integer("k", max(stages.options.k, 1) if k is None else k, 1)
     min_share = checks.positive("min_share", min_share, 1)
-    allowed = retrievable(stages.views)
+    wanted = ~stages.dropped.flags(stages.views)
+    allowed = retrievable(stages.views) & wanted & wanted[:, None]
     queries = np.flatnonzero(allowed.any(axis=1))
     if max_queries is not None and checks.integer("max_queries", max_queries, 1) < len(queries):
         queries = queries[(2 * np.arange(max_queries) + 1) * len(queries) // (2 * max_queries)]

@@ -13,11 +13,17 @@ from typecv_tk.camera import Camera
 from typecv_tk.features.retrieval import METHODS
 from typecv_tk.sfm.ingest.inputs import Input, content_id_of, named_by
 from typecv_tk.sfm.ingest.keyframes import PHOTO_EDGE, VIDEO_EDGE, KeyframeOptions
-from typecv_tk.sfm.matching.keypoints import PHOTO_FEATURES, VIDEO_FEATURES
+from typecv_tk.sfm.matching.keypoints import MAX_FEATURES, PHOTO_FEATURES, VIDEO_FEATURES
+from typecv_tk.sfm.matching.own_functions import OwnFunction
 
 # One value for every input, or a dict from inputs to values.
 ByInput: TypeAlias = Any
-MAX_FEATURES = 32_768
+# The settings that take a function, and what it is a function of.
+FUNCTIONS = {
+    "features": "a grey picture",
+    "matcher": "two views' features",
+    "pairs": "the keyframes",
+}
 GROWTHS = ("auto", "incremental", "submaps")
 LENSES, SHUTTERS = ("auto", *lenses.NAMES), ("auto", "global", "rolling")
 
@@ -48,6 +54,16 @@ def _camera(name: str, value: Any) -> Camera:
     if not isinstance(value, Camera):
         raise ValueError(f"{name} is a {type(value).__name__}: give a tk.Camera")
     return value
+
+
+def _own_function(name: str, value: Any) -> OwnFunction | None:
+    if value is None or isinstance(value, OwnFunction):
+        return value
+    if not callable(value):
+        raise ValueError(
+            f"{name} is a {type(value).__name__}: give a function of {FUNCTIONS[name]}, or None"
+        )
+    return OwnFunction(name, value)
 
 
 @dataclass(frozen=True)
@@ -81,6 +97,8 @@ class Options(KeyframeOptions):
         "the most features in a picture"
         f" (default: {VIDEO_FEATURES} for videos, {PHOTO_FEATURES} for photos)",
     )
+    features: OwnFunction | None = setting(None, "a detector to use in place of SIFT")
+    pairs: OwnFunction | None = setting(None, "a choice of pairs to use in place of retrieval")
     retrieval: str = setting("vlad", "how similar keyframes are found", choices=METHODS)
     temporal: int = setting(3, "match each keyframe with so many that follow it in its video")
     k: int = setting(10, "match each keyframe with so many of the most similar ones")
@@ -88,6 +106,7 @@ class Options(KeyframeOptions):
     expansion: bool = setting(
         False, "also match the neighbours in time of each good pair between two inputs"
     )
+    matcher: OwnFunction | None = setting(None, "a matcher to use in place of nearest neighbours")
     ratio: float = setting(
         0.8, "keep a match if its distance is under this share of the second best's"
     )
@@ -156,8 +175,13 @@ class Options(KeyframeOptions):
             clean["max_features"] = checks.integer(
                 "max_features", self.max_features, 16, MAX_FEATURES
             )
+        clean |= {name: _own_function(name, getattr(self, name)) for name in FUNCTIONS}
         for name, value in clean.items():
             object.__setattr__(self, name, value)
+
+    @property
+    def own_functions(self) -> list[OwnFunction]:
+        return [own for name in FUNCTIONS if (own := getattr(self, name))]
 
     def changed(self, settings: Mapping[str, Any], inputs: Sequence[Input]) -> "Options":
         """These options with the user's settings. Those by input become dicts by content id."""
@@ -188,6 +212,18 @@ class Options(KeyframeOptions):
             merged[name] = chosen or default
         return replace(self, **merged)
 
+    def with_functions(self, given: Mapping[str, Any]) -> "Options":
+        """For an addition, which needs the functions that a loaded result has lost."""
+        if given.get("features") is not None and self.features is None:
+            raise ValueError(
+                "features is given, but this result has our own, which no others can be matched"
+                " with: rerun(features=...) first"
+            )
+        options = replace(self, **{name: own for name, own in given.items() if own is not None})
+        for own in options.own_functions:
+            own.require()
+        return options
+
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Options":
         camera = record["camera"]
@@ -198,11 +234,13 @@ class Options(KeyframeOptions):
                 if is_one
                 else {k: Camera.estimated(**v) for k, v in camera.items()}
             )
-        return cls(**{**record, "camera": camera})
+        lost = {name: OwnFunction(name, None) for name in FUNCTIONS if record.get(name)}
+        return cls(**{**record, "camera": camera, **lost})
 
     def record(self) -> dict[str, Any]:
         """As plain values, without a file name."""
-        return asdict(self)
+        plain = asdict(replace(self, features=None, matcher=None, pairs=None))
+        return plain | {own.name: "function" for own in self.own_functions}
 
 
 def for_input(setting: ByInput, input_id: str) -> Any:

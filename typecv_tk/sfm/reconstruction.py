@@ -1,6 +1,5 @@
 """The main job, and its result."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from typecv_tk.io.pages import write_page
 from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.runtime import init
+from typecv_tk.scene import Scene
 from typecv_tk.sfm.ingest.inputs import (
     Input,
     find_inputs,
@@ -24,10 +24,14 @@ from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.ingest.trims import with_trims
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.options import Options
+from typecv_tk.sfm.results.dropping import stages_without, with_dropped
 from typecv_tk.sfm.results.export import export_result
+from typecv_tk.sfm.results.importing import import_models
 from typecv_tk.sfm.results.maps import Map, publish_map
+from typecv_tk.sfm.results.misfit import with_misfit
 from typecv_tk.sfm.results.pairs import Keyframe, Pair, list_keyframes, list_pairs, source_numbers
 from typecv_tk.sfm.results.record import make_record
+from typecv_tk.sfm.results.replacing import with_moved, with_scene
 from typecv_tk.sfm.results.saving import read_saved, write_saved
 from typecv_tk.sfm.results.sources import Source, describe_sources
 from typecv_tk.sfm.spreading import spread_over
@@ -63,7 +67,8 @@ class Reconstruction:
     ) -> "Reconstruction":
         """A new result with some settings changed. Only the stages that they affect run again.
 
-        `masks` and `trim` replace all the masks or trims, and every stage runs.
+        `masks` and `trim` replace all the masks or trims, and every stage runs. A function given
+        as `features`, `matcher` or `pairs` always runs, and None goes back to ours.
         """
         earlier, inputs = self._stages, list(self._inputs)
         has_new_pixels = "masks" in settings or "trim" in settings
@@ -76,7 +81,7 @@ class Reconstruction:
             locate(earlier.views.frames)
 
         def stages(run: Run) -> Stages:
-            return run.all_stages() if has_new_pixels else run.after(earlier)
+            return run.all_stages(earlier) if has_new_pixels else run.after(earlier)
 
         return reconstruct_inputs(inputs, options, progress, on_growth, client, stages)
 
@@ -91,6 +96,9 @@ class Reconstruction:
         camera: Camera | dict[PathLike, Camera] | None = None,
         lens: str | dict[PathLike, str] = "auto",
         shutter: str | dict[PathLike, str] = "auto",
+        features: Callable[..., Any] | None = None,
+        matcher: Callable[..., Any] | None = None,
+        pairs: Callable[..., Any] | None = None,
         progress: Progress = True,
         on_growth: OnGrowth = None,
         client: object = None,
@@ -100,32 +108,39 @@ class Reconstruction:
         No finished work is done again, and the earlier files need not exist. With `keep`, the
         largest map's poses, points and cameras stay bit for bit, and the others move to it.
         `masks`, `trim`, `focal_ratio`, `camera`, `lens` and `shutter` are for the new inputs.
+        `features`, `matcher` and `pairs` stay those of this result; a loaded one needs them again.
         """
         keep, old = checks.flag("keep", keep), self._inputs
         new = with_trims(with_masks(find_inputs(inputs), masks, old), trim)
         given = {"focal_ratio": focal_ratio, "camera": camera, "lens": lens, "shutter": shutter}
-        return add_inputs(self, new, given, keep, progress, on_growth, client)
+        functions = {"features": features, "matcher": matcher, "pairs": pairs}
+        return add_inputs(self, new, given, keep, progress, on_growth, client, functions)
 
-    def with_map(self, number: int, moved: Map) -> "Reconstruction":
-        """A new result in which map `number` is `moved`: its `transformed` or `scaled` copy.
+    def without(self, sources_or_views: Any, *, progress: Progress = True) -> "Reconstruction":
+        """A new result, adjusted without some sources, views or keyframes: one, or several.
 
-        That is how a size or a position gets into an export or a saved file.
+        A path or a name stands for an input or a photo. Maps keep their worlds, and one that falls
+        apart is split. What is dropped stays out through `save`, `add` and `rerun`.
+        """
+        dropped = with_dropped(sources_or_views, self._inputs, self.sources, self._stages)
+        with Reporter(progress) as reporter:
+            init()
+            return _finished(
+                self._inputs, stages_without(self._stages, dropped, reporter), reporter
+            )
+
+    def with_map(self, number: int, moved: Map | Scene) -> "Reconstruction":
+        """A new result in which map `number` is `moved`: its `transformed` or `scaled` copy, or a
+        `Scene` of its views, as `bundle_adjust` returns it.
+
+        That is how a size, a position or an adjustment gets into an export or a saved file.
         """
         number = checks.integer("number", number, 0, len(self.maps) - 1)
-        old = self.maps[number]
-        if not isinstance(moved, Map) or moved.errors_px is not old.errors_px:
-            raise ValueError(
-                f"moved is no copy of map {number}: give its transformed() or scaled()"
-            )
-        stages = copy.copy(self._stages)
-        stages.solutions = list(stages.solutions)
-        scene = copy.deepcopy(moved.scene)
-        stages.solutions[number] = replace(
-            stages.solutions[number],
-            poses=scene.poses,
-            motions=scene.view_motions,
-            points=scene.points,
-        )
+        if isinstance(moved, Scene):
+            stages = with_scene(self._stages, number, self.maps[number], moved)
+            with Reporter(False) as reporter:
+                return _finished(self._inputs, stages, reporter)
+        stages = with_moved(self._stages, number, self.maps[number], moved)
         maps = (*self.maps[:number], moved, *self.maps[number + 1 :])
         return replace(self, maps=maps, _stages=stages)
 
@@ -218,6 +233,8 @@ def reconstruct(
     - pairs: `retrieval="vlad"`, `temporal=3`, `k=10`, `reserve=3`, `expansion=False`,
       `max_features=4096` (photos 8192), `ratio=0.8`, `min_matches=30`, `max_error_px=2`,
       `min_edge_inliers=25`
+    - functions of your own (docs/other-tools.md): `features(grey)` gives points and descriptors,
+      `matcher(a, b)` pairs of their indices, and `pairs(keyframes)` the pairs to match
     - maps: `growth="auto"`, `refine_tracks=True`, `min_component_views=5`, `min_pnp_inliers=12`,
       `min_video_share=0.5`, `seed=0`
     """
@@ -231,6 +248,21 @@ def load(path: PathLike) -> Reconstruction:
     """The result that `save` wrote. Raises `InputError` for a missing, damaged or newer file."""
     inputs, stages, record = read_saved(as_path("path", path))
     return Reconstruction(*_published(inputs, stages), record, inputs, stages)
+
+
+def read_colmap(
+    model: PathLike, images: PathLike | None = None, *, masks: Any = None, progress: Progress = True
+) -> Reconstruction:
+    """A result with the poses, lenses and points of a COLMAP model, in the model's own world.
+
+    `model` is a folder of binary or text files, or holds such folders as `0`, `1`, ... or under
+    `sparse`: each becomes a map. `images` is the folder of its pictures, by default `images` beside
+    `sparse`. Raises `InputError` for what is missing or damaged, and for a lens that we lack.
+    """
+    paths = as_path("model", model), None if images is None else as_path("images", images)
+    with Reporter(progress) as reporter:
+        init()
+        return _finished(*import_models(*paths, masks, reporter), reporter)
 
 
 def checked(result: object) -> Reconstruction:
@@ -252,6 +284,8 @@ def reconstruct_inputs(
     if on_growth is not None and not callable(on_growth):
         raise ValueError(f"on_growth={on_growth!r}: give a function of a tk.Map")
     spread = spread_over(client)
+    for own in options.own_functions:
+        spread.check_travels(own.name, own)
     if not any(item.masks for item in inputs):
         inputs = with_masks(inputs, None)
 
@@ -263,11 +297,8 @@ def reconstruct_inputs(
     with Reporter(progress) as reporter:
         init()
         run = Run(inputs, options, reporter, on_growth and grown, spread)
-        stages, inputs = stages_of(run), run.inputs
-        with reporter.stage("results", 1):
-            sources, maps, graph = _published(inputs, stages)
-    record = make_record(stages, sources, maps, reporter.seconds)
-    return Reconstruction(sources, maps, graph, record, tuple(inputs), stages)
+        stages = stages_of(run)
+        return _finished(run.inputs, stages, reporter)
 
 
 def add_inputs(
@@ -278,23 +309,34 @@ def add_inputs(
     progress: Progress,
     on_growth: OnGrowth = None,
     client: object = None,
+    functions: Mapping[str, Any] | None = None,
 ) -> Reconstruction:
     """`add`, once the inputs are found. `by_input` has the settings for the new ones."""
     old = earlier._inputs
     new = without_known_photos(new, old)
-    options = earlier._stages.options.extended(old, new, by_input)
+    options = earlier._stages.options.extended(old, new, by_input).with_functions(functions or {})
 
     def stages(run: Run) -> Stages:
         run.known, run.keep = earlier._stages, keep
-        return run.all_stages()
+        return run.all_stages(earlier._stages)
 
     return reconstruct_inputs([*old, *new], options, progress, on_growth, client, stages)
+
+
+def _finished(inputs: Sequence[Input], stages: Stages, reporter: Reporter) -> Reconstruction:
+    with reporter.stage("results", 1):
+        sources, maps, graph = _published(inputs, stages)
+    record = make_record(stages, sources, maps, reporter.seconds)
+    return Reconstruction(sources, maps, graph, record, tuple(inputs), stages)
 
 
 def _published(
     inputs: Sequence[Input], stages: Stages
 ) -> tuple[tuple[Source, ...], tuple[Map, ...], tuple[Pair, ...]]:
     numbers = source_numbers(inputs, stages.views)
-    maps = tuple(publish_map(s, stages.views.frames, numbers) for s in stages.solutions)
+    maps = tuple(
+        with_misfit(publish_map(s, stages.views.frames, numbers), s, stages.options.max_error_px)
+        for s in stages.solutions
+    )
     keyframes = list_keyframes(stages, numbers, [i.label for i in with_distinct_labels(inputs)])
     return describe_sources(inputs, stages, keyframes, maps), maps, list_pairs(stages, keyframes)

@@ -31,6 +31,9 @@ class Spread:
     def run(self, function: Callable[..., T], jobs: Iterable[Job], advance: Advance) -> list[T]:
         return [function(*arguments, advance) for _, arguments in jobs]
 
+    def check_travels(self, name: str, value: object) -> None:
+        """Raise now if the user's argument `name` could not reach the jobs."""
+
 
 class Cluster(Spread):
     """Runs each job on some worker, and again on another if that one dies."""
@@ -42,6 +45,17 @@ class Cluster(Spread):
 
     def cut(self, count: int, per_job: int) -> list[slice]:
         return [slice(start, start + per_job) for start in range(0, count, per_job)]
+
+    def check_travels(self, name: str, value: object) -> None:
+        import cloudpickle  # as Dask does
+
+        try:
+            cloudpickle.dumps(value)
+        except Exception as error:
+            raise ValueError(
+                f"{name} cannot be sent to the workers ({error}): make such objects within the"
+                " function"
+            ) from error
 
     def run(self, function: Callable[..., T], jobs: Iterable[Job], advance: Advance) -> list[T]:
         sizes = {}

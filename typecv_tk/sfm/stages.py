@@ -14,7 +14,8 @@ from typecv_tk.progress import Advance, Reporter
 from typecv_tk.sfm.graph.edges import Edges, choose_edges
 from typecv_tk.sfm.graph.movers import find_movers
 from typecv_tk.sfm.graph.verification import Verified, verify
-from typecv_tk.sfm.ingest.inputs import Input
+from typecv_tk.sfm.ingest.dropped import Dropped
+from typecv_tk.sfm.ingest.inputs import Input, with_distinct_labels
 from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage, read_footage_on_worker
 from typecv_tk.sfm.ingest.views import Views, check_count, each_photo_once
 from typecv_tk.sfm.lenses.calibration import self_calibrate
@@ -24,9 +25,16 @@ from typecv_tk.sfm.mapping.assembly import map_component
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.backdrop import without_backdrops
-from typecv_tk.sfm.matching.candidates import choose_pairs, expanded_pairs, similarity_by
+from typecv_tk.sfm.matching.candidates import choose_pairs, expanded_pairs, own_pairs, similarity_by
 from typecv_tk.sfm.matching.keypoints import Keypoints, Pictures, ViewFeatures, find_features
-from typecv_tk.sfm.matching.matches import Matches, in_order, match_candidates, not_among
+from typecv_tk.sfm.matching.matches import (
+    Matches,
+    in_order,
+    match_candidates,
+    match_candidates_by,
+    not_among,
+)
+from typecv_tk.sfm.matching.own_functions import alike, find_own_features
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.spreading import HERE, Spread
 
@@ -35,7 +43,8 @@ class Stages:
     """What each stage made under `options`. Nothing here depends on the inputs' names or order.
 
     `verified` has the `pairs`, and those that expansion added. `solutions` come largest first.
-    `moved` counts each view's features that lay on something that moves, and were dropped.
+    `moved` counts each view's features that lay on something that moves, and were dropped. The
+    views that the user has `dropped` have no features, and are in no pair.
     """
 
     options: Options
@@ -48,6 +57,12 @@ class Stages:
     verified: Verified
     edges: Edges
     solutions: list[Solution]
+    dropped = Dropped()
+
+    def as_component(self) -> Component:
+        """All the views, under their own numbers."""
+        graph = self.views, self.keypoints, self.cameras, self.verified, self.edges.accepted
+        return Component.of(np.arange(len(self.views)), *graph, self.options.seed)
 
 
 @dataclass
@@ -71,8 +86,15 @@ class Run:
     def __post_init__(self) -> None:
         self.made.options = self.options
 
-    def all_stages(self) -> Stages:
+    def all_stages(self, earlier: Stages | None = None) -> Stages:
+        """What was dropped from an `earlier` run stays out."""
+        if earlier:
+            self.made.dropped = earlier.dropped
         return self._through(_STAGES)
+
+    def only(self, *names: str) -> Stages:
+        """For a caller that fills in the rest of `made` itself."""
+        return self._through([stage for stage in _STAGES if stage.name in names])
 
     def after(self, earlier: Stages) -> Stages:
         """Only from the first stage that reads a setting which `earlier` had otherwise."""
@@ -137,6 +159,7 @@ class Run:
         footage = each_photo_once(footage, self.known.views.footage if self.known else ())
         views = Views.of(footage, self.options.canonical)
         check_count(len(views))
+        self.made.dropped = self.made.dropped.following(views)
         group_cameras(
             views, self.options
         )  # refuses a camera of the wrong shape before the heavy work
@@ -154,28 +177,39 @@ class Run:
         missing = np.delete(views.sources, list(found))
         new = [np.flatnonzero(views.sources == source) for source in np.unique(missing)]
         frames = [[views.frames[view] for view in own] for own in new]
-        sources = [
-            Pictures([f.grey for f in own], [f.used() for f in own], own[0].index is not None)
-            for own in frames
-        ]
+        sources = list(map(Pictures.of, frames))
+        detector, most = self.options.features, self.options.max_features
+        find: Callable[..., list[list[ViewFeatures]]] = (
+            find_own_features if detector else find_features
+        )
+        settings = (detector, most) if detector else (most,)
         jobs = [
-            (sum(map(len, new[s])), (sources[s], self.options.max_features))
-            for s in self.spread.cut(len(new), 1)
+            (sum(map(len, new[s])), (sources[s], *settings)) for s in self.spread.cut(len(new), 1)
         ]
-        parts = [own for part in self.spread.run(find_features, jobs, advance) for own in part]
+        parts = [own for part in self.spread.run(find, jobs, advance) for own in part]
         for own, features in zip(new, parts, strict=True):
             found |= dict(zip(own, features, strict=True))
-        return Keypoints.of([found[view] for view in range(len(views))])
+        keypoints = Keypoints.of(alike([found[view] for view in range(len(views))]))
+        return keypoints.without_views(self.made.dropped.flags(views))
 
     def _retrieval(self, advance: Advance) -> np.ndarray:
         views, keypoints, o = self.made.views, self.made.keypoints, self.options
-        similarity = similarity_by(o.retrieval, views, keypoints)
-        pairs = choose_pairs(views, keypoints.counts, similarity, o.temporal, o.k, o.reserve)
-        return self._with_known(pairs[self._is_new[pairs].any(axis=1)])
+        gone = self.made.dropped.flags(views)
+        if o.pairs:
+            labels = {item.id: item.label for item in reversed(with_distinct_labels(self.inputs))}
+            pairs = own_pairs(o.pairs, views, np.flatnonzero(~gone), labels)
+        else:
+            similarity = similarity_by(o.retrieval, views, keypoints)
+            similarity[gone] = similarity[:, gone] = -np.inf
+            pairs = choose_pairs(views, keypoints.counts, similarity, o.temporal, o.k, o.reserve)
+        return self._with_known(pairs[self._is_new[pairs].any(axis=1) & ~gone[pairs].any(axis=1)])
 
     def _match(self, pairs: np.ndarray, advance: Advance) -> Matches:
         views, keypoints = self.made.views, self.made.keypoints
-        matches = match_candidates(keypoints, pairs, self.options.ratio, advance, self.spread)
+        if own := self.options.matcher:
+            matches = match_candidates_by(own, keypoints, views.frames, pairs, advance, self.spread)
+        else:
+            matches = match_candidates(keypoints, pairs, self.options.ratio, advance, self.spread)
         return without_backdrops(matches, views, keypoints)
 
     def _matching(self, advance: Advance) -> Matches:
@@ -264,7 +298,8 @@ class Run:
             more = expanded_pairs(
                 made.views, fresh.pairs[fresh.inliers.counts >= options.min_matches]
             )
-            more = more[not_among(more, verified.pairs)]
+            gone = made.dropped.flags(made.views)
+            more = more[not_among(more, verified.pairs) & ~gone[more].any(axis=1)]
             verified = verified.merged(test(self._match(more, lambda _: advance(0))))
         return verified
 
@@ -297,12 +332,16 @@ class Run:
         solutions = [s for s in earlier if labels[s.views[0]] not in changed]
         for members, maps in zip(groups, found, strict=True):
             solutions += [solution.renumbered(members) for solution in maps]
-        return sorted(solutions, key=lambda solution: (-solution.size, solution.views[0]))
+        return largest_first(solutions)
 
     def _watcher(self, members: np.ndarray) -> Callable[[Solution], object] | None:
         if (on_growth := self.on_growth) is None or not self.spread.is_local:
             return None
         return lambda growing: on_growth(growing.renumbered(members), self.made)
+
+
+def largest_first(solutions: Sequence[Solution]) -> list[Solution]:
+    return sorted(solutions, key=lambda solution: (-solution.size, solution.views[0]))
 
 
 class _Stage(NamedTuple):
@@ -328,7 +367,7 @@ def _pair_count(run: Run) -> int:
 
 
 _KEYFRAMES = ("canonical", *(setting.name for setting in fields(KeyframeOptions)))
-_RETRIEVAL = ("retrieval", "temporal", "k", "reserve")
+_RETRIEVAL = ("retrieval", "temporal", "k", "reserve", "pairs")
 _CALIBRATION = (
     "focal_ratio",
     "camera",
@@ -342,9 +381,9 @@ _CALIBRATION = (
 _MAPPING = ("min_component_views", "min_pnp_inliers", "growth", "refine_tracks")
 _STAGES = (
     _Stage("keyframes", "views", _input_count, Run._keyframes, _KEYFRAMES),
-    _Stage("features", "keypoints", _view_count, Run._features, ["max_features"]),
+    _Stage("features", "keypoints", _view_count, Run._features, ["max_features", "features"]),
     _Stage("retrieval", "pairs", _view_count, Run._retrieval, _RETRIEVAL),
-    _Stage("matching", "matches", _pair_count, Run._matching, ["ratio"]),
+    _Stage("matching", "matches", _pair_count, Run._matching, ["ratio", "matcher"]),
     _Stage("calibration", "cameras", _view_count, Run._calibration, _CALIBRATION),
     _Stage("verification", "verified", _pair_count, Run._verification, ["expansion"]),
     _Stage("edges", "edges", _pair_count, Run._edges, ["min_edge_inliers"]),

@@ -1,11 +1,14 @@
 """Chooses about N·k pairs of views to match: sequential neighbours, and by image retrieval."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.features import retrieval
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.matching.keypoints import Keypoints
+from typecv_tk.sfm.matching.own_functions import OwnFunction, pairs_by
 
 # Retrieval skips this many keyframes on either side in the same video, which would crowd out loops.
 NEAR_IN_TIME = 10
@@ -57,6 +60,14 @@ def choose_pairs(
     if len(photos) <= MAX_EXHAUSTIVE_PHOTOS:
         chosen.append(photos[np.transpose(np.triu_indices(len(photos)))])
     return _distinct(views, np.concatenate(chosen))
+
+
+def own_pairs(
+    chooser: OwnFunction, views: Views, offered: np.ndarray, labels: Mapping[str, str]
+) -> np.ndarray:
+    """As `choose_pairs`, by the user's function among some views. `labels` are by source id."""
+    sources = [labels[views.source_ids[source]] for source in views.sources[offered]]
+    return _distinct(views, offered[pairs_by(chooser, [views.frames[v] for v in offered], sources)])
 
 
 def expanded_pairs(views: Views, edges: np.ndarray) -> np.ndarray:

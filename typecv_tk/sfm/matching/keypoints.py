@@ -7,13 +7,16 @@ import cv2
 import numpy as np
 
 from typecv_tk import segments
+from typecv_tk.features.descriptors import as_bytes
 from typecv_tk.features.sift import extract
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
+from typecv_tk.sfm.ingest.keyframes import Frame
 from typecv_tk.sfm.ingest.selection import sharpness_of
 
 VIDEO_FEATURES = 4096
 PHOTO_FEATURES = 8192
+MAX_FEATURES = 32_768
 # A keyframe is blurred if it has under these shares of what a good one of its video has.
 BLURRED_FEATURE_SHARE, BLURRED_SHARPNESS_SHARE = 0.2, 0.04
 # A logo or a timestamp is found again, in the same place, so many keyframes away.
@@ -28,11 +31,20 @@ SURROUND_GREY, SURROUND_STEP_PX, SURROUND_MARGIN = 16, 4, 2
 
 
 class Pictures(NamedTuple):
-    """One source's views in grey, each with flags for the pixels to use, or None for all."""
+    """One source's views in grey, each with flags for the pixels to use, or None for all.
+
+    `names` are for messages.
+    """
 
     greys: Sequence[np.ndarray]
     masks: Sequence[np.ndarray | None]
     is_video: bool
+    names: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, frames: Sequence[Frame]) -> "Pictures":
+        greys, masks = [frame.grey for frame in frames], [frame.used() for frame in frames]
+        return cls(greys, masks, frames[0].index is not None, list(map(name_of, frames)))
 
 
 class ViewFeatures(NamedTuple):
@@ -65,10 +77,21 @@ class Keypoints:
     def pixels_of(self, view: int) -> np.ndarray:
         return self.pixels[self.offsets[view] : self.offsets[view + 1]]
 
+    def without_views(self, gone: np.ndarray) -> "Keypoints":
+        """With no features in the views flagged."""
+        if not gone.any():
+            return self
+        ends = enumerate(np.where(gone, 0, self.counts))
+        return Keypoints.of([ViewFeatures(*(part[:end] for part in self[v])) for v, end in ends])
+
     def places_in(self, views: np.ndarray) -> "Keypoints":
         """Those of some views, without their descriptors."""
         offsets, rows = segments.select(self.offsets, views)
         return Keypoints(offsets, self.pixels.take(rows, axis=0), ())
+
+
+def name_of(frame: Frame) -> str:
+    return frame.file.name + ("" if frame.index is None else f", frame {frame.index}")
 
 
 def as_complex(pixels: np.ndarray) -> np.ndarray:
@@ -87,13 +110,18 @@ def find_features(
         every_mask = [mask for number in chosen for mask in sources[number].masks]
         features = iter(extract(every_grey, max_features or default, advance, every_mask))
         for number in chosen:
-            greys, masks, _ = sources[number]
-            own = [next(features) for _ in greys]
-            # The paint over a masked corner must not disguise a black surround.
-            seen = [g if used is None else g * used for g, used in zip(greys, masks, strict=True)]
+            own = [next(features) for _ in sources[number].greys]
             views = [ViewFeatures(f.points, f.descriptors) for f in own]
-            found[number] = (without_misleading if videos else _without_surround)(views, seen)
+            found[number] = cleaned(views, sources[number])
     return [found[number] for number in range(len(sources))]
+
+
+def cleaned(views: list[ViewFeatures], source: Pictures) -> list[ViewFeatures]:
+    """A source's features, less those that would mislead."""
+    # The paint over a masked corner must not disguise a black surround.
+    pictures = zip(source.greys, source.masks, strict=True)
+    seen = [grey if used is None else grey * used for grey, used in pictures]
+    return (without_misleading if source.is_video else _without_surround)(views, seen)
 
 
 def without_misleading(
@@ -164,6 +192,7 @@ def _in_place(a: ViewFeatures, b: ViewFeatures) -> tuple[np.ndarray, np.ndarray]
         grid[corners[:, 1] * width + corners[:, 0] + step] = np.arange(len(corners))
     found = grid[nearest[:, 1] * width + nearest[:, 0]]
     in_b = np.flatnonzero(found >= 0)
-    differences = a.descriptors[found[in_b]].astype(np.float32) - b.descriptors[in_b]
+    ours, theirs = as_bytes(a.descriptors[found[in_b]]), as_bytes(b.descriptors[in_b])
+    differences = ours.astype(np.float32) - theirs
     in_b = in_b[np.einsum("ij,ij->i", differences, differences) < SAME_DESCRIPTOR**2]
     return found[in_b], in_b

@@ -6,16 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from typecv_tk import segments, threads
-from typecv_tk.features.matching import match_pairs
+from typecv_tk.features.descriptors import match_any
 from typecv_tk.geometry.ransac import Problems
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
-from typecv_tk.sfm.matching.keypoints import Keypoints, as_complex
+from typecv_tk.sfm.ingest.keyframes import Frame
+from typecv_tk.sfm.matching.keypoints import Keypoints, as_complex, name_of
+from typecv_tk.sfm.matching.own_functions import Described, OwnFunction, match_by
 from typecv_tk.sfm.spreading import HERE, Spread
 
 # A match that moves less is a logo, a timestamp or a speck on the lens.
 MIN_TRAVEL_PX = 0.7
-PAIRS_PER_JOB, PAIRS_PER_THREAD_TASK = 500, 200
+PAIRS_PER_JOB, OWN_PAIRS_PER_JOB, PAIRS_PER_THREAD_TASK = 500, 50, 200
 
 
 @result
@@ -119,8 +121,30 @@ def match_candidates(
         return len(part), ([keypoints.descriptors[view] for view in views], own_pairs, ratio)
 
     parts = spread.run(
-        _match, [job(pairs[s]) for s in spread.cut(len(pairs), PAIRS_PER_JOB)], advance
+        match_any, [job(pairs[s]) for s in spread.cut(len(pairs), PAIRS_PER_JOB)], advance
     )
+    return moving(Matches.of(pairs, [rows for part in parts for rows in part]), keypoints)
+
+
+def match_candidates_by(
+    matcher: OwnFunction,
+    keypoints: Keypoints,
+    frames: Sequence[Frame],
+    pairs: np.ndarray,
+    advance: Advance,
+    spread: Spread,
+) -> Matches:
+    """As `match_candidates`, by the user's function."""
+
+    def described(view: int) -> Described:
+        height, width = frames[view].grey.shape
+        return Described(*keypoints[view], (width, height), name_of(frames[view]))
+
+    def job(part: np.ndarray) -> tuple[int, tuple[object, ...]]:
+        return len(part), (matcher, {v: described(v) for v in np.unique(part).tolist()}, part)
+
+    jobs = [job(pairs[s]) for s in spread.cut(len(pairs), OWN_PAIRS_PER_JOB)]
+    parts = spread.run(match_by, jobs, advance)
     return moving(Matches.of(pairs, [rows for part in parts for rows in part]), keypoints)
 
 
@@ -132,9 +156,3 @@ def moving(matches: Matches, keypoints: Keypoints) -> Matches:
     count = len(matches.pairs)
     parts = np.array_split(np.arange(count), 1 + count // PAIRS_PER_THREAD_TASK)
     return matches.where(np.concatenate(threads.each(moves, parts)))
-
-
-def _match(
-    descriptors: Sequence[np.ndarray], pairs: np.ndarray, ratio: float, advance: Advance
-) -> list[np.ndarray]:
-    return match_pairs(descriptors, pairs, ratio=ratio, mutual=True, advance=advance)

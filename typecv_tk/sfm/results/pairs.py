@@ -13,6 +13,8 @@ from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.stages import Stages
 
+DROPPED = "dropped on request"
+
 
 @result
 class Keyframe:
@@ -120,6 +122,7 @@ def _reasons_left_out(stages: Stages, registered: np.ndarray) -> np.ndarray:
     groups = segments.connected(len(registered), stages.verified.pairs[stages.edges.accepted])
     sizes, mapped = np.bincount(groups)[groups], np.bincount(groups, registered)[groups] > 0
     reasons = {
+        DROPPED: stages.dropped.flags(stages.views),
         "too few features": stages.keypoints.counts < options.min_matches,
         "matches no other keyframe": sizes == 1,
         f"in a group of under {options.min_component_views} keyframes": (

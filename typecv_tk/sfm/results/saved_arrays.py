@@ -19,6 +19,8 @@ _MATCHES = {
     "offsets": ("i8", "pairs"),
     "features": ("u2", "rows", 2),
 }
+# Since version 4, a detector of the user's gives descriptors of any length, and of these types.
+_DESCRIPTOR_TYPES = ("u1", "?", "f4")
 _FLAGS = ("tried", "neighbours", "planar", "pure_rotation", "enough", "consistent", "accepted")
 TABLES: dict[str, dict[str, tuple[Any, ...]]] = {
     "keypoints": {
@@ -64,7 +66,8 @@ def flattened(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, np.ndarray]:
         f"{table}/{name}": values[name].astype(dtype, copy=False)
         for table, values in tables.items()
         for name, (dtype, *_) in TABLES[table.split("/")[0]].items()
-    }
+        if name != "descriptors"
+    } | {"keypoints/descriptors": tables["keypoints"]["descriptors"]}
 
 
 def read_tables(
@@ -123,6 +126,9 @@ def _read(
     arrays = {}
     for name, (dtype, *shape) in forms.items():
         array = arrays[name] = file.array(f"{table}/{name}")
+        if name == "descriptors" and file.document["options"].get("features"):
+            _require(name, array.dtype in _DESCRIPTOR_TYPES and array.shape[-1] > 0)
+            dtype, shape = array.dtype, ["rows", array.shape[-1]]
         length = lengths.setdefault(shape[0], len(array)) + (name == "offsets")
         _require(f"{table}/{name}", array.dtype == dtype and array.shape == (length, *shape[1:]))
         _require(f"{table}/{name}", array.dtype.kind != "f" or np.isfinite(array).all())

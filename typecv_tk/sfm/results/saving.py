@@ -18,13 +18,13 @@ from typecv_tk.io import archive
 from typecv_tk.io.files import unreadable
 from typecv_tk.sfm.graph.edges import Edges
 from typecv_tk.sfm.graph.verification import Verified
+from typecv_tk.sfm.ingest.dropped import Dropped
 from typecv_tk.sfm.ingest.inputs import Input, Trim
 from typecv_tk.sfm.ingest.keyframes import PANORAMA_DETAIL_ZOOM, Footage, Frame
 from typecv_tk.sfm.ingest.masks import Mask, Masking
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import group_cameras
 from typecv_tk.sfm.mapping.assessment import assessed_anew
-from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.matches import Matches
@@ -32,7 +32,7 @@ from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.results import saved_arrays
 from typecv_tk.sfm.stages import Stages
 
-VERSION = 3
+VERSION = 4
 _FRAME_FACTS = ("index", "time", "key", "source_size", "focal_ratio", "lens", "content")
 _FRAME_FLAGS = ("is_panorama", "is_wide")  # since version 3
 # The folder of each picture of a frame.
@@ -84,6 +84,7 @@ def write_saved(
         ],
         "cameras": list(map(asdict, stages.cameras.cameras)),
         "map_count": len(stages.solutions),
+        "dropped": {id: sorted(own, key=str) for id, own in sorted(stages.dropped.marks.items())},
     }
     keypoints = vars(stages.keypoints) | {
         "descriptors": np.concatenate(stages.keypoints.descriptors)
@@ -121,6 +122,8 @@ def read_saved(path: Path) -> tuple[tuple[Input, ...], Stages, dict[str, Any]]:
         inputs = tuple(_input(entry, file, folder) for entry in document["inputs"])
         if {item.id for item in inputs} != set(views.source_ids):
             raise ValueError("its inputs and its footage differ")
+        marks = document.get("dropped", {})  # since version 4
+        stages.dropped = Dropped({source: frozenset(own) for source, own in marks.items()})
         cameras = tuple(Camera.estimated(**camera) for camera in document["cameras"])
         tables = saved_arrays.read_tables(file, views, len(cameras), document["map_count"])
 
@@ -137,8 +140,7 @@ def read_saved(path: Path) -> tuple[tuple[Input, ...], Stages, dict[str, Any]]:
         stages.solutions = [Solution(**table, stage="finished") for table in tables.values()]
         record = dict(document["record"])
     if version < 3 and stages.solutions:
-        graph = views, stages.keypoints, stages.cameras, stages.verified, stages.edges.accepted
-        whole = Component.of(np.arange(len(views)), *graph, stages.options.seed)
+        whole = stages.as_component()
         stages.solutions = [assessed_anew(whole, found) for found in stages.solutions]
     return inputs, stages, record
 

@@ -15,7 +15,7 @@ from typecv_tk.sfm.mapping.travel import only_turns
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.results.camera_notes import describe_camera, readout_s
 from typecv_tk.sfm.results.maps import Map
-from typecv_tk.sfm.results.pairs import Keyframe
+from typecv_tk.sfm.results.pairs import DROPPED, Keyframe
 from typecv_tk.sfm.stages import Stages
 
 MAX_PHOTOS_NAMED = 8
@@ -25,9 +25,9 @@ MAX_PHOTOS_NAMED = 8
 class Source:
     """An input and what became of it.
 
-    `tag` is "component 1", "component 2", ..., "alone", "rotation", "not connected", "duplicate"
-    or "unreadable", and `detail` says why. `maps` are the indices of those that it feeds. `camera`
-    is in the source's pixels: that of most of its views, or None if it has no keyframes.
+    `tag` is "component 1", "component 2", ..., "alone", "rotation", "not connected", "duplicate",
+    "dropped" or "unreadable", and `detail` says why. `maps` are the indices of those that it feeds.
+    `camera` is in the source's pixels: that of most of its views, or None if it has no keyframes.
     `problems` says what could not be read: the file, its end, or some of the photos.
     `readout_s` is how long a video's rolling shutter takes, or None if none was modelled.
     """
@@ -66,15 +66,18 @@ def describe_sources(
             tag, notes, problems = "duplicate", [f"same content as {inputs[first].label}"], ()
         elif not own:
             tag, notes = "duplicate", [_repeats(repeats, item, own), *problems]
+        elif not (wanted := [keyframe for keyframe in own if keyframe.reason != DROPPED]):
+            tag, notes = "dropped", [DROPPED, *problems]
         else:
-            tag = _tag(stages, own, shared_maps)
+            tag = _tag(stages, wanted, shared_maps)
             link = _link(stages, owners, number, [other.label for other in inputs])
             notes = [
                 _placed(own),
+                *_split(wanted),
                 *([_repeats(repeats, item, own)] if repeats else []),
                 *([f"trimmed to {item.trim}"] if item.trim else []),
                 *_masked(stages, own),
-                *_movers(stages, own),
+                *_movers(stages, wanted),
                 *describe_camera(stages, own, cameras),
                 *link,
                 *_remedy(tag, bool(link)),
@@ -117,6 +120,11 @@ def _pairs_within(
 ) -> tuple[Verified, Keypoints, np.ndarray]:
     within = np.isin(stages.verified.pairs, [keyframe.id for keyframe in own]).all(axis=1)
     return stages.verified, stages.keypoints, np.flatnonzero(within & stages.edges.accepted)
+
+
+def _split(own: Sequence[Keyframe]) -> list[str]:
+    maps = sorted({keyframe.map for keyframe in own if keyframe.map is not None})
+    return [f"split over maps {', '.join(map(str, maps))}, which nothing joins"] * (len(maps) > 1)
 
 
 def _masked(stages: Stages, own: Sequence[Keyframe]) -> list[str]:
