@@ -12,6 +12,7 @@ from typecv_tk.images import rgb_bytes
 from typecv_tk.io import exif, stills
 from typecv_tk.io.faults import blamed_on
 from typecv_tk.io.files import PathLike, as_path, unreadable
+from typecv_tk.io.fixes import Fix
 from typecv_tk.io.orientation import Orientation
 from typecv_tk.io.tiffs import Tiff, is_tiff
 from typecv_tk.results import result
@@ -25,7 +26,7 @@ class Photo:
     """Upright RGB at its own depth, with the lens and its focal length over the long side.
 
     It `is_panorama` if its XMP says that it is equirectangular. `opaque` flags the pixels that
-    its alpha shows, if it hides any.
+    its alpha shows, if it hides any. `fix` is where it was taken.
     """
 
     pixels: np.ndarray
@@ -33,6 +34,7 @@ class Photo:
     focal_ratio: float | None
     is_panorama: bool
     opaque: np.ndarray | None
+    fix: Fix | None
 
     @property
     def rgb(self) -> np.ndarray:
@@ -57,7 +59,7 @@ def read_photo(path: Path, on_size: _OnSize = lambda pixels: None) -> Photo:
     """A photo with its lens. `on_size` learns the number of pixels before they are decoded."""
     pixels, opaque, tags = (_read_tiff if is_tiff(path) else _read_still)(path, on_size)
     ratio = exif.focal_ratio(tags, pixels.shape[1::-1])
-    return Photo(pixels, exif.lens(tags), ratio, exif.is_equirectangular(tags), opaque)
+    return Photo(pixels, exif.lens(tags), ratio, exif.is_equirectangular(tags), opaque, exif.fix(tags))
 
 
 def _read_tiff(path: Path, on_size: _OnSize) -> _Decoded:
@@ -98,6 +100,7 @@ def _tags(read: Callable[[], Image.Exif]) -> exif.Tags:
         main = read()
         tags.update(main)
         tags.update(main.get_ifd(ExifTags.IFD.Exif))
+        tags[ExifTags.IFD.GPSInfo] = main.get_ifd(ExifTags.IFD.GPSInfo)
     return tags
 
 

@@ -1,6 +1,6 @@
 """A finished map, as users see it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
 from typing import Literal
@@ -18,6 +18,7 @@ from typecv_tk.sfm.ingest.keyframes import Frame
 from typecv_tk.sfm.ingest.selection import sharpness_of
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.results.doubts import Doubt, doubts_of
+from typecv_tk.sfm.results.picking import picked_point
 
 
 @result
@@ -96,6 +97,25 @@ class Map:
         if apart == 0:
             raise ValueError("point_a and point_b are one place: give two that lie apart")
         return self.transformed(Similarity(distance / float(apart), np.eye(3), np.zeros(3)))
+
+    def point_at(self, pixels: Mapping[View | int, ArrayLike]) -> np.ndarray:
+        """The point (x, y, z) that two or more views show at these pixels of their sources.
+
+        A view is one of `views`, or its index. Raises `GeometryEstimationError` if the rays miss
+        each other by over 1% of the picture, or are too nearly parallel to give a depth.
+        """
+        if not isinstance(pixels, Mapping):
+            raise ValueError(f"pixels is a {type(pixels).__name__}: give {{view: (x, y), ...}}")
+        picks = {self._number_of(view): pixel for view, pixel in pixels.items()}
+        return picked_point(self.scene, picks)
+
+    def _number_of(self, view: View | int) -> int:
+        if not isinstance(view, View):
+            return checks.integer("a view in pixels", view, 0, len(self.views) - 1)
+        keys = [own._frame.key for own in self.views]
+        if view._frame.key not in keys:
+            raise ValueError(f"pixels has a view of {view.name} that this map lacks: give its own")
+        return keys.index(view._frame.key)
 
     def _place(self, name: str, point: int | ArrayLike) -> np.ndarray:
         place = checks.real_array(name, point)
