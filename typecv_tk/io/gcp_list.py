@@ -62,7 +62,9 @@ def read_gcp_list(path: Path) -> ControlList:
 
 def _control_list(lines: list[tuple[int, str]]) -> ControlList:
     if len(lines) < 2:
-        raise InputError(f"it has no points: name the coordinate system, and on each line {_LAYOUT}")
+        raise InputError(
+            f"it has no points: name the coordinate system, and on each line {_LAYOUT}"
+        )
     (first, header), *rest = lines
     try:
         system = System(" ".join(header.strip('"').split()))
@@ -82,7 +84,9 @@ def _control_list(lines: list[tuple[int, str]]) -> ControlList:
             )
         name = row.name or unnamed.setdefault(repr(row.numbers[:3]), f"line {row.line}")
         earlier = firsts.setdefault(name, number)
-        if (np.abs(place - places[earlier]) > (SAME_PLACE_DEG, SAME_PLACE_DEG, SAME_HEIGHT_M)).any():
+        if (
+            np.abs(place - places[earlier]) > (SAME_PLACE_DEG, SAME_PLACE_DEG, SAME_HEIGHT_M)
+        ).any():
             raise InputError(
                 f"lines {rows[earlier].line} and {row.line} give one name two places:"
                 " give each point a name of its own"

@@ -23,7 +23,7 @@ _Stream = dict[bytes, tuple[bytes, bytes]]
 
 def read_track(video: Path) -> list[Fix] | None:
     """Timed as the video's frames are, or None without such a track."""
-    with open_container(video) as container, blamed_on(video, "its GPS track is damaged"):
+    with open_container(video) as container, blamed_on(video, "it is damaged"):
         tracks = [s for s in container.streams.data if "GoPro MET" in str(s.metadata)]
         if not tracks:
             return None

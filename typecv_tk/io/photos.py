@@ -59,7 +59,9 @@ def read_photo(path: Path, on_size: _OnSize = lambda pixels: None) -> Photo:
     """A photo with its lens. `on_size` learns the number of pixels before they are decoded."""
     pixels, opaque, tags = (_read_tiff if is_tiff(path) else _read_still)(path, on_size)
     ratio = exif.focal_ratio(tags, pixels.shape[1::-1])
-    return Photo(pixels, exif.lens(tags), ratio, exif.is_equirectangular(tags), opaque, exif.fix(tags))
+    return Photo(
+        pixels, exif.lens(tags), ratio, exif.is_equirectangular(tags), opaque, exif.fix(tags)
+    )
 
 
 def _read_tiff(path: Path, on_size: _OnSize) -> _Decoded:

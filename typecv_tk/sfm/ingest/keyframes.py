@@ -17,6 +17,7 @@ from typecv_tk import checks
 from typecv_tk.errors import InputError
 from typecv_tk.io.decoding import Picture, Video
 from typecv_tk.io.files import reason_of
+from typecv_tk.io.fixes import Fix, table_of
 from typecv_tk.io.photos import read_photo
 from typecv_tk.results import result
 from typecv_tk.runtime import backend
@@ -84,7 +85,8 @@ class Frame:
     larger one, if the source has it to give; a frame that `is_wide` is analysed at that size.
     `content` is the hash of the file. Metadata gives `focal_ratio`, the focal length over the long
     side; `lens`, which names a photo's camera and zoom; and `is_panorama`. What its `mask`
-    hides is painted over in all its pictures, and the mask counts in its `key`.
+    hides is painted over in all its pictures, and the mask counts in its `key`. `fix` is where
+    GPS says that it was taken.
     """
 
     file: Path
@@ -101,6 +103,7 @@ class Frame:
     is_panorama: bool = False
     is_wide: bool = False
     mask: Mask | None = None
+    fix: Fix | None = None
 
     @property
     def grey(self) -> np.ndarray:
@@ -120,12 +123,14 @@ class Frame:
 class Footage:
     """What one input gave: `frames` out of the `frame_count` read, and what went wrong.
 
-    A problem with a photo names its file. No other problem holds a name.
+    A problem with a photo names its file. No other problem holds a name. `log_problem` says why
+    a video's GPS log gave no fix.
     """
 
     frames: tuple[Frame, ...]
     problems: tuple[str, ...]
     frame_count: int
+    log_problem: str = ""
 
     def id_for(self, source: Input) -> str:
         """The id of the input that gave it, with what its masks and its trim left."""
@@ -295,6 +300,7 @@ def _read_photo(
         except InputError as error:
             return Footage((), (f"{file.name}: {reason_of(error, file)}",), 0)
         facts = {"focal_ratio": photo.focal_ratio, "lens": photo.lens, "content": content}
+        facts["fix"] = photo.fix
         facts["is_panorama"] = photo.is_panorama and has_panorama_shape(photo.pixels.shape[1::-1])
         rgb = photo.rgb
         used = masks.photo_mask(masking, file, rgb, photo.opaque, workers.ask)
@@ -329,7 +335,8 @@ def _album(parts: list[Footage]) -> Footage:
 
     def rank(frame: Frame) -> tuple[object, ...]:
         metadata = frame.focal_ratio or 0, frame.lens, frame.source_size
-        return frame.key, metadata, _key(frame.thumbnail)
+        fix = table_of(filter(None, [frame.fix])).tobytes()
+        return frame.key, metadata, _key(frame.thumbnail), fix
 
     photos = sorted((frame for part in parts for frame in part.frames), key=rank)
     problems = sorted(problem for part in parts for problem in part.problems)

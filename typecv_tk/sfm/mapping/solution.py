@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.camera import scaled_motions
+from typecv_tk.geometry.georeference import Georeference
 from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.results import result
 from typecv_tk.sfm.mapping.upright import upright
@@ -21,6 +22,14 @@ class Finding(IntEnum):
     FLATTENED = 2
 
 
+class Placement(NamedTuple):
+    """How a map lies on Earth, or why that is not known. One moved by hand stays where it is."""
+
+    detail: str = ""
+    georeference: Georeference | None = None
+    is_by_hand: bool = False
+
+
 @result
 class Solution:
     """Posed `views`, and points with their observations (`offsets`), in analysis pixels.
@@ -31,7 +40,8 @@ class Solution:
 
     `stage` tells assembly what is left to do. A "submap" awaits its final adjustment. An "earlier"
     map is from a run before this one and keeps its world, and a "kept" one does not move at all.
-    A finished map has the `sigmas` of `view_sigmas`, and flags each `Finding` by view.
+    A finished map has the `sigmas` of `view_sigmas`, and flags each `Finding` by view. It has
+    a `placement` once its fixes and control points have been weighed.
     """
 
     views: np.ndarray
@@ -49,6 +59,7 @@ class Solution:
     stage: Literal["submap", "finished", "earlier", "kept"] = "finished"
     sigmas: np.ndarray | None = None
     findings: np.ndarray | None = None
+    placement: Placement | None = None
 
     @property
     def size(self) -> int:
@@ -82,6 +93,7 @@ class Solution:
             poses=poses,
             motions=scaled_motions(self.motions, move.scale),
             points=move.apply(self.points),
+            placement=None,
         )
 
     def upright(self) -> "Solution":

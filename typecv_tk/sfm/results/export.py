@@ -201,7 +201,9 @@ def _write_images(
             pool.shutdown(cancel_futures=True)
 
 
-def export_result(maps, inputs, stages, record, folder, *, sources=None, undistort=True, progress=True):
+def export_result(
+    maps, inputs, stages, record, folder, *, sources=None, undistort=True, progress=True
+):
     from typecv_tk import checks
     from typecv_tk.io.files import as_path
     from typecv_tk.sfm.ingest.inputs import find_inputs

@@ -1,0 +1,1 @@
+"""Places finished maps on Earth, by GPS fixes or by control points."""
