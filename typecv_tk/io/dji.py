@@ -7,12 +7,10 @@ from pathlib import Path
 
 from typecv_tk.io.faults import blamed_on
 from typecv_tk.io.files import unreadable
-from typecv_tk.io.fixes import Fix
+from typecv_tk.io.fixes import DRONE_SIGMA_M, Fix
 from typecv_tk.io.text import read_lines
 
 MAX_LOG_BYTES = 2**28
-# A drone sees the whole sky, and smooths its fixes with its other sensors.
-SIGMA_M = 1.0
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -75,7 +73,7 @@ def _fix(text: str, time_s: float) -> Fix | None:
     if place is None:
         return None
     height_m = float(height[1]) if height else None
-    return Fix(float(place["latitude"]), float(place["longitude"]), height_m, SIGMA_M, time_s)
+    return Fix(float(place["latitude"]), float(place["longitude"]), height_m, DRONE_SIGMA_M, time_s)
 
 
 def _first_match(patterns: list[re.Pattern[str]], text: str) -> re.Match[str] | None:

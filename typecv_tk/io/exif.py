@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from PIL.ExifTags import GPS
 from PIL.ExifTags import Base as Tag
 
-from typecv_tk.io.fixes import Fix
+from typecv_tk.io.fixes import DRONE_SIGMA_M, Fix
 
 Tags: TypeAlias = Mapping[int, Any]
 
@@ -20,6 +20,7 @@ _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
 _PLAUSIBLE_RATIOS = (0.2, 40)
 # The error of a fix that notes none, along each axis; a noted one is a radius.
 _USUAL_SIGMA_M, _RADII_PER_SIGMA = 2.0, 1.5
+_DRONES = ("DJI", "Hasselblad", "Autel", "Parrot", "Skydio")
 _RTK_SIGMA = re.compile(r"drone-dji:RtkStdL(?:at|on)\W+(\d+\.\d+)")
 
 
@@ -77,7 +78,8 @@ def fix(tags: Tags) -> Fix | None:
         height_m = -height_m
     rtk_sigma_m = max(map(float, _RTK_SIGMA.findall(str(tags.get(Tag.XMLPacket)))), default=0)
     sigma_m = rtk_sigma_m or _number(gps, GPS.GPSHPositioningError) / _RADII_PER_SIGMA
-    found = Fix(latitude, longitude, height_m, sigma_m or _USUAL_SIGMA_M, _time_s(tags))
+    usual_m = DRONE_SIGMA_M if str(tags.get(Tag.Make)).startswith(_DRONES) else _USUAL_SIGMA_M
+    found = Fix(latitude, longitude, height_m, sigma_m or usual_m, _time_s(tags))
     return found if found.is_on_earth else None
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 # A log says nothing of a longer gap between its fixes, nor of a time further past its ends.
 MAX_GAP_S, MAX_OVERHANG_S = 2.5, 0.1
+# A drone sees the whole sky, and smooths its fixes with its other sensors.
+DRONE_SIGMA_M = 1.0
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,6 +1,7 @@
 """The control points that a map's views show, as evidence of where it lies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,16 +12,25 @@ from typecv_tk.geometry.georeference import ControlPoint
 from typecv_tk.geometry.triangulation import Observed, Triangulation, triangulate_tracks
 from typecv_tk.io.earth import Origin
 from typecv_tk.kernels.lenses.columns import FX, FY
-from typecv_tk.sfm.georeferencing.fitting import Fit, Ties, best_fit
+from typecv_tk.sfm.georeferencing.fitting import Fit, Ties, best_fit, refined
 from typecv_tk.sfm.ingest.survey import Survey
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.mapping.solution import Solution
 
 # In analysis pixels: a mark further off is on another thing, and none is surer than the second.
-MAX_MARK_ERROR_PX, MARK_SIGMA_PX = 6.0, 0.3
+MAX_MARK_ERROR_PX, MARK_SIGMA_PX = 6.0, 0.1
 MIN_ANGLE_DEG = 1.0
 MAX_LINES_NAMED = 8
 _NUDGE = 1e-6
+
+
+class _Sighting(NamedTuple):
+    """How a point `follows` (3, M, 2) its residuals in some `views`, and how those (M, 2, 6)
+    change with each kind of block."""
+
+    views: np.ndarray
+    follows: np.ndarray
+    by_kind: dict[int, np.ndarray]
 
 
 class Marks:
@@ -46,6 +56,8 @@ class Marks:
         self._absent = len(survey.control.marks) - len(marks)
         first = self._triangulated(solution, np.ones(len(marks), bool), MAX_MARK_ERROR_PX)
         self._is_located, self._agrees = first.ok, first.inliers
+        misses_px = first.errors_px[first.inliers]
+        self._sigma_px = max(float(misses_px.sum()) / max(len(misses_px), 1), MARK_SIGMA_PX)
         self.places = self._all_places[first.ok]
 
     def points(self, solution: Solution) -> np.ndarray:
@@ -53,10 +65,9 @@ class Marks:
 
     def fit(self, solution: Solution, origin: Origin, levelling: np.ndarray) -> Fit:
         points, targets = self.points(solution), origin.local(self.places)
-        views = self._views[self._offsets[:-1]][self._is_located]
-        ranges = np.linalg.norm(points - centers(solution.poses)[views], axis=1)
-        ranges_m = ranges * _radius(targets[:, :2]) / _radius(points @ levelling[:2].T)
-        sigmas_m = MARK_SIGMA_PX * ranges_m / solution.lenses[solution.view_lenses[views], FX]
+        rough_scale = _radius(targets[:, :2]) / _radius(points @ levelling[:2].T)
+        per_px = [np.linalg.norm(follows) for _, follows, _ in self._sightings(solution)]
+        sigmas_m = self._sigma_px * rough_scale * np.array(per_px)
         alone = np.ones(len(points)), np.zeros(len(points), int)
         return best_fit(Ties(points, targets, sigmas_m, *alone), levelling)
 
@@ -65,14 +76,9 @@ class Marks:
     ) -> list[Prior]:
         """A point is no unknown of the adjuster's, but follows the views that mark it."""
         priors = []
-        located = np.flatnonzero(self._is_located)
-        for owner, point, error, root in zip(
-            located, self.points(solution), errors, roots, strict=True
+        for (views, follows, by_kind), error, root in zip(
+            self._sightings(solution), errors, roots, strict=True
         ):
-            own = self._agrees & (self._owners == owner)
-            views = self._views[own]
-            by_point, by_kind = _jacobians(solution, views, point, self._pixels[own])
-            follows = -np.linalg.pinv(by_point.reshape(-1, 3)).reshape(3, -1, 2)
             terms = []
             for family in families:
                 if family.kind in by_kind and (family.of_view[views] >= 0).all():
@@ -81,14 +87,20 @@ class Marks:
             priors.append(Prior(error[:, None, None], terms))
         return priors
 
+    def _sightings(self, solution: Solution) -> Iterator[_Sighting]:
+        located = np.flatnonzero(self._is_located)
+        for owner, point in zip(located, self.points(solution), strict=True):
+            own = self._agrees & (self._owners == owner)
+            yield _sighting(solution, self._views[own], point, self._pixels[own])
+
     def left_out_m(self, fit: Fit, levelling: np.ndarray) -> dict[str, float]:
-        """For each point that the fit used, its error under a fit of the others."""
+        """For each point that the fit used, its error under a fit of the others that it used."""
         ties, located, found = fit.ties, np.flatnonzero(self._is_located), {}
-        for tie in np.flatnonzero(
-            fit.inliers & ((fit.weights[:, 2] > 0) | np.isnan(ties.targets[:, 2]))
-        ):
-            others = best_fit(ties.only(np.arange(len(located)) != tie), levelling)
-            error = others.move.apply(ties.points[[tie]]) - ties.targets[tie]
+        used = fit.inliers & ((fit.weights[:, 2] > 0) | np.isnan(ties.targets[:, 2]))
+        for tie in np.flatnonzero(used):
+            others = ties.only(fit.inliers & (np.arange(len(used)) != tie))
+            move = refined(others, fit.move, levelling[2]).move
+            error = move.apply(ties.points[[tie]]) - ties.targets[tie]
             found[self.names[located[tie]]] = float(np.linalg.norm(np.nan_to_num(error)))
         return found
 
@@ -140,10 +152,9 @@ def _radius(points: np.ndarray) -> float:
     return max(float(np.median(distances)), 1e-9)
 
 
-def _jacobians(
+def _sighting(
     solution: Solution, views: np.ndarray, point: np.ndarray, pixels: np.ndarray
-) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """Of a point's pixels in some views: by the point (M, 2, 3), and by kind of block (M, 2, 6)."""
+) -> _Sighting:
     poses, own = solution.poses[views], solution.lenses[solution.view_lenses[views]]
     in_camera = poses[:, :, :3] @ point + poses[:, :, 3]
     unmoved = np.tile(np.eye(3, 4), (len(views), 1, 1))
@@ -160,4 +171,5 @@ def _jacobians(
     columns = np.eye(own.shape[1])
     lens_steps = [own * (columns[FX] + columns[FY]), own * columns[FY], *columns[2:6]]
     by_lens = np.stack([slope(step, 0) for step in lens_steps], axis=2)
-    return by_point, {POSE: np.concatenate([by_turn, -by_point], axis=2), LENS: by_lens}
+    by_kind = {POSE: np.concatenate([by_turn, -by_point], axis=2), LENS: by_lens}
+    return _Sighting(views, -np.linalg.pinv(by_point.reshape(-1, 3)).reshape(3, -1, 2), by_kind)

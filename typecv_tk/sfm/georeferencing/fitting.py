@@ -15,8 +15,6 @@ from typecv_tk.geometry.similarity import Similarity, align_similarity
 from typecv_tk.results import result
 
 UPRIGHT_SIGMA_RAD = np.radians(2)
-# Heights are this much worse than positions.
-HEIGHT_SIGMA_RATIO = 1.5
 # So large a share of the ties must agree, and sets the scatter.
 AGREEING_SHARE = 0.6
 # A tie this many standard deviations off has no weight, as under Tukey's loss.
@@ -79,14 +77,14 @@ def best_fit(ties: Ties, levelling: np.ndarray) -> Fit:
     if found.misfit > 1 and high.sum() > 3:
         with contextlib.suppress(GeometryEstimationError):
             start = align_similarity(ties.points[high], ties.targets[high])
-            other = _refined(ties, start, levelling[2])
+            other = refined(ties, start, levelling[2])
             return other if other.scatter_m < found.scatter_m / 2 else found
     return found
 
 
 def level_fit(ties: Ties, levelling: np.ndarray) -> Fit:
     """For a map whose upright is about right."""
-    return _refined(ties, _level_start(ties, levelling), levelling[2])
+    return refined(ties, _level_start(ties, levelling), levelling[2])
 
 
 def similarity_modes(points: np.ndarray) -> np.ndarray:
@@ -114,7 +112,7 @@ def _level_start(ties: Ties, levelling: np.ndarray) -> Similarity:
     return Similarity(float(abs(factors[best])), turn @ levelling, shift)
 
 
-def _refined(ties: Ties, move: Similarity, up: np.ndarray) -> Fit:
+def refined(ties: Ties, move: Similarity, up: np.ndarray) -> Fit:
     """Reweighted least squares. The runs' heights are eliminated, and with them the shift up."""
     for _ in range(STEPS):
         fit = _weighed(ties, move)
@@ -154,7 +152,7 @@ def _weighed(ties: Ties, move: Similarity) -> Fit:
     scatter_m = _scatter(distances[0], 2) / _LEVEL_QUANTILE
     height_scatter_m = _scatter(distances[1][high], 3) / _HEIGHT_QUANTILE
     level_sigmas = np.maximum(ties.sigmas_m, scatter_m)
-    height_sigmas = np.maximum(HEIGHT_SIGMA_RATIO * ties.sigmas_m, height_scatter_m)
+    height_sigmas = np.maximum(ties.sigmas_m, height_scatter_m)
     level = ties.shares * _tukey(distances[0] / level_sigmas)
     height = level * high * _tukey(distances[1] / height_sigmas) / height_sigmas**2
     weights = np.column_stack([level / level_sigmas**2] * 2 + [height])

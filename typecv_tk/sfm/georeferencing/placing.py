@@ -16,7 +16,7 @@ from typecv_tk.sfm.georeferencing.gps import Fixes
 from typecv_tk.sfm.ingest.survey import Survey
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import Cameras
-from typecv_tk.sfm.mapping.solution import Placement, Solution
+from typecv_tk.sfm.mapping.solution import MOVED_BY_HAND, Placement, Solution
 from typecv_tk.sfm.mapping.upright import upright
 from typecv_tk.sfm.matching.keypoints import Keypoints
 
@@ -28,8 +28,6 @@ MAX_TILT_DEG = 110
 MAX_ROUNDS, WORTHWHILE_SCATTER = 4, 0.7
 # A map that the user has changed is still in place if its residuals have grown by less than this.
 MAX_RESIDUAL_GROWTH = 1.25
-
-BY_HAND = Placement("the map was moved or sized by hand", is_by_hand=True)
 
 Evidence = Fixes | Marks
 
@@ -60,7 +58,7 @@ class Placer:
         if before.georeference and np.array_equal(solution.poses[shared], base.poses):
             return self._in_place(solution, before.georeference)
         if keep and base is earlier[0]:
-            reason = "it is not placed on Earth, as it was kept where it lay"
+            reason = "the map has no georeference, as it was kept where it lay"
             return replace(solution, placement=Placement(reason * bool(self._evidence(solution))))
         return self.placed(solution, before.georeference and before.georeference.origin)
 
@@ -73,7 +71,8 @@ class Placer:
             now, then = (own.residuals_m for own in (measured.placement.georeference, before))
             if np.nanmedian(now) <= MAX_RESIDUAL_GROWTH * np.nanmedian(then):
                 return measured
-        return replace(solution, placement=BY_HAND)
+        detail = (base.placement or Placement()).detail and MOVED_BY_HAND
+        return replace(solution, placement=Placement(detail, is_by_hand=True))
 
     def placed(self, solution: Solution, origin: Origin | None = None) -> Solution:
         """By the first evidence that suffices, about `origin` or else about its median point."""
@@ -84,7 +83,7 @@ class Placer:
                 assert found.placement
                 detail = "; ".join([found.placement.detail, *refusals])
                 return replace(found, placement=found.placement._replace(detail=detail))
-            refusals.append(f"its {evidence.noun} were set aside, as {found}")
+            refusals.append(f"the {evidence.noun} were set aside, as {found}")
             refusals += evidence.remarks() if isinstance(evidence, Marks) else []
         return replace(solution, placement=Placement("; ".join(refusals)))
 
@@ -148,7 +147,7 @@ class Placer:
             source = f"{sum(point.used for point in points)} of {len(points)} control points"
         found = replace(known, residuals_m=residuals_m, control_points=points)
         notes = [
-            f"in metres, east, north and up, by {source} (median residual"
+            f"the map is in metres, east, north and up, by {source} (median residual"
             f" {_metres(np.nanmedian(residuals_m))}, scale ±{found.scale_sigma:.2%},"
             f" heading ±{found.heading_sigma_deg:.2f}°)",
             *remarks,

@@ -13,6 +13,8 @@ from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.results import result
 from typecv_tk.sfm.mapping.upright import upright
 
+MOVED_BY_HAND = "the map was moved or sized by hand, so it has no georeference"
+
 
 class Finding(IntEnum):
     """Evidence against a view's place in its map; `results.doubts` puts each into words."""

@@ -1,5 +1,6 @@
 """A finished map, as users see it."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
@@ -10,13 +11,14 @@ from numpy.typing import ArrayLike
 
 from typecv_tk import checks, segments, threads
 from typecv_tk.camera import Camera, Pose, are_rotations, centers, scaled_motions
+from typecv_tk.geometry.georeference import Georeference
 from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.lenses import zoomed
 from typecv_tk.results import result
 from typecv_tk.scene import Scene
 from typecv_tk.sfm.ingest.keyframes import Frame
 from typecv_tk.sfm.ingest.selection import sharpness_of
-from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mapping.solution import MOVED_BY_HAND, Placement, Solution
 from typecv_tk.sfm.results.doubts import Doubt, doubts_of
 from typecv_tk.sfm.results.picking import picked_point
 
@@ -54,6 +56,9 @@ class Map:
     `scene` holds the same as arrays, with the observations grouped by point, in source pixels.
     `errors_px` is each point's mean reprojection error and `mean_error_px` that of all the
     observations, both in analysis pixels. `doubts` are the reasons not to trust it.
+
+    With a `georeference`, it is in metres, east, north and up. `detail` says what placed it on
+    Earth, or why its GPS fixes or control points did not.
     """
 
     views: tuple[View, ...]
@@ -63,6 +68,8 @@ class Map:
     errors_px: np.ndarray = field(repr=False)
     scene: Scene = field(repr=False)
     doubts: tuple[Doubt, ...] = ()
+    georeference: Georeference | None = field(default=None, repr=False)
+    detail: str = field(default="", repr=False)
 
     @property
     def verdict(self) -> Literal["good", "uncertain"]:
@@ -75,7 +82,7 @@ class Map:
         return np.bincount(self.scene.observed_points, minlength=len(self.points))
 
     def transformed(self, similarity: Similarity) -> "Map":
-        """The same map, with every point x at `similarity.apply(x)`."""
+        """The same map, with every point x at `similarity.apply(x)`. It has no georeference."""
         move = _checked(similarity)
         poses = move.apply_to_matrices(self.scene.poses)
         motions = self.scene.motions
@@ -85,7 +92,8 @@ class Map:
             replace(v, pose=Pose.from_matrix(p), center_sigma=move.scale * v.center_sigma)
             for v, p in zip(self.views, poses, strict=True)
         )
-        return replace(self, views=tuple(views), points=scene.points, scene=scene)
+        moved = replace(self, views=tuple(views), points=scene.points, scene=scene)
+        return replace(moved, georeference=None, detail=self.detail and MOVED_BY_HAND)
 
     def scaled(self, point_a: int | ArrayLike, point_b: int | ArrayLike, distance: float) -> "Map":
         """The same map, sized about its origin so that two places lie `distance` apart.
@@ -177,6 +185,7 @@ def publish_map(solution: Solution, all_frames: Sequence[Frame], sources: Sequen
     )
     lengths, starts = np.diff(solution.offsets), solution.offsets[:-1]
     colors = np.add.reduceat(_sample_colors(frames, solution), starts, dtype=np.int32)
+    placement = copy.deepcopy(solution.placement) or Placement()
     return Map(
         views=tuple(views),
         points=scene.points,
@@ -185,6 +194,8 @@ def publish_map(solution: Solution, all_frames: Sequence[Frame], sources: Sequen
         errors_px=np.add.reduceat(solution.errors_px, starts, dtype=np.float64) / lengths,
         scene=scene,
         doubts=doubts_of(solution),
+        georeference=placement.georeference,
+        detail=placement.detail,
     )
 
 
