@@ -30,21 +30,24 @@ class OutputFolder:
                 self._check_way(names, self._ours())
 
     @contextlib.contextmanager
-    def replacing(self, names: Sequence[str]) -> Iterator[Path]:
-        """A draft folder to write `names` in. They then replace all that we wrote before.
+    def replacing(self, names: Sequence[str], keep_rest: bool = False) -> Iterator[Path]:
+        """A draft folder to write `names` in. They then replace all that we wrote before, or with
+        `keep_rest` only the files of those names.
 
         Files arrive in this order and leave in the reverse. Other writers wait their turn.
         """
         _check_access(self._path)
         self._path.mkdir(parents=True, exist_ok=True)
         with scratch_for(self._path / MANIFEST) as draft:
-            self._check_way(names, self._ours())
+            replaced = names if keep_rest else None
+            self._check_way(names, self._ours(replaced))
             for name in names:
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
             yield draft
             hashes = {name: _hash(draft / name) for name in names}
-            (draft / MANIFEST).write_text(json.dumps(hashes, indent=0))
-            self._swap(draft, names)
+            kept = self._manifest() if keep_rest else {}
+            (draft / MANIFEST).write_text(json.dumps(kept | hashes, indent=0))
+            self._swap(draft, names, self._ours(replaced))
 
     def _check_way(self, names: Sequence[str], ours: Sequence[Path]) -> None:
         targets = {self._path / name for name in names}
@@ -63,9 +66,8 @@ class OutputFolder:
                 f" of {self._path}, or choose another folder"
             )
 
-    def _swap(self, draft: Path, names: Sequence[str]) -> None:
+    def _swap(self, draft: Path, names: Sequence[str], ours: Sequence[Path]) -> None:
         """Only renames, which a failure or an interrupt undoes."""
-        ours = self._ours()
         self._check_way(names, ours)  # again, since writing took a while
         old = [file for file in (*reversed(ours), self._path / MANIFEST) if file.exists()]
         moves = [(file, draft / f".old-{number}") for number, file in enumerate(old)]
@@ -90,18 +92,25 @@ class OutputFolder:
 
     def written(self) -> dict[Path, str]:
         """The files that the manifest lists, each with the hash that it had."""
+        return {self._path / name: digest for name, digest in self._manifest().items()}
+
+    def _manifest(self) -> dict[str, str]:
         try:
             hashes = dict(json.loads((self._path / MANIFEST).read_bytes()))
-            return {self._path / name: digest for name, digest in hashes.items()}
+            return {name: digest for name, digest in hashes.items() if isinstance(name, str)}
         except (OSError, ValueError, TypeError):
             return {}
 
-    def _ours(self) -> list[Path]:
-        inside = self._path.resolve()
+    def _ours(self, among: Sequence[str] | None = None) -> list[Path]:
+        inside, written = self._path.resolve(), self.written()
+        files = written if among is None else [self._path / name for name in among]
         return [
             file
-            for file, digest in self.written().items()
-            if file.is_file() and file.resolve().is_relative_to(inside) and _hash(file) == digest
+            for file in files
+            if file in written
+            and file.is_file()
+            and file.resolve().is_relative_to(inside)
+            and _hash(file) == written[file]
         ]
 
 

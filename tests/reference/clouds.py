@@ -1,0 +1,97 @@
+"""Judges dense clouds against true depth maps, and draws them."""
+
+import json
+
+import cv2
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+import typecv_tk as tk
+from tests.reference.scenes import fit_similarity
+from tests.reference.truth import true_centers
+
+TOLERANCES = (0.001, 0.0025)
+FARTHEST_M = 150
+
+
+def into_truth(views, centers):
+    """A function that takes a map's points to the world in which its views have these centres."""
+    scale, R, t = fit_similarity(np.array([view.pose.center for view in views]), np.array(centers))
+    return lambda points: scale * points @ R.T + t
+
+
+def score(points, truths, tolerances=TOLERANCES):
+    """(accuracy, completeness, F1) at each tolerance, a share of depth.
+
+    `truths` are (camera, pose, depth along z or NaN). A point is judged unless every view has it
+    out of sight or five tolerances behind the surface, and is right if it is on it in any.
+    """
+    tree = KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False)
+    gaps, closest, foremost = [], np.full(len(points), np.inf), np.full(len(points), np.inf)
+    for camera, pose, depth in truths:
+        y, x = np.argwhere(np.isfinite(depth))[::7].T
+        rays = camera.rays(np.column_stack([x, y]))
+        surface = (rays / rays[:, 2:] * depth[y, x, None] - pose.t) @ pose.R
+        reach = max(tolerances) * np.nanmax(depth)
+        gaps.append(tree.query(surface, distance_upper_bound=reach, workers=-1)[0] / depth[y, x])
+        seen = points @ pose.R.T + pose.t
+        ahead = np.flatnonzero(np.hypot(seen[:, 0], seen[:, 1]) < 1.095 * seen[:, 2])
+        there = ndimage.map_coordinates(
+            depth, camera.project(seen[ahead]).T[::-1], order=1, cval=np.nan
+        )
+        behind = seen[ahead, 2] / there - 1
+        closest[ahead] = np.fmin(closest[ahead], np.abs(behind))
+        foremost[ahead] = np.fmin(foremost[ahead], behind)
+    figures = []
+    for tolerance in tolerances:
+        accuracy = (closest <= tolerance).sum() / (foremost < 5 * tolerance).sum()
+        completeness = np.mean(np.concatenate(gaps) <= tolerance)
+        f1 = 2 * accuracy * completeness / (accuracy + completeness)
+        figures.append((accuracy, completeness, f1))
+    return np.array(figures)
+
+
+def butte_truths(data, clips):
+    """The true depth maps of these clips of video-butte."""
+    for true in json.loads((data / "video-butte/cameras.json").read_text())["views"]:
+        file = data / f"video-butte-depth/{true['file'][:-4]}_{true['frame']:06d}.png"
+        if true["file"] in clips and file.exists():
+            depth = cv2.imread(str(file), cv2.IMREAD_UNCHANGED) / 100
+            depth[(depth == 0) | (depth > FARTHEST_M)] = np.nan
+            camera = tk.Camera.from_opencv(true["K"], true["dist"], depth.shape[::-1])
+            yield camera, tk.Pose(true["R"], true["t"]), depth
+
+
+def butte_score(data, views, points, name="video-butte", tolerances=TOLERANCES):
+    """Of points in the world of these views, which are from one of the sets of the spire."""
+    centers = true_centers(data / name)
+    move = into_truth(views, [centers[view.name, view.frame] for view in views])
+    return score(move(points), butte_truths(data, {view.name for view in views}), tolerances)
+
+
+def drawn(points, colors, camera, pose):
+    """An RGB picture of the nearest point at each pixel, on purple."""
+    seen = points @ pose.R.T + pose.t
+    ahead = np.flatnonzero(seen[:, 2] > 0)
+    x, y = np.rint(camera.project(seen[ahead])).T
+    inside = (x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height)
+    shown, pixels = ahead[inside], (y * camera.width + x)[inside].astype(int)
+    nearest = np.full(camera.height * camera.width, np.inf)
+    np.minimum.at(nearest, pixels, seen[shown, 2])
+    is_front = seen[shown, 2] == nearest[pixels]
+    picture = np.full((len(nearest), 3), (70, 20, 90), np.uint8)
+    picture[pixels[is_front]] = colors[shown[is_front]]
+    return picture.reshape(camera.height, camera.width, 3)
+
+
+def new_viewpoint(found, turn_deg=30, back=1.3, size=(640, 480)):
+    """A camera and pose that look at what a map's middle view sees, from above and aside."""
+    number = len(found.views) // 2
+    pose, scene = found.views[number].pose, found.scene
+    target = np.median(scene.points[scene.observed_points[scene.observed_views == number]], axis=0)
+    away = pose.center - target
+    turned = cv2.Rodrigues(np.radians([0.0, 0, turn_deg]))[0] @ away
+    eye = target + back * turned + (0, 0, 0.3 * np.linalg.norm(away))
+    camera = tk.Camera.centered(*size, max(found.views[number].camera.fx / scene.cameras[0].width, 0.7) * 0.8)
+    return camera, tk.samples.look_at(eye, target)

@@ -1,0 +1,1 @@
+"""Makes a finished map dense: depth maps, one cloud, and a mesh."""

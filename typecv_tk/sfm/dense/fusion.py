@@ -1,0 +1,56 @@
+"""Keeps the depths that other views confirm, and takes each piece of surface from the best."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from typecv_tk import threads
+from typecv_tk.kernels.dense import fusion
+from typecv_tk.kernels.dense.search import mat34
+from typecv_tk.kernels.types import f32, i32, u8, vec3i, vec4
+from typecv_tk.runtime import download, empty, on_device, upload, upload_joined
+from typecv_tk.sfm.dense.batches import Batch, layouts_of, unpacked
+
+# Two depths always agree within the first, and never beyond the second, in pixels' widths.
+LEAST_PX, MOST_PX = 1.5, 6.0
+WITNESSES = 2
+# Smaller islands of a depth map are chance matches.
+MIN_ISLAND_CELLS = 12
+# Points that the cloud should have on a square of surface that is one pixel wide.
+DENSITY = 1.0
+
+
+def confirmed(batch: Batch, measured: Sequence[np.ndarray], witnesses: int) -> list[np.ndarray]:
+    """The measurements of a batch's own pinholes, less those that so many others do not share."""
+    settings = LEAST_PX, MOST_PX, witnesses
+    return threads.each(_without_islands, _compare(fusion.confirm, batch, measured, settings, vec4))
+
+
+def chosen(batch: Batch, measured: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Flags (H/2, W/2) of the cells that each of a batch's own pinholes gives to the cloud."""
+    flags = _compare(fusion.choose, batch, measured, (MOST_PX, DENSITY), u8)
+    return [own.view(bool) for own in flags]
+
+
+@on_device
+def _compare(
+    kernel: Any, batch: Batch, measured: Sequence[np.ndarray], settings: Sequence[float], kind: Any
+) -> list[np.ndarray]:
+    sizes = batch.sizes // 2
+    own = sizes[: len(batch.own)]
+    out = empty(own.prod(axis=1).sum(), kind)
+    kernel(
+        upload_joined(measured, f32), upload(layouts_of(sizes), vec3i), upload(batch.lenses, vec4),
+        upload(batch.others, i32), upload(batch.moves, mat34), own.prod(axis=1).max(),
+        *settings, out,
+    )  # fmt: skip
+    return unpacked(download(out), own)
+
+
+def _without_islands(cells: np.ndarray) -> np.ndarray:
+    known = (cells[..., 3] > 0).view(np.uint8)
+    _, islands, figures, _ = cv2.connectedComponentsWithStats(known, connectivity=4)
+    cells[(figures[:, cv2.CC_STAT_AREA] < MIN_ISLAND_CELLS)[islands]] = 0
+    return cells
