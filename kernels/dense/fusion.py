@@ -18,18 +18,21 @@ SIGMAS, SAME_NORMAL = 3.0, 0.8
 SAME_DIRECTION = 0.99985
 # A view that sees this many tolerances beyond a point says that there is nothing there.
 SEEN_THROUGH = 4.0
+# A view should have measured a surface that it faces within this cosine, unless that is hidden.
+CLEAR_VIEW = 0.3
 
 
 @kernel
 def confirm(
     measurements: Array[f32], grids: Array[vec3i], lenses: Array[vec4], others: Array2[i32],
     moves: Array2[mat34], most_cells: i32, least_px: f32, most_px: f32, witnesses: i32,
-    confirmed: Array[vec4],
+    quorum: f32, confirmed: Array[vec4],
 ):  # fmt: skip
     """Averages each measurement with those that agree, or clears it if too few do.
 
-    Whatever their deviations, depths agree within `least_px` and never beyond `most_px`, in
-    pixels' widths at that depth.
+    It takes `witnesses`, or a `quorum` of those that could see it, and one more for each that
+    sees through it. Whatever their deviations, depths agree within `least_px` and never beyond
+    `most_px`, in pixels' widths at that depth.
     """
     medium_tasks()
     for view, cell in ti.ndrange(others.shape[0], most_cells):
@@ -41,7 +44,7 @@ def confirm(
             ray = ray_of(lenses[view], cell % width, cell // width)
             point, normal = ray / own.xyz.dot(ray), own.xyz.normalized()
             total, shift, normals = 1 / own.w**2, 0.0, normal / own.w**2
-            agreeing, denying = 0, 0
+            agreeing, denying, able = 0, 0, 0
             for rank in range(others.shape[1]):
                 other = others[view, rank]
                 if other < 0:
@@ -49,6 +52,9 @@ def confirm(
                 R, t = moves[view, rank][:, :3], moves[view, rank][:, 3]
                 sight = R @ point
                 theirs = _measured_at(measurements, grids[other], lenses[other], sight + t)
+                direction = (sight + t).normalized()
+                is_aside = sight.normalized().dot(direction) < SAME_DIRECTION
+                is_able = is_aside and theirs.w >= 0 and direction.dot(R @ normal) > CLEAR_VIEW
                 if theirs.w > 0:
                     behind = theirs.xyz.dot(sight + t) - 1
                     pixel = 1 / lenses[other][0]
@@ -60,13 +66,17 @@ def confirm(
                         total += (rate / theirs.w) ** 2
                         shift -= behind * rate / theirs.w**2
                         normals += their_normal / theirs.w**2
-                        if sight.normalized().dot((sight + t).normalized()) < SAME_DIRECTION:
+                        if is_aside:
                             agreeing += 1
                     elif behind < -SEEN_THROUGH * tolerance:
                         denying += 1
+                    elif behind > SEEN_THROUGH * tolerance:
+                        is_able = False
+                if is_able:
+                    able += 1
             facing = normals.dot(point) * (1 + shift / total)
-            if agreeing >= witnesses + denying and facing > 0:
-                result = vec4(normals / facing, ti.rsqrt(total))
+            if agreeing >= ti.max(witnesses, quorum * able) + denying and facing > 0:
+                result = vec4(normals / facing, own.w)
         confirmed[start + cell] = result
 
 
@@ -108,7 +118,8 @@ def choose(
 
 @ti.func
 def _measured_at(measurements: Template, grid, lens, point: vec3):
-    found = vec4(0.0)
+    """Out of the picture, its deviation is negative."""
+    found = vec4(0.0, 0.0, 0.0, -1.0)
     if point.z > 0:
         x, y = 0.5 * (point.xy / point.z * lens.xy + lens.zw + 0.5)
         if 0 <= x < grid[1] and 0 <= y < grid[2]:

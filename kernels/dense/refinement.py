@@ -92,7 +92,7 @@ def refine(
                     slides += weight * slide.outer_product(slide)
                     longest = ti.max(longest, slide.norm())
                     support += shown
-            if support < 1:
+            if support < 0.5:
                 break
             information = -means @ slides @ means.transpose()
             for k in range(samples):

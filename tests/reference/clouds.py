@@ -1,6 +1,7 @@
 """Judges dense clouds against true depth maps, and draws them."""
 
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.spatial import KDTree
 import typecv_tk as tk
 from tests.reference.scenes import fit_similarity
 from tests.reference.truth import true_centers
+from typecv_tk.sfm.dense.making import make_dense
 
 TOLERANCES = (0.001, 0.0025)
 FARTHEST_M = 150
@@ -82,16 +84,68 @@ def drawn(points, colors, camera, pose):
     is_front = seen[shown, 2] == nearest[pixels]
     picture = np.full((len(nearest), 3), (70, 20, 90), np.uint8)
     picture[pixels[is_front]] = colors[shown[is_front]]
-    return picture.reshape(camera.height, camera.width, 3)
+    picture, nearest = picture.reshape(camera.height, -1, 3), nearest.reshape(camera.height, -1)
+    for axis in (0, 1):  # each point covers 2×2 pixels, so that less shows through
+        beside = np.roll(nearest, 1, axis)
+        is_nearer = beside < 0.98 * nearest
+        picture = np.where(is_nearer[..., None], np.roll(picture, 1, axis), picture)
+        nearest = np.where(is_nearer, beside, nearest)
+    return picture
 
 
-def new_viewpoint(found, turn_deg=30, back=1.3, size=(640, 480)):
+def lit(mesh):
+    """The middles of a mesh's faces, and colours that show which way each is turned."""
+    a, b, c = (mesh.vertices[corner] for corner in mesh.faces.T)
+    normals = np.cross(b - a, c - a)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    return (a + b + c) / 3, (127 + 127 * normals).astype(np.uint8)
+
+
+def new_viewpoint(found, turn_deg=30, back=1.0, size=(640, 480)):
     """A camera and pose that look at what a map's middle view sees, from above and aside."""
     number = len(found.views) // 2
     pose, scene = found.views[number].pose, found.scene
     target = np.median(scene.points[scene.observed_points[scene.observed_views == number]], axis=0)
-    away = pose.center - target
+    own, away = found.views[number].camera, pose.center - target
     turned = cv2.Rodrigues(np.radians([0.0, 0, turn_deg]))[0] @ away
     eye = target + back * turned + (0, 0, 0.3 * np.linalg.norm(away))
-    camera = tk.Camera.centered(*size, max(found.views[number].camera.fx / scene.cameras[0].width, 0.7) * 0.8)
+    camera = tk.Camera.centered(*size, 0.8 * max(own.fx / max(own.width, own.height), 0.7))
     return camera, tk.samples.look_at(eye, target)
+
+
+def with_views(found, numbers):
+    """A map with only these of its views, in the same world."""
+    scene, renumbered = found.scene, np.full(len(found.views), -1)
+    renumbered[numbers] = np.arange(len(numbers))
+    kept = renumbered[scene.observed_views] >= 0
+    scene = replace(
+        scene,
+        view_cameras=scene.view_cameras[numbers],
+        poses=scene.poses[numbers],
+        motions=None if scene.motions is None else scene.motions[numbers],
+        observed_views=renumbered[scene.observed_views][kept],
+        observed_points=scene.observed_points[kept],
+        pixels=scene.pixels[kept],
+    )
+    return replace(found, views=tuple(found.views[n] for n in numbers), scene=scene)
+
+
+def halves_agreement(result, tolerance=0.002, **settings):
+    """Makes the even and the odd views dense apart. Gives the share of the pixels, among those that
+    both measure, at which an even view's depth is the next odd view's. Occlusions count against."""
+    found, frames = result.maps[0], result._stages.views.frames
+    order = np.argsort([view.name for view in found.views], kind="stable")
+    even, odd = (
+        make_dense([with_views(found, order[first::2])], frames, progress=False, **settings)
+        for first in (0, 1)
+    )
+    errors = []
+    for a, b in zip(even.views, odd.views, strict=False):
+        ours, theirs = even.depth(a), odd.depth(b)
+        y, x = np.argwhere(np.isfinite(ours))[::5].T
+        rays = a.camera.resized(*ours.shape[::-1]).rays(np.column_stack([x, y]))
+        seen = b.pose.apply((rays / rays[:, 2:] * ours[y, x, None] - a.pose.t) @ a.pose.R)
+        pixels = b.camera.resized(*theirs.shape[::-1]).project(seen)
+        there = ndimage.map_coordinates(theirs, pixels.T[::-1], order=1, cval=np.nan)
+        errors.append(np.abs(seen[:, 2] / there - 1)[np.isfinite(there)])
+    return np.mean(np.concatenate(errors) <= tolerance)

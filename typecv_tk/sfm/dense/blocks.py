@@ -8,7 +8,7 @@ import numpy as np
 from typecv_tk.kernels.dense.volume import SIDE
 
 # A voxel is from half of this to this many times as wide as the typical point of its block.
-MAX_VOXEL_WIDTHS = 2.0
+MAX_VOXEL_WIDTHS = 1.7
 # A point reaches so many of its widths, within limits in voxels.
 REACH_WIDTHS, MIN_REACH, MAX_REACH = 4.0, 2.2, 7.0
 MIN_POINTS = 3

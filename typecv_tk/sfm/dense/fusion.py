@@ -12,20 +12,26 @@ from typecv_tk.kernels.dense.search import mat34
 from typecv_tk.kernels.types import f32, i32, u8, vec3i, vec4
 from typecv_tk.runtime import download, empty, on_device, upload, upload_joined
 from typecv_tk.sfm.dense.batches import Batch, layouts_of, unpacked
+from typecv_tk.sfm.dense.blanks import blank_cells
 
 # Two depths always agree within the first, and never beyond the second, in pixels' widths.
 LEAST_PX, MOST_PX = 1.5, 6.0
-WITNESSES = 2
+# A depth needs so many other views to agree, and this share of those that face it.
+WITNESSES, QUORUM = 2, 0.15
+# Each round checks against what the last one left.
+ROUNDS = 2
 # Smaller islands of a depth map are chance matches.
 MIN_ISLAND_CELLS = 12
 # Points that the cloud should have on a square of surface that is one pixel wide.
 DENSITY = 1.0
 
 
-def confirmed(batch: Batch, measured: Sequence[np.ndarray], witnesses: int) -> list[np.ndarray]:
-    """The measurements of a batch's own pinholes, less those that so many others do not share."""
-    settings = LEAST_PX, MOST_PX, witnesses
-    return threads.each(_without_islands, _compare(fusion.confirm, batch, measured, settings, vec4))
+def confirmed(
+    batch: Batch, measured: Sequence[np.ndarray], greys: Sequence[np.ndarray], witnesses: int
+) -> list[np.ndarray]:
+    """The measurements of a batch's own pinholes that so many others share. `greys` are its own."""
+    found = _compare(fusion.confirm, batch, measured, (LEAST_PX, MOST_PX, witnesses, QUORUM), vec4)
+    return threads.each(lambda own: _cleaned(*own), zip(found, greys, strict=True))
 
 
 def chosen(batch: Batch, measured: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -49,8 +55,9 @@ def _compare(
     return unpacked(download(out), own)
 
 
-def _without_islands(cells: np.ndarray) -> np.ndarray:
-    known = (cells[..., 3] > 0).view(np.uint8)
-    _, islands, figures, _ = cv2.connectedComponentsWithStats(known, connectivity=4)
-    cells[(figures[:, cv2.CC_STAT_AREA] < MIN_ISLAND_CELLS)[islands]] = 0
+def _cleaned(cells: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    known = cells[..., 3] > 0
+    known &= ~blank_cells(grey, known)
+    _, islands, figures, _ = cv2.connectedComponentsWithStats(known.view(np.uint8), connectivity=4)
+    cells[~known | (figures[:, cv2.CC_STAT_AREA] < MIN_ISLAND_CELLS)[islands]] = 0
     return cells

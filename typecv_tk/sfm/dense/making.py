@@ -58,8 +58,8 @@ def make_dense(
             shelve_pictures(pinholes, own_frames, files, colors, greys, advance)
         with reporter.stage("depth", len(pinholes)) as advance:
             _measure(pinholes, partners[:, :MATCHED], greys, measured, spread, advance)
-        with reporter.stage("fusion", 3 * len(pinholes)) as advance:
-            planes, chosen = _fuse(pinholes, partners, measured, advance)
+        with reporter.stage("fusion", (fusion.ROUNDS + 2) * len(pinholes)) as advance:
+            planes, chosen = _fuse(pinholes, partners, greys, measured, advance)
             points, rgb, normals, widths = _cloud(pinholes, planes, chosen, colors, advance)
     used = min(edge, max(max(camera.width, camera.height) for camera in found.scene.cameras))
     stems = picture_stems(maps, frames, number)
@@ -107,15 +107,19 @@ def _measure(
 
 
 def _fuse(
-    pinholes: Pinholes, partners: np.ndarray, measured: Shelf, advance: Advance
+    pinholes: Pinholes, partners: np.ndarray, greys: Shelf, measured: Shelf, advance: Advance
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each pinhole's confirmed planes, and the cells that it gives to the cloud."""
     batches = list(batches_of(pinholes, partners, max(OWN_PIXELS.values())))
     witnesses = min(fusion.WITNESSES, pinholes.views[-1])
-    planes, chosen = [], []
-    for batch in batches:
-        planes += fusion.confirmed(batch, [measured[n] for n in batch.held], witnesses)
-        advance(len(batch.own))
+    planes: list[np.ndarray] = []
+    for _ in range(fusion.ROUNDS):
+        earlier, planes = planes or measured, []
+        for batch in batches:
+            held, own = [earlier[n] for n in batch.held], [greys[n] for n in batch.own]
+            planes += fusion.confirmed(batch, held, own, witnesses)
+            advance(len(batch.own))
+    chosen = []
     for batch in batches:
         chosen += fusion.chosen(batch, [planes[n] for n in batch.held])
         advance(len(batch.own))
@@ -135,7 +139,9 @@ def _cloud(
     columns.append(np.empty(starts[-1], np.float32))
 
     def fill(n: int) -> None:
-        own = surface_points(planes[n], chosen[n], colors[n], pinholes.cameras[n], pinholes.poses[n])
+        own = surface_points(
+            planes[n], chosen[n], colors[n], pinholes.cameras[n], pinholes.poses[n]
+        )
         for column, values in zip(columns, own, strict=True):
             column[starts[n] : starts[n + 1]] = values
 

@@ -18,9 +18,9 @@ from typecv_tk.sfm.dense.blocks import Block, blocks_of, reaches
 
 MIN_FACES, MAX_FACES = 1000, 30_000_000
 # About as many as a mesh has at its finest, for each cell of the cloud.
-FACES_PER_CELL = 5
+FACES_PER_CELL = 7
 # The typical point is this many times narrower than its voxel.
-TYPICAL_VOXEL_WIDTHS = 1.4
+TYPICAL_VOXEL_WIDTHS = 1.2
 BLOCKS_AT_ONCE = 128
 MIN_PIECE_VERTICES = 40
 # In voxels. Places are rounded to it, so that f32 holds them exactly in any block; and distances

@@ -56,7 +56,7 @@ def _worths(
     in_camera = sights @ pinholes.poses[both, :, :3].swapaxes(1, 2)
     depths = np.maximum(in_camera[..., 2:], 1e-6 * ranges[..., None])
     lenses = pinholes.lenses[both, None]
-    places = (in_camera[..., :2] / depths * lenses[..., :2] + lenses[..., 2:] + 0.5)
+    places = in_camera[..., :2] / depths * lenses[..., :2] + lenses[..., 2:] + 0.5
     places /= pinholes.sizes[both, None]
     is_inside = (np.abs(places[1:] - 0.5) < 0.5).all(axis=2)
     scales = lenses[..., 0] / ranges

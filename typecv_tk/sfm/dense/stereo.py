@@ -6,7 +6,6 @@ PatchMatch finds the right surface, and Lucas–Kanade puts the plane on it to a
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -16,6 +15,7 @@ from typecv_tk.kernels.types import f32, i32, u8, u32, vec3, vec3i, vec4
 from typecv_tk.progress import Advance
 from typecv_tk.runtime import DeviceArray, download, empty, on_device, upload, upload_joined
 from typecv_tk.sfm.dense.batches import Batch, layouts_of, unpacked
+from typecv_tk.sfm.dense.blanks import masked_cells
 from typecv_tk.sfm.ingest.masks import painted
 
 # The coarsest pictures are at least this long.
@@ -29,8 +29,6 @@ LIKENESS = 50.0
 NEARER = 2.0
 # A depth that is uncertain by more pixels' widths than this is no measurement.
 MAX_SIGMA_PX = 4.0
-# A cell is blank if the greys of the pixels round it, so many each way, span less than this.
-BLANK_SIDE, BLANK_SPAN = 4, 3
 
 
 def window_offsets(count: int) -> np.ndarray:
@@ -61,7 +59,9 @@ class Level:
         self.lenses[:, 2:] = lenses.zoomed(batch.lenses[:, 2:], 0.5**halvings)
         theirs, moves = self.lenses[batch.others][..., None], batch.moves
         projections = moves.copy()
-        projections[:, :, :2] = theirs[:, :, :2] * moves[:, :, :2] + theirs[:, :, 2:] * moves[:, :, 2:]
+        projections[:, :, :2] = (
+            theirs[:, :, :2] * moves[:, :, :2] + theirs[:, :, 2:] * moves[:, :, 2:]
+        )
         centers = -np.einsum("nkji,nkj->nki", moves[..., :3], moves[..., 3])
         offsets = window_offsets(FINEST_SAMPLES)
         self.grid_sizes = self._sizes[: len(moves)] // 2
@@ -121,7 +121,7 @@ def measure(
 
     def clear(own: int) -> None:
         cells, sigmas_px = found[own], found[own][..., 3] * batch.lenses[own, 0]
-        cells[(sigmas_px <= 0) | (sigmas_px > MAX_SIGMA_PX) | _is_blank(greys[own])] = 0
+        cells[(sigmas_px <= 0) | (sigmas_px > MAX_SIGMA_PX) | masked_cells(greys[own])] = 0
 
     threads.each(clear, range(len(found)))
     advance(len(found))
@@ -159,13 +159,3 @@ def _first_planes(points: np.ndarray, lens: np.ndarray, grid_size: np.ndarray) -
         middles = 2 * np.indices(grid_size[::-1])[::-1].reshape(2, -1).T + 0.5
         planes /= points[KDTree(pixels).query(middles)[1], 2:]
     return planes
-
-
-def _is_blank(grey: np.ndarray) -> np.ndarray:
-    """For each cell, whether it is masked or has no texture of its own.
-
-    Beside an outline, its window would lend the sky the depth of what stands before it.
-    """
-    square = np.ones((BLANK_SIDE, BLANK_SIDE), np.uint8)
-    least, most = (extreme(grey, square)[1::2, 1::2] for extreme in (cv2.erode, cv2.dilate))
-    return (least == 0) | (most - least < BLANK_SPAN)
