@@ -1,6 +1,5 @@
 """Ways to get files into a view: a path with suggestions, and an upload of any size."""
 
-import asyncio
 import itertools
 import os
 import shutil
@@ -12,11 +11,10 @@ import anywidget
 import ipywidgets
 
 from typecv_tk.sfm.ingest.inputs import PHOTO_SUFFIXES, VIDEO_SUFFIXES
+from typecv_tk.widgets.parts import call_on_enter
 
 UPLOADS = Path("uploads")
 _MAX_SUGGESTIONS = 200
-# The last letters typed may arrive after the Enter that follows them.
-_TYPING_S = 0.2
 
 
 def unused_path(wanted: str | Path) -> Path:
@@ -31,8 +29,7 @@ class PathField(ipywidgets.Combobox):
 
     def __init__(self, on_enter: Callable[[], None]) -> None:
         super().__init__(placeholder="Path of a video, a photo or a folder")
-        # A text field's only message is that Enter was pressed.
-        self.on_msg(lambda *_: asyncio.get_running_loop().call_later(_TYPING_S, on_enter))
+        call_on_enter(self, on_enter)
         self.add_class("tk-path")
         self.observe(self._suggest, "value")
         self._suggest()

@@ -27,6 +27,11 @@ class InputList(Column):
         """Those that have not been removed."""
         return [row for row in self.children if not row.is_removed]
 
+    @property
+    def files(self) -> list[Path]:
+        """Those of all the rows, where they lie now."""
+        return [file for row in self.children for file in row.input.files]
+
     def fill(self, plan: Plan, made: Plan) -> None:
         """With the rows of `plan`, and as removed ones those that only `made` has."""
         rows = [InputRow(entry, self._masks, self._on_change) for entry in plan.entries]

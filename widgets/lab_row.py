@@ -1,7 +1,6 @@
 """One input of the lab."""
 
 import hashlib
-import os
 import re
 import sys
 from collections.abc import Callable
@@ -13,7 +12,6 @@ import numpy as np
 from typecv_tk.errors import InputError
 from typecv_tk.io.decoding import Video
 from typecv_tk.io.drafts import replacing
-from typecv_tk.io.files import as_path
 from typecv_tk.io.photos import read_photo
 from typecv_tk.io.video import read_pictures
 from typecv_tk.sfm.ingest.inputs import Input
@@ -23,7 +21,7 @@ from typecv_tk.sfm.results.sources import Source
 from typecv_tk.widgets import lifetime, map_notes, palette
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.keyframe_pictures import tiled
-from typecv_tk.widgets.lab_plan import Entry
+from typecv_tk.widgets.lab_plan import Entry, typed_path
 from typecv_tk.widgets.mask_painter import MaskPainter
 from typecv_tk.widgets.parts import Column, Notes, Row, Tag, Tags, Toolbar, set_class
 
@@ -89,8 +87,7 @@ class InputRow(Column):
     @property
     def entry(self) -> Entry:
         typed = {name: field.value.strip() for name, field in self.fields.items()}
-        if mask := typed["mask"].strip('"'):
-            typed["mask"] = os.path.normpath(as_path("mask", mask).absolute())
+        typed["mask"] = typed_path(typed["mask"])
         return Entry(self.input, self._size, **typed)
 
     def read(self, item: Input) -> None:

@@ -19,12 +19,16 @@ _TYPED = ("focal_mm", "lens", "start_s", "end_s")
 
 
 class Work:
-    """`plan` is what the lab shows, and `made` is the plan of the result in `result_file`."""
+    """`plan` is what the lab shows, and `made` is the plan of the result in `result_file`.
+
+    `sized` is as `Edited` has it.
+    """
 
     def __init__(self, folder: Path):
         self.folder, self.file = folder, _new_file(folder, "work", ".json")
         self.plan, self.made = Plan(), Plan()
         self.result_file: Path | None = None
+        self.sized: frozenset[str] = frozenset()
         self._text: str | None = None  # of the file, when it was last read or written
 
     @classmethod
@@ -48,14 +52,14 @@ class Work:
         self.folder.mkdir(parents=True, exist_ok=True)
         return result.save(_new_file(self.folder, "map", ".typecv"))
 
-    def finished(self, made: Plan, result_file: Path) -> None:
+    def finished(self, made: Plan, result_file: Path, sized: frozenset[str]) -> None:
         """Take a new result. The last one stays as a work of its own, if it had other inputs."""
         before, now = ({e.input.content_id for e in plan.entries} for plan in (self.made, made))
         plan, earlier = self.plan, self.result_file
         if not before <= now:
             self.save(self.made)
             self.file, self._text = _new_file(self.folder, "work", ".json"), None
-        self.made, self.result_file = made, result_file
+        self.made, self.result_file, self.sized = made, result_file, sized
         self.save(plan)
         if earlier and all(work.result_file != earlier for work in self.all_in(self.folder)):
             earlier.unlink(missing_ok=True)
@@ -71,6 +75,7 @@ class Work:
             "plan": self._described(plan),
             "made": self._described(self.made),
             "result": self.result_file and self.result_file.name,
+            "sized": sorted(self.sized),
         }
         text = json.dumps(document, indent=1)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -87,6 +92,7 @@ class Work:
             raise ValueError("it is from a newer version")
         work.plan, work.made = work._plan(document["plan"]), work._plan(document["made"])
         work.result_file = document["result"] and work.folder / Path(document["result"]).name
+        work.sized = frozenset(document.get("sized", ()))
         return work
 
     def _described(self, plan: Plan) -> dict[str, Any]:
@@ -109,7 +115,8 @@ class Work:
             | {"mask": entry.mask and relative(Path(entry.mask))}
             for entry in plan.entries
         ]
-        return {"entries": entries, "options": plan.options.record()}
+        survey = plan.control_points and relative(Path(plan.control_points))
+        return {"entries": entries, "options": plan.options.record(), "control_points": survey}
 
     def _plan(self, described: dict[str, Any]) -> Plan:
         def absolute(name: str) -> Path:
@@ -125,9 +132,10 @@ class Work:
                 item, tuple(own["size"]), mask=mask, **{name: own[name] for name in _TYPED}
             )
 
-        return Plan(
-            tuple(map(entry, described["entries"])), Options.from_record(described["options"])
-        )
+        survey = described.get("control_points", "")
+        entries = tuple(map(entry, described["entries"]))
+        options = Options.from_record(described["options"])
+        return Plan(entries, options, survey and str(absolute(survey)))
 
 
 def _new_file(folder: Path, kind: str, suffix: str) -> Path:

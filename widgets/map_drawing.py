@@ -1,5 +1,6 @@
 """A map as the arrays that are drawn, whether by pythreejs, by a saved page or into a PNG."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import cv2
@@ -8,12 +9,15 @@ import numpy as np
 from typecv_tk.camera import Camera, centers
 from typecv_tk.results import result
 from typecv_tk.sfm.results.maps import Map
+from typecv_tk.widgets.map_notes import Landmark
 
 WIDTH, HEIGHT = 1000, 500
 FOV_DEG, NEAR = 35, 0.002
 FOCAL_PX = HEIGHT / 2 / np.tan(np.radians(FOV_DEG / 2))
 PICTURE = {"width": WIDTH, "height": HEIGHT, "focal": FOCAL_PX}
 ELEVATION_DEG = 24
+# The layers of which one shows at a time.
+FORMS = ("sparse", "dense", "mesh")
 # What black and white points become in each theme, so that none has the colour of the backdrop.
 SHADES = {"light": {"black": 0.0, "white": 0.8}, "dark": {"black": 0.33, "white": 1.0}}
 _PAINTED_BACKDROP = (30, 34, 41)
@@ -21,25 +25,36 @@ _PAINTED_BACKDROP = (30, 34, 41)
 MAX_ERROR_PX = 2
 # The share of the picture's width and height that a framed map fills.
 FILL = np.array([0.92, 0.84])
-_MAX_PAINTED_POINTS = 100_000
+_MAX_PAINTED_POINTS = 300_000
+_MOST_GRID_STEPS = 12  # in a radius
 # A lens that no pyramid can show gets a globe, with a small pyramid within it that faces forward.
 # It reaches out on every side, so its radius is only a share of a pyramid's height.
 _INNER_SLOPE, _GLOBE_SEGMENTS, _GLOBE_SIZE = 0.5, 24, 0.45
 
-_POINT_VERTEX_SHADER = """
+_VERTEX_SHADER = """
 attribute vec3 tint;
-attribute vec2 quality;
+%s
 uniform float maxError, minTrack, size, black, white;
 varying vec3 shade;
 void main() {
   vec4 seen = modelViewMatrix * vec4(position, 1.0);
-  bool kept = quality.x <= maxError && quality.y >= minTrack;
-  gl_Position = kept ? projectionMatrix * seen : vec4(2.0, 2.0, 2.0, 1.0);
+  gl_Position = projectionMatrix * seen;
   gl_PointSize = size * clamp(inversesqrt(-seen.z / 2.0), 0.7, 2.5);
   float darkness = 1.0 - max(tint.r, max(tint.g, tint.b));
   shade = white * tint + black * darkness * darkness * darkness;
+  %s
 }
 """
+# What each form adds to it: an attribute, and a last line.
+_FILTERED = (
+    "attribute vec2 quality;",
+    "if (quality.x > maxError || quality.y < minTrack) gl_Position = vec4(2.0, 2.0, 2.0, 1.0);",
+)
+_LIT = (
+    "attribute vec3 facing;",
+    "shade *= 0.5 + 0.7 * abs(dot(normalMatrix * (2.0 * facing - 1.0), vec3(-0.3, 0.5, 0.81)));",
+)
+_SURFACE_FRAGMENT_SHADER = "varying vec3 shade; void main() { gl_FragColor = vec4(shade, 1.0); }"
 _POINT_FRAGMENT_SHADER = """
 varying vec3 shade;
 void main() {
@@ -65,25 +80,33 @@ class Layer(NamedTuple):
 # By layer, then by attribute.
 Arrays: TypeAlias = dict[str, dict[str, np.ndarray]]
 
+
+def _shaders(additions: tuple[str, str], fragment: str) -> dict[str, Any]:
+    uniforms = {name: {"value": 0.0} for name in ("maxError", "minTrack", "size", "black", "white")}
+    vertex = _VERTEX_SHADER % additions
+    return {"vertexShader": vertex, "fragmentShader": fragment, "uniforms": uniforms}
+
+
 _PLACED = {"position": ("f4", 3)}
 _COLORED = _PLACED | {"color": ("u1", 3)}
-_POINT_LOOKS = {
-    "vertexShader": _POINT_VERTEX_SHADER,
-    "fragmentShader": _POINT_FRAGMENT_SHADER,
-    "uniforms": {
-        name: {"value": 0.0} for name in ("maxError", "minTrack", "size", "black", "white")
-    },
-}
+_SHADED = _PLACED | {"tint": ("u1", 3)}
 _TINTED = {"vertexColors": "VertexColors"}
 _SHEET = {"side": "DoubleSide", "transparent": True, "opacity": 0.4, "depthWrite": False}
 _FAINT = {"color": "#808080", "transparent": True, "opacity": 0.16}
 LAYERS = {
     "grid": Layer("LineSegments", "LineBasicMaterial", _FAINT, _PLACED),
-    "points": Layer(
+    "sparse": Layer(
         "Points",
         "ShaderMaterial",
-        _POINT_LOOKS,
-        _PLACED | {"tint": ("u1", 3), "quality": ("f4", 2)},
+        _shaders(_FILTERED, _POINT_FRAGMENT_SHADER),
+        _SHADED | {"quality": ("f4", 2)},
+    ),
+    "dense": Layer("Points", "ShaderMaterial", _shaders(("", ""), _POINT_FRAGMENT_SHADER), _SHADED),
+    "mesh": Layer(
+        "Mesh",
+        "ShaderMaterial",
+        _shaders(_LIT, _SURFACE_FRAGMENT_SHADER) | {"side": "DoubleSide"},
+        _SHADED | {"facing": ("u1", 3), "index": ("u4", 1)},
     ),
     "lines": Layer("LineSegments", "LineBasicMaterial", _TINTED | {"linewidth": 2}, _COLORED),
     "faces": Layer("Mesh", "MeshBasicMaterial", _TINTED | _SHEET, _COLORED),
@@ -96,7 +119,7 @@ class MapDrawing:
 
     `quality` is each point's error and track length. `frusta` (V, 5, 3) are each view's centre
     and corners. `lines` lists vertices by twos, and `line_views` the view of each. Colours are RGB
-    bytes.
+    bytes. `origin`, `radius` and `grid_step` are in the map's own world.
     """
 
     points: np.ndarray
@@ -108,17 +131,23 @@ class MapDrawing:
     grid: np.ndarray
     eye: np.ndarray
     target: np.ndarray
+    origin: np.ndarray
+    radius: float
+    grid_step: float
 
-    @property
-    def point_size(self) -> float:
-        """In pixels: the fewer the points, the larger."""
-        return float(np.clip(36 / max(len(self.points), 1) ** 0.25, 1.5, 5))
+    def placed(self, points: np.ndarray) -> np.ndarray:
+        """Where points of the map's world are drawn."""
+        return ((points - self.origin) / self.radius).astype(np.float32)
+
+    def marks(self, landmarks: Sequence[Landmark]) -> list[dict[str, Any]]:
+        """As map_pointer.js takes them."""
+        return [own._asdict() | {"points": self.placed(own.points).tolist()} for own in landmarks]
 
     def shapes(self) -> Arrays:
-        """All that the `LAYERS` hold, but for the `camera_colors`."""
+        """All that the `LAYERS` hold of a sparse map, but for the `camera_colors`."""
         return {
             "grid": {"position": self.grid},
-            "points": {"position": self.points, "tint": self.point_colors, "quality": self.quality},
+            "sparse": {"position": self.points, "tint": self.point_colors, "quality": self.quality},
             "lines": {"position": self.lines},
             "faces": {"position": self.frusta[:, FRUSTUM_FACES].reshape(-1, 3)},
         }
@@ -132,6 +161,11 @@ class MapDrawing:
     def kept(self, max_error_px: float, min_track_length: int) -> np.ndarray:
         """Which points pass the filters."""
         return (self.quality[:, 0] <= max_error_px) & (self.quality[:, 1] >= min_track_length)
+
+
+def point_size(count: int) -> float:
+    """In pixels: the fewer the points, the larger."""
+    return float(np.clip(36 / max(count, 1) ** 0.25, 1.5, 5))
 
 
 def draw_map(shown: Map) -> MapDrawing:
@@ -157,6 +191,7 @@ def draw_map(shown: Map) -> MapDrawing:
         np.arange(len(eyes)).repeat(counts) for counts in (len(FRUSTUM_LINES), list(map(len, arcs)))
     ]
     eye, target = _framing(bulk, shown.scene.poses[:, 2, :3].mean(axis=0))
+    step = _round_step(radius / _MOST_GRID_STEPS)
     errors_px = np.minimum(shown.errors_px, MAX_ERROR_PX)
     return MapDrawing(
         points=((shown.points - origin) / radius).astype(np.float32),
@@ -167,9 +202,12 @@ def draw_map(shown: Map) -> MapDrawing:
             [frusta[:, FRUSTUM_LINES].reshape(-1, 3), *arcs, frusta[path, 0]], dtype=np.float32
         ),
         line_views=np.concatenate([*line_views, path]),
-        grid=_grid(np.quantile(bulk[:, 2], 0.02)),
+        grid=_grid(np.quantile(bulk[:, 2], 0.02), step / radius),
         eye=eye,
         target=target,
+        origin=origin,
+        radius=float(radius),
+        grid_step=step,
     )
 
 
@@ -202,7 +240,7 @@ def paint(drawing: MapDrawing, kept: np.ndarray, view_colors: np.ndarray) -> np.
     )
     chosen = np.flatnonzero(kept)[:: 1 + kept.sum() // _MAX_PAINTED_POINTS]
     x, y, depth = project(drawing.points[chosen], drawing.eye, drawing.target).T
-    size = round(0.8 * drawing.point_size)
+    size = max(round(0.8 * point_size(len(drawing.points))), 2)
     inside = (depth > 0) & (x >= 0) & (y >= 0) & (x < WIDTH - size) & (y < HEIGHT - size)
     order = np.flatnonzero(inside)[np.argsort(-depth[inside])]
     x, y, colors = x[order].astype(int), y[order].astype(int), drawing.point_colors[chosen[order]]
@@ -269,9 +307,16 @@ def _framing(bulk: np.ndarray, gaze: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return min(map(fitted, azimuths), key=lambda ends: np.linalg.norm(ends[0] - ends[1]))
 
 
-def _grid(height: float) -> np.ndarray:
+def _round_step(least: float) -> float:
+    """The next of 1, 2, 5, 10 and so on."""
+    steps = 10.0 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
+    return float(steps[steps >= least][0])
+
+
+def _grid(height: float, step: float) -> np.ndarray:
     """Level lines across the unit disc."""
-    across = np.linspace(-1, 1, 17)[1:-1].repeat(2)
+    count = int(0.99 / step)
+    across = step * np.arange(-count, count + 1).repeat(2)
     along = np.sqrt(1 - across**2) * np.resize([-1, 1], len(across))
     level = np.full(2 * len(across), height)
     return np.column_stack([[*across, *along], [*along, *across], level]).astype(np.float32)

@@ -1,8 +1,11 @@
 """What the viewer, its saved page, the lab and the report say of a map, in the same words."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from typecv_tk.camera import centers
+from typecv_tk.geometry.georeference import ControlPoint, Georeference
 from typecv_tk.sfm.reconstruction import Reconstruction
 from typecv_tk.sfm.results.maps import Map
 from typecv_tk.sfm.results.sources import Source
@@ -18,7 +21,20 @@ _SIGMA_TAGS = (
     Tag("over 1%", palette.YELLOW),
     Tag("in doubt", palette.RED),
 )
-_TAG_COLORS = {"component": palette.GOOD, "alone": palette.BLUE, "unreadable": palette.BAD}
+_TAG_COLORS = {
+    "component": palette.GOOD,
+    "alone": palette.BLUE,
+    "unreadable": palette.BAD,
+    "dropped": palette.GREY,
+}
+
+
+class Landmark(NamedTuple):
+    """Points (N, 3) of a map, to be ringed and joined."""
+
+    points: np.ndarray
+    text: str
+    color: str
 
 
 def map_names(result: Reconstruction) -> list[str]:
@@ -49,6 +65,57 @@ def figures(shown: Map) -> list[Tag]:
     return [Tag(f"{len(shown.views):,} views"), Tag(f"{shown.mean_error_px:.2f} px mean error")]
 
 
+def point_count(shown: int, total: int) -> str:
+    return f"{shown:,} points" if shown == total else f"{shown:,} of {total:,} points"
+
+
+def length(value: float, unit: str = "", digits: int = 4) -> str:
+    number = np.format_float_positional(value, digits, unique=False, fractional=False, trim="-")
+    return f"{number} {unit}".strip()
+
+
+def grid(step: float, unit: str) -> list[Tag]:
+    """Without a unit, the size of the squares says nothing."""
+    return [Tag(f"grid of {length(step, unit)}")] if unit else []
+
+
+def placement(shown: Map) -> list[Tag]:
+    """What placed the map on Earth, or why nothing did. It never says where."""
+    text = f"{shown.detail[:1].upper()}{shown.detail[1:]}."
+    return [Tag(text, palette.BLUE if shown.georeference else palette.GREY)] if shown.detail else []
+
+
+def residuals(shown: Map) -> list[Tag]:
+    """Each control point's."""
+    place = shown.georeference
+    if not place or not place.control_points:
+        return []
+    tags = [Tag("control points, off by (and when left out of the fit):")]
+    for point in place.control_points:
+        off, alone = (_metres(own) for own in (point.residual_m, point.left_out_m))
+        fate = "" if point.used else ", not used"
+        text = f"{off} ({alone}){fate}" if np.isfinite(point.residual_m) else "in no placed view"
+        tags.append(Tag(f"{point.name}: {text}", _color_of(point, place)))
+    return tags
+
+
+def landmarks(shown: Map) -> list[Landmark]:
+    """The control points that the map sees."""
+    place = shown.georeference
+    return [
+        Landmark(point.position[None], point.name, _color_of(point, place))
+        for point in (place.control_points if place else ())
+        if place and np.isfinite(point.residual_m)
+    ]
+
+
+def losses(before: Reconstruction, after: Reconstruction) -> str:
+    """What went with one dropped view, as a clause."""
+    lost = sum(len(m.views) for m in before.maps) - sum(len(m.views) for m in after.maps) - 1
+    split = "; the map fell apart" * (len(after.maps) > len(before.maps))
+    return split + f"; {lost} more had no hold without it" * (lost > 0)
+
+
 def sigmas(shown: Map) -> np.ndarray:
     """Each view's uncertainty (V, 2), as shares of the path's radius and of the focal length."""
     radius = np.sqrt(centers(shown.scene.poses).var(axis=0).sum()) or 1.0
@@ -62,9 +129,12 @@ def percent(share: float) -> str:
 def view_notes(shown: Map) -> list[str]:
     """How many points each view sees, and how sure it is."""
     counts = np.bincount(shown.scene.observed_views, minlength=len(shown.views))
+    by_gps = shown.georeference and shown.georeference.by == "gps" and shown.georeference
+    gaps_m = by_gps.residuals_m if by_gps else np.full(len(counts), np.nan)
     return [
         f"{count:,} points, place {percent(place)}, focal length {percent(focal)}"
-        for count, (place, focal) in zip(counts, sigmas(shown), strict=True)
+        + (f", {_metres(gap_m)} from its GPS fix" if np.isfinite(gap_m) else "")
+        for count, (place, focal), gap_m in zip(counts, sigmas(shown), gaps_m, strict=True)
     ]
 
 
@@ -116,7 +186,17 @@ def is_mapped(source: Source) -> bool:
 
 
 def is_troubled(source: Source) -> bool:
-    return bool(source.problems) or not is_mapped(source)
+    return bool(source.problems) or not (is_mapped(source) or source.tag == "dropped")
+
+
+def _metres(value: float) -> str:
+    return length(value, "m", 2) if np.isfinite(value) else "unknown"
+
+
+def _color_of(point: ControlPoint, place: Georeference) -> str:
+    if not point.used:
+        return palette.BAD if np.isfinite(point.residual_m) else palette.GREY
+    return palette.WARNING if point is place.worst else palette.GOOD
 
 
 def _is_growing(shown: Map) -> bool:

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from typecv_tk.sfm.reconstruction import Reconstruction
 from typecv_tk.widgets import keyframe_pictures, map_drawing, map_notes
+from typecv_tk.widgets.map_edits import Edited
 from typecv_tk.widgets.parts import html_of
 
 FIRST_SETTINGS = {
     "map": 0,
+    "form": "sparse",
     "color": "input",
     "max_error_px": map_drawing.MAX_ERROR_PX,
     "min_track_length": 2,
@@ -33,7 +34,7 @@ _DOCUMENT = """<!doctype html>
 _VIEWER = """<div class="tk-page">
 <p id="untrusted">This is a still picture, since scripts or WebGL are off here. To turn the map in
 JupyterLab, press <b>Trust HTML</b> above; or open the file in a browser.</p>
-<nav></nav>
+<nav><span id="maps"></span><span id="forms"></span></nav>
 <p id="verdict" class="tk-notes tk-verdict">{verdict}</p>
 <div class="tk-stage">
   <canvas></canvas><img class="tk-fallback" alt="The map" src="{still}"><div id="pointer"></div>
@@ -48,6 +49,7 @@ JupyterLab, press <b>Trust HTML</b> above; or open the file in a browser.</p>
     <input id="minTrack" type="range" min="2" max="20"><output></output></label>
 </p>
 <p id="legend">{legend}</p>
+<p id="residuals">{residuals}</p>
 <p id="troubles" class="tk-notes">{troubles}</p>
 <script>/* three.js
 {licence}*/
@@ -64,12 +66,13 @@ def document(title: str, body: str, *styles: str) -> str:
     return _DOCUMENT.format(title=title, style=style, body=body)
 
 
-def viewer(result: Reconstruction, settings: Mapping[str, Any] = FIRST_SETTINGS) -> str:
+def viewer(edited: Edited, settings: Mapping[str, Any] = FIRST_SETTINGS) -> str:
     """It opens with these `settings` of the viewer."""
-    number, names = settings["map"], map_notes.map_names(result)
+    result, number = edited.result, settings["map"]
+    names = map_notes.map_names(result)
     drawings = list(map(map_drawing.draw_map, result.maps))
-    data = {
-        "maps": [{"name": names[n], **_map(result, n, own)} for n, own in enumerate(drawings)],
+    data: dict[str, Any] = {
+        "maps": [{"name": names[n], **_map(edited, n, own)} for n, own in enumerate(drawings)],
         "settings": settings,
         "layers": {name: layer._asdict() for name, layer in map_drawing.LAYERS.items()},
         "shades": map_drawing.SHADES,
@@ -86,7 +89,8 @@ def viewer(result: Reconstruction, settings: Mapping[str, Any] = FIRST_SETTINGS)
     kept = drawing.kept(settings["max_error_px"], settings["min_track_length"])
     still = map_drawing.paint(drawing, kept, map_notes.view_colors(first, settings["color"]))
     return _VIEWER.format(
-        verdict=html_of(map_notes.verdict(first)),
+        verdict=data["maps"][number]["verdict"],
+        residuals=data["maps"][number]["residuals"],
         legend=html_of(map_notes.legend(result, number, settings["color"])),
         troubles=html_of(map_notes.troubles(result)),
         still=jpeg_url(still, map_drawing.WIDTH),
@@ -106,19 +110,42 @@ def jpeg_url(pixels: np.ndarray, edge: int) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def _map(result: Reconstruction, number: int, drawing: map_drawing.MapDrawing) -> dict[str, Any]:
+def _map(edited: Edited, number: int, drawing: map_drawing.MapDrawing) -> dict[str, Any]:
+    result, dense, unit = edited.result, edited.dense.get(number), edited.unit(number)
     shown, keyframes = result.maps[number], result.keyframes
     edge = np.clip(
         _FRAME_EDGE * (_MANY_FRAMES / len(keyframes)) ** 0.5, _MIN_FRAME_EDGE, _FRAME_EDGE
     )
+    shapes, counts = drawing.shapes(), {}
+    if dense:
+        shapes |= {form: dense.layer(form, drawing) for form in map_drawing.FORMS[1:]}
+        counts = {form: dense.count(form) for form in map_drawing.FORMS[1:]}
+
+    def frame(index: int, note: str) -> dict[str, Any]:
+        view = shown.views[index]
+        picture, name = (
+            keyframe_pictures.enlarged(view),
+            keyframe_pictures.caption(keyframes[view.id]),
+        )
+        kinds = {"picture": (picture, note)}
+        kinds |= {"depth": dense.depth_picture(index, picture, unit)} if dense else {}
+        return {
+            kind: {"caption": f"{name}: {words}", "url": jpeg_url(pixels, int(edge))}
+            for kind, (pixels, words) in kinds.items()
+        }
+
+    forms = [form for form in map_drawing.FORMS if form in shapes]
     return {
-        "shapes": drawing.shapes(),
+        "shapes": shapes,
+        "counts": counts,
+        "sizes": {form: map_drawing.point_size(len(shapes[form]["position"])) for form in forms},
+        "marks": drawing.marks(map_notes.landmarks(shown)),
+        "residuals": html_of(map_notes.residuals(shown)),
         "frusta": drawing.frusta,
         "eye": drawing.eye.tolist(),
         "target": drawing.target.tolist(),
-        "size": drawing.point_size,
-        "verdict": html_of(map_notes.verdict(shown)),
-        "figures": html_of(map_notes.figures(shown)),
+        "verdict": html_of(map_notes.verdict(shown) + map_notes.placement(shown)),
+        "figures": html_of(map_notes.figures(shown) + map_notes.grid(drawing.grid_step, unit)),
         "colorings": {
             name: {
                 "colors": drawing.camera_colors(map_notes.view_colors(shown, name)),
@@ -126,13 +153,7 @@ def _map(result: Reconstruction, number: int, drawing: map_drawing.MapDrawing) -
             }
             for name in map_notes.COLORINGS
         },
-        "frames": [
-            {
-                "caption": f"{keyframe_pictures.caption(keyframes[view.id])}: {note}",
-                "url": jpeg_url(keyframe_pictures.enlarged(view), int(edge)),
-            }
-            for view, note in zip(shown.views, map_notes.view_notes(shown), strict=True)
-        ],
+        "frames": [frame(*numbered) for numbered in enumerate(map_notes.view_notes(shown))],
     }
 
 

@@ -19,9 +19,9 @@ function isInside([x, y], triangle) {
 // `height` and `focal` length of the part that is always in sight.
 class MapPointer {
   constructor(element, picture, { onLook, onPick }) {
-    Object.assign(this, { element, picture, onLook, frusta: [], chosen: null });
+    Object.assign(this, { element, picture, onLook, frusta: [], marks: [], chosen: null });
     element.classList.add("tk-pointer");
-    element.innerHTML = `<svg><path/></svg><span>Drag to turn. Click the map, then scroll to zoom.</span>`;
+    element.innerHTML = `<svg><path/><g/></svg><span>Drag to turn. Click the map, then scroll to zoom.</span>`;
     let [last, travelled] = [null, 0];
     element.onpointerdown = (event) => {
       element.setPointerCapture(event.pointerId);
@@ -38,7 +38,10 @@ class MapPointer {
       [last, travelled] = [at, travelled + Math.hypot(across, down)];
       event.buttons === 1 && !event.shiftKey ? this.turn(across, down) : this.pan(across, down);
     };
-    element.onclick = (event) => travelled < 4 && onPick(this.viewAt([event.offsetX, event.offsetY]));
+    element.onclick = (event) => {
+      const at = [event.offsetX, event.offsetY];
+      if (travelled < 4 && this.eye) onPick(this.viewAt(at), this.rayThrough(at));
+    };
     element.onpointerleave = () => element.classList.remove("tk-held");
     element.oncontextmenu = (event) => {
       event.preventDefault();
@@ -51,14 +54,15 @@ class MapPointer {
       this.distance = clamp(this.distance * 1.1 ** Math.sign(event.deltaY), 0.01, MAX_DISTANCE);
       this.look();
     };
-    new ResizeObserver(() => this.choose(this.chosen)).observe(element);
+    new ResizeObserver(() => this.redraw()).observe(element);
   }
 
-  // `frusta` holds each view's centre and its four corners.
-  show(frusta, eye, target) {
+  // `frusta` holds each view's centre and its four corners. Unless it `moves`, the camera stays.
+  show(frusta, eye, target, moves = true) {
     this.frusta = Array.from({ length: frusta.length / 15 }, (_, view) =>
       [0, 3, 6, 9, 12].map((start) => [...frusta.subarray(15 * view + start, 15 * view + start + 3)]),
     );
+    if (!moves && this.eye) return;
     const [x, y, z] = plus(eye, target, -1);
     [this.target, this.distance] = [target, Math.hypot(x, y, z)];
     [this.heading, this.tilt] = [Math.atan2(x, -y), Math.acos(z / this.distance)];
@@ -84,7 +88,41 @@ class MapPointer {
     const [h, t, { sin, cos }] = [this.heading / 2, this.tilt / 2, Math];
     this.eye = plus(this.target, this.axes()[2], this.distance);
     this.onLook(this.eye, [cos(h) * sin(t), sin(h) * sin(t), sin(h) * cos(t), cos(h) * cos(t)]);
+    this.redraw();
+  }
+
+  redraw() {
     this.choose(this.chosen);
+    this.mark(this.marks);
+  }
+
+  rayThrough([x, y]) {
+    const [[right, up, back], focal, { clientWidth, clientHeight }] = [this.axes(), this.focal(), this.element];
+    const ahead = plus([0, 0, 0], back, -focal);
+    const direction = plus(plus(ahead, right, x - clientWidth / 2), up, clientHeight / 2 - y);
+    return { eye: this.eye, direction, focal };
+  }
+
+  // Each has `points` to ring and join, a `text` for their middle, and a `color`.
+  mark(marks) {
+    this.marks = marks;
+    const group = this.element.querySelector("g");
+    group.replaceChildren();
+    const add = (kind, attributes) => {
+      const part = group.appendChild(document.createElementNS(group.namespaceURI, kind));
+      for (const name in attributes) part.setAttribute(name, attributes[name]);
+      return part;
+    };
+    for (const { points, text, color } of this.eye ? marks : []) {
+      const [seen] = this.projected([points]);
+      if (!seen) continue;
+      const rings = seen.map(([x, y]) => `M${x - 5},${y}a5,5 0 1 0 10,0a5,5 0 1 0 -10,0`);
+      const d = `M${seen.map(([x, y]) => [x, y]).join("L")}${rings.join("")}`;
+      add("path", { d, class: "tk-halo" });
+      add("path", { d, style: `stroke: ${color}` });
+      const [x, y] = seen.reduce((sum, point) => plus(sum, point, 1 / seen.length), [0, 0]);
+      add("text", { x: x + 9, y: y - 7 }).textContent = text;
+    }
   }
 
   turn(across, down) {
@@ -99,10 +137,10 @@ class MapPointer {
     this.look();
   }
 
-  // Each view's five corners as x, y and depth; or null if it is not wholly in front.
-  projected(frusta) {
+  // Each shape's corners as x, y and depth; or null if it is not wholly in front.
+  projected(shapes) {
     const [axes, focal, { clientWidth, clientHeight }] = [this.axes(), this.focal(), this.element];
-    return frusta.map((corners) => {
+    return shapes.map((corners) => {
       const seen = corners.map((corner) => {
         const [x, y, z] = axes.map((axis) => dot(axis, plus(corner, this.eye, -1)));
         return [clientWidth / 2 - (focal * x) / z, clientHeight / 2 + (focal * y) / z, -z];

@@ -7,23 +7,27 @@ function render({ model, el }) {
   };
   const pointer = new MapPointer(el, model.get("picture"), {
     onLook: (position, quaternion) => send({ position, quaternion }),
-    onPick: (view) => model.send({ view }),
+    onPick: (view, ray) => model.send({ view, ray }),
   });
 
   function show() {
-    const { frusta, eye, target } = model.get("start");
+    const { frusta, eye, target, moves } = model.get("start");
     if (!frusta) return;
     const bytes = frusta.buffer.slice(frusta.byteOffset, frusta.byteOffset + frusta.byteLength);
-    pointer.show(new Float32Array(bytes), eye, target);
+    pointer.show(new Float32Array(bytes), eye, target, moves);
   }
   const choose = () => pointer.choose(model.get("chosen"));
+  const mark = () => pointer.mark(model.get("marks"));
+  const aim = () => el.classList.toggle("tk-aiming", model.get("is_aiming"));
   const tellTheme = () => send({ is_dark: document.body.dataset.jpThemeLight === "false" });
 
   model.on("change:start", show);
   model.on("change:chosen", choose);
+  model.on("change:marks", mark);
+  model.on("change:is_aiming", aim);
   const theming = new MutationObserver(tellTheme);
   theming.observe(document.body, { attributeFilter: ["data-jp-theme-light"] });
-  for (const step of [tellTheme, show, choose]) step();
+  for (const step of [tellTheme, show, choose, mark, aim]) step();
   return () => theming.disconnect();
 }
 

@@ -1,14 +1,18 @@
 """The small pieces that views are laid out from. All of them show text as text, never as HTML."""
 
+import asyncio
 import html
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import ipywidgets
 from PIL import Image
 
 from typecv_tk.widgets import palette, snapshots
+
+# The last letters typed may arrive after the Enter that follows them.
+_TYPING_S = 0.2
 
 
 class Tag(NamedTuple):
@@ -66,6 +70,25 @@ class Notes(Tags):
         return snapshots.stacked(lines, gap=0) if lines else None
 
 
+class CodeLine(ipywidgets.HTML):
+    """A line of code that one click selects, or word of the work that will change it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.add_class("tk-code")
+        self._code = ""
+
+    def show(self, code: str) -> None:
+        self._code = code
+        self.value = f'<code title="Click to select">{html.escape(code)}</code>'
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        self.value = f'<progress value="{done}" max="{total}"></progress> {html.escape(stage)}…'
+
+    def snapshot(self, width: int) -> Image.Image:
+        return snapshots.text_line([(self._code, palette.MUTED)], width)
+
+
 class Row(ipywidgets.Box):
     """Widgets side by side, sharing the width by their weights; stacked in a narrow cell."""
 
@@ -99,6 +122,24 @@ class Toolbar(ipywidgets.Box):
     def __init__(self, *children: ipywidgets.Widget):
         super().__init__(children)
         self.add_class("tk-toolbar")
+
+
+def call_on_enter(field: ipywidgets.Widget, callback: Callable[[], None]) -> None:
+    # A text field's only message is that Enter was pressed.
+    field.on_msg(lambda *_: asyncio.get_running_loop().call_later(_TYPING_S, callback))
+
+
+def typed_number(name: str, text: str) -> float | None:
+    try:
+        return float(text.replace(",", ".")) if text.strip() else None
+    except ValueError:
+        raise ValueError(f"{name} is {text.strip()!r}: give a number") from None
+
+
+def reveal(parts: Mapping[Any, bool]) -> None:
+    """Show each part, or hide it and free its room."""
+    for part, is_visible in parts.items():
+        part.layout.display = None if is_visible else "none"
 
 
 def set_class(widget: ipywidgets.DOMWidget, name: str, is_on: bool) -> None:

@@ -12,6 +12,7 @@ from typecv_tk.sfm.results.pairs import Keyframe
 from typecv_tk.sfm.results.sources import Source
 from typecv_tk.widgets import map_notes, map_page, palette, report_images
 from typecv_tk.widgets.keyframe_pictures import caption
+from typecv_tk.widgets.map_edits import Edited
 from typecv_tk.widgets.parts import Tag, html_of
 
 _THUMBNAIL_EDGE = 72
@@ -26,7 +27,7 @@ def report_page(result: Reconstruction) -> str:
     residuals = [shown.scene.residuals() for shown in result.maps]
     sections = {
         "Verdict": "".join(_verdicts(result, names)),
-        "Map": map_page.viewer(result) if result.maps else "",
+        "Map": map_page.viewer(Edited(result)) if result.maps else "",
         "Sources": _sources(result),
         "Coverage and residuals": report_images.panels(result, residuals),
         "Left out": _left_out(result),
@@ -49,7 +50,10 @@ def _verdicts(result: Reconstruction, names: Sequence[str]) -> Iterator[str]:
     for name, shown in zip(names, result.maps, strict=True):
         figures = ", ".join(tag.text for tag in map_notes.figures(shown))
         yield f"<h3>{html.escape(name)} <span>{len(shown.points):,} points, {figures}</span></h3>"
-        yield f'<p class="tk-notes tk-verdict">{html_of(map_notes.verdict(shown))}</p>'
+        notes = map_notes.verdict(shown) + map_notes.placement(shown)
+        yield f'<p class="tk-notes tk-verdict">{html_of(notes)}</p>'
+        if residuals := map_notes.residuals(shown):
+            yield f"<p>{' '.join(tag.html() for tag in residuals)}</p>"
     if not result.maps:
         yield f'<p class="tk-notes">{Tag("No map could be built.", palette.BAD).html()}</p>'
     if troubles := map_notes.troubles(result):

@@ -135,7 +135,7 @@ def test_cancel_works_while_a_cell_waits(notebook):
 
 
 def test_an_export_that_was_written_is_not_called_cancelled(mapped):
-    mapped.value("[lab.export('export'), lab._job.has_ended(60), lab.cancel()]")
+    mapped.value("[lab.export('export'), lab._runner.job.has_ended(60), lab.cancel()]")
     finished(mapped, "exported to")
 
 

@@ -1,6 +1,5 @@
 """What the motion views share: the call that they tune, zoom, and word of slow work."""
 
-import html
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,35 +7,15 @@ from typing import Any
 import ipywidgets
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from typecv_tk.progress import Advance, Reporter, silent
-from typecv_tk.widgets import palette, snapshots
 from typecv_tk.widgets.motion.zooming import ZoomCanvas
+from typecv_tk.widgets.parts import CodeLine
 from typecv_tk.widgets.view import View
 
 _ZOOMS = (1, 2, 4, 8, 16, 32)
 _LEAST_ZOOMED_SIDE = 32
 _SLOW_PIXELS = 1_000_000  # work on fewer is over before word of it could be read
-
-
-class CodeLine(ipywidgets.HTML):
-    """A line of code that one click selects, or word of the work that will change it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.add_class("tk-code")
-        self._code = ""
-
-    def show(self, code: str) -> None:
-        self._code = code
-        self.value = f'<code title="Click to select">{html.escape(code)}</code>'
-
-    def report(self, stage: str, done: int, total: int) -> None:
-        self.value = f'<progress value="{done}" max="{total}"></progress> {html.escape(stage)}…'
-
-    def snapshot(self, width: int) -> Image.Image:
-        return snapshots.text_line([(self._code, palette.MUTED)], width)
 
 
 class MotionView(View):
