@@ -73,10 +73,10 @@ class Georeference:
             "by": self.by,
             "scale_sigma": self.scale_sigma,
             "heading_sigma_deg": self.heading_sigma_deg,
-            "residuals_m": _without_nan(self.residuals_m),
+            "residuals_m": without_nan(self.residuals_m),
             "control_points": [
                 {"name": point.name, "used": point.used}
-                | {n: _without_nan(getattr(point, n)) for n in _MEASURES}
+                | {n: without_nan(getattr(point, n)) for n in _MEASURES}
                 for point in self.control_points
             ],
         }
@@ -101,5 +101,5 @@ class Georeference:
 _MEASURES = ("residual_m", "left_out_m", "position")
 
 
-def _without_nan(values: np.ndarray | float) -> Any:
+def without_nan(values: np.ndarray | float) -> Any:
     return np.where(np.isnan(values), np.array(None), values).tolist()

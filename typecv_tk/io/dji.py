@@ -28,7 +28,8 @@ _PLACES = [
 # Above sea level, and then above the take-off point.
 _HEIGHTS = [
     _pattern(r"\b(?:abs_alt|altitude) : (#) \]"),
-    _pattern(r"\b(?:rel_alt|BAROMETER|Hb) [:(] (#)"),
+    _pattern(r"\brel_alt : (#) \]"),
+    _pattern(r"\b(?:BAROMETER|Hb) [:(] (#)"),
     _pattern(r"\bH (#) m\b"),
 ]
 _DATE = re.compile(r"(\d{4})[-.](\d\d?)[-.](\d\d?)\s+(\d\d?):(\d\d):(\d\d)(?:[.,](\d{3}))?")

@@ -4,10 +4,10 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+import av
 import numpy as np
 from av.stream import Discard
 
-from typecv_tk.io.decoding import open_container
 from typecv_tk.io.faults import blamed_on
 from typecv_tk.io.fixes import Fix
 
@@ -23,7 +23,18 @@ _Stream = dict[bytes, tuple[bytes, bytes]]
 
 def read_track(video: Path) -> list[Fix] | None:
     """Timed as the video's frames are, or None without such a track."""
-    with open_container(video) as container, blamed_on(video, "it is damaged"):
+    try:
+        # With no codec allowed, opening decodes no frame.
+        options = {"protocol_whitelist": "file", "codec_whitelist": "none"}
+        container = av.open(
+            f"file:{video.absolute()}",
+            format="mov",
+            container_options=options,
+            metadata_errors="replace",
+        )
+    except av.FFmpegError:
+        return None
+    with container, blamed_on(video, "it is damaged"):
         tracks = [s for s in container.streams.data if "GoPro MET" in str(s.metadata)]
         if not tracks:
             return None
@@ -33,7 +44,7 @@ def read_track(video: Path) -> list[Fix] | None:
         return [
             fix
             for packet in container.demux(tracks[0])
-            if packet.pts is not None
+            if packet.pts is not None and not packet.is_corrupt
             for fix in fixes_in(bytes(packet), packet.pts * tick_s, (packet.duration or 0) * tick_s)
         ]
 

@@ -150,6 +150,9 @@ class Options(KeyframeOptions):
     refine_tracks: bool = setting(
         True, "sharpen each point's observations by Lucas-Kanade before the last adjustments"
     )
+    gps: bool = setting(
+        True, "put maps in metres, east, north and up, where their GPS fixes agree with them"
+    )
     min_video_share: float = setting(
         0.5, "the share of an input's keyframes that a map must hold for it to count as mapped"
     )
@@ -235,7 +238,8 @@ class Options(KeyframeOptions):
                 else {k: Camera.estimated(**v) for k, v in camera.items()}
             )
         lost = {name: OwnFunction(name, None) for name in FUNCTIONS if record.get(name)}
-        return cls(**{**record, "camera": camera, **lost})
+        # A result from before GPS was read has no fixes.
+        return cls(**{"gps": False, **record, "camera": camera, **lost})
 
     def record(self) -> dict[str, Any]:
         """As plain values, without a file name."""

@@ -21,8 +21,9 @@ from typecv_tk.sfm.ingest.inputs import (
 )
 from typecv_tk.sfm.ingest.locating import locate
 from typecv_tk.sfm.ingest.mask_finding import with_masks
+from typecv_tk.sfm.ingest.survey import Survey, read_survey
 from typecv_tk.sfm.ingest.trims import with_trims
-from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mapping.solution import Placement, Solution
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.results.dropping import stages_without, with_dropped
 from typecv_tk.sfm.results.export import export_result
@@ -67,8 +68,9 @@ class Reconstruction:
     ) -> "Reconstruction":
         """A new result with some settings changed. Only the stages that they affect run again.
 
-        `masks` and `trim` replace all the masks or trims, and every stage runs. A function given
-        as `features`, `matcher` or `pairs` always runs, and None goes back to ours.
+        `masks` and `trim` replace all the masks or trims, and every stage runs. `control_points`
+        replaces the list, and None removes it. A function given as `features`, `matcher` or
+        `pairs` always runs, and None goes back to ours.
         """
         earlier, inputs = self._stages, list(self._inputs)
         has_new_pixels = "masks" in settings or "trim" in settings
@@ -76,6 +78,9 @@ class Reconstruction:
             inputs = with_masks(inputs, settings.pop("masks"))
         if "trim" in settings:
             inputs = with_trims(inputs, settings.pop("trim"))
+        survey = earlier.survey
+        if "control_points" in settings:
+            survey = read_survey(settings.pop("control_points"), inputs)
         options = earlier.options.changed(settings, inputs)
         if has_new_pixels or first_stage_affected(earlier.options, options) == 0:
             locate(earlier.views.frames)
@@ -83,7 +88,7 @@ class Reconstruction:
         def stages(run: Run) -> Stages:
             return run.all_stages(earlier) if has_new_pixels else run.after(earlier)
 
-        return reconstruct_inputs(inputs, options, progress, on_growth, client, stages)
+        return reconstruct_inputs(inputs, options, progress, on_growth, client, stages, survey)
 
     def add(
         self,
@@ -125,9 +130,12 @@ class Reconstruction:
         dropped = with_dropped(sources_or_views, self._inputs, self.sources, self._stages)
         with Reporter(progress) as reporter:
             init()
-            return _finished(
-                self._inputs, stages_without(self._stages, dropped, reporter), reporter
+            stages, earlier = (
+                stages_without(self._stages, dropped, reporter),
+                self._stages.solutions,
             )
+            stages.solutions = [stages.placer.after(own, earlier) for own in stages.solutions]
+            return _finished(self._inputs, stages, reporter)
 
     def with_map(self, number: int, moved: Map | Scene) -> "Reconstruction":
         """A new result in which map `number` is `moved`: its `transformed` or `scaled` copy, or a
@@ -136,13 +144,19 @@ class Reconstruction:
         That is how a size, a position or an adjustment gets into an export or a saved file.
         """
         number = checks.integer("number", number, 0, len(self.maps) - 1)
+        old = self._stages.solutions[number]
         if isinstance(moved, Scene):
             stages = with_scene(self._stages, number, self.maps[number], moved)
+            stages.solutions[number] = stages.placer.after_edit(stages.solutions[number], old)
             with Reporter(False) as reporter:
                 return _finished(self._inputs, stages, reporter)
         stages = with_moved(self._stages, number, self.maps[number], moved)
         maps = (*self.maps[:number], moved, *self.maps[number + 1 :])
-        return replace(self, maps=maps, _stages=stages)
+        if moved is not self.maps[number]:
+            placement = Placement(moved.detail, moved.georeference, moved.georeference is None)
+            stages.solutions[number] = replace(stages.solutions[number], placement=placement)
+        sources = describe_sources(self._inputs, stages, self.keyframes, maps)
+        return replace(self, sources=sources, maps=maps, _stages=stages)
 
     def trajectories(self, **settings: Any) -> Any:
         from typecv_tk.sfm.posing.trajectories import trajectories_of
@@ -194,6 +208,7 @@ class Reconstruction:
                 f"map {number}: {len(m.views)} views, {len(m.points):,} points,"
                 f" mean error {m.mean_error_px:.2f} px, {m.verdict}"
             )
+            lines += [f"  {m.detail}"] * bool(m.detail)
             lines += [f"  doubt ({doubt.kind}): {doubt.text}" for doubt in m.doubts]
         return lines or ["no map"]
 
@@ -203,6 +218,7 @@ def reconstruct(
     *,
     masks: Any = None,
     trim: Any = None,
+    control_points: PathLike | None = None,
     progress: Progress = True,
     on_growth: OnGrowth = None,
     client: object = None,
@@ -220,6 +236,9 @@ def reconstruct(
 
     `trim` is the (start, end) of a video to use, in seconds from its first frame, for all videos or
     in a dict by input. Either may be None. Frame numbers and times stay the video's own.
+
+    A map is in metres, east, north and up, if `control_points` (OpenDroneMap's gcp_list.txt) or
+    else its GPS fixes can place it; `gps=False` ignores the fixes (docs/position-and-scale.md).
 
     `progress` is True for a bar, False, or a function of (stage, done, total); an exception
     from it cancels the run. `on_growth` is called with the growing `Map` after each round of
@@ -239,9 +258,8 @@ def reconstruct(
       `min_video_share=0.5`, `seed=0`
     """
     found = with_trims(with_masks(find_inputs(inputs), masks), trim)
-    return reconstruct_inputs(
-        found, Options().changed(settings, found), progress, on_growth, client
-    )
+    options, survey = Options().changed(settings, found), read_survey(control_points, found)
+    return reconstruct_inputs(found, options, progress, on_growth, client, survey=survey)
 
 
 def load(path: PathLike) -> Reconstruction:
@@ -262,7 +280,10 @@ def read_colmap(
     paths = as_path("model", model), None if images is None else as_path("images", images)
     with Reporter(progress) as reporter:
         init()
-        return _finished(*import_models(*paths, masks, reporter), reporter)
+        inputs, stages = import_models(*paths, masks, reporter)
+        own_world = Placement(is_by_hand=True)
+        stages.solutions = [replace(found, placement=own_world) for found in stages.solutions]
+        return _finished(inputs, stages, reporter)
 
 
 def checked(result: object) -> Reconstruction:
@@ -279,6 +300,7 @@ def reconstruct_inputs(
     on_growth: OnGrowth = None,
     client: object = None,
     stages_of: Callable[[Run], Stages] = Run.all_stages,
+    survey: Survey | None = None,
 ) -> Reconstruction:
     """`reconstruct`, once the inputs are found and the settings checked."""
     if on_growth is not None and not callable(on_growth):
@@ -296,7 +318,7 @@ def reconstruct_inputs(
 
     with Reporter(progress) as reporter:
         init()
-        run = Run(inputs, options, reporter, on_growth and grown, spread)
+        run = Run(inputs, options, reporter, on_growth and grown, spread, survey=survey)
         stages = stages_of(run)
         return _finished(run.inputs, stages, reporter)
 
@@ -320,7 +342,8 @@ def add_inputs(
         run.known, run.keep = earlier._stages, keep
         return run.all_stages(earlier._stages)
 
-    return reconstruct_inputs([*old, *new], options, progress, on_growth, client, stages)
+    survey = earlier._stages.survey and earlier._stages.survey.among(new)
+    return reconstruct_inputs([*old, *new], options, progress, on_growth, client, stages, survey)
 
 
 def _finished(inputs: Sequence[Input], stages: Stages, reporter: Reporter) -> Reconstruction:

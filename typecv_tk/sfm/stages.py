@@ -11,12 +11,15 @@ import numpy as np
 from typecv_tk import segments
 from typecv_tk.errors import InputError
 from typecv_tk.progress import Advance, Reporter
+from typecv_tk.sfm.georeferencing.placing import Placer
 from typecv_tk.sfm.graph.edges import Edges, choose_edges
 from typecv_tk.sfm.graph.movers import find_movers
 from typecv_tk.sfm.graph.verification import Verified, verify
 from typecv_tk.sfm.ingest.dropped import Dropped
+from typecv_tk.sfm.ingest.flight_logs import with_fixes, without_fixes
 from typecv_tk.sfm.ingest.inputs import Input, with_distinct_labels
 from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage, read_footage_on_worker
+from typecv_tk.sfm.ingest.survey import Survey
 from typecv_tk.sfm.ingest.views import Views, check_count, each_photo_once
 from typecv_tk.sfm.lenses.calibration import self_calibrate
 from typecv_tk.sfm.lenses.cameras import Cameras, group_cameras
@@ -44,7 +47,8 @@ class Stages:
 
     `verified` has the `pairs`, and those that expansion added. `solutions` come largest first.
     `moved` counts each view's features that lay on something that moves, and were dropped. The
-    views that the user has `dropped` have no features, and are in no pair.
+    views that the user has `dropped` have no features, and are in no pair. `survey` has the user's
+    control points.
     """
 
     options: Options
@@ -58,6 +62,11 @@ class Stages:
     edges: Edges
     solutions: list[Solution]
     dropped = Dropped()
+    survey: Survey | None = None
+
+    @property
+    def placer(self) -> Placer:
+        return Placer(self.views, self.keypoints, self.cameras, self.survey)
 
     def as_component(self) -> Component:
         """All the views, under their own numbers."""
@@ -71,7 +80,7 @@ class Run:
 
     The work in `known` is not done again: it is from a run on some of these inputs, with these
     options. With `keep`, its largest map does not move. Reading the `inputs` settles the ids
-    of those with masks.
+    of those with masks. The `survey` has the control points.
     """
 
     inputs: Sequence[Input]
@@ -81,10 +90,11 @@ class Run:
     spread: Spread = HERE
     known: Stages | None = None
     keep: bool = False
+    survey: Survey | None = None
     made: Stages = field(default_factory=Stages)
 
     def __post_init__(self) -> None:
-        self.made.options = self.options
+        self.made.options, self.made.survey = self.options, self.survey
 
     def all_stages(self, earlier: Stages | None = None) -> Stages:
         """What was dropped from an `earlier` run stays out."""
@@ -99,15 +109,29 @@ class Run:
     def after(self, earlier: Stages) -> Stages:
         """Only from the first stage that reads a setting which `earlier` had otherwise."""
         self.made = copy.copy(earlier)
-        self.made.options = self.options
+        self.made.options, self.made.survey = self.options, self.survey
         first, names = (
             first_stage_affected(earlier.options, self.options),
             [s.name for s in _STAGES],
         )
+        if earlier.options.gps and not self.options.gps:
+            footage = {id: without_fixes(own) for id, own in earlier.views.footage.items()}
+            self.made.views = Views.of(footage, earlier.views.canonical)
+        has_new_survey = self.survey is not earlier.survey
+        if has_new_survey or earlier.options.gps != self.options.gps:
+            # What placed a map has also adjusted it, and only mapping again undoes that.
+            is_placed = any(own.georeference for own in earlier.solutions)
+            first = min(first, names.index("mapping" if is_placed else "georeferencing"))
+            self.made.solutions = [
+                own
+                if own.is_by_hand and not (has_new_survey and self.survey)
+                else replace(own, placement=None)
+                for own in earlier.solutions
+            ]
         # Calibration widens views and drops features, and must start from those as first found.
         is_edited = earlier.moved.any() or any(frame.is_wide for frame in earlier.views.frames)
         if first <= names.index("calibration") and is_edited:
-            self.made.views = earlier.views.widened(earlier.views.source_ids, False)
+            self.made.views = self.made.views.widened(earlier.views.source_ids, False)
             first = min(first, names.index("features"))
         return self._through(_STAGES[first:])
 
@@ -152,7 +176,10 @@ class Run:
         ids = {item.id: found.id_for(item) for item, found in zip(new, read, strict=True)}
         self.inputs = [replace(item, id=ids.get(item.id, item.id)) for item in self.inputs]
         for source, found in zip(ids.values(), read, strict=True):
-            footage.setdefault(source, found)
+            copies = [item for item in self.inputs if item.id == source]
+            footage.setdefault(
+                source, with_fixes(found, copies) if self.options.gps else without_fixes(found)
+            )
         if not any(found.frames for found in footage.values()):
             reasons = (f"{i.label}: {'; '.join(footage[ids[i.id]].problems)}" for i in new)
             raise InputError(f"no input can be read. {'. '.join(reasons)}")
@@ -163,6 +190,8 @@ class Run:
         group_cameras(
             views, self.options
         )  # refuses a camera of the wrong shape before the heavy work
+        if self.survey:
+            self.survey.marks_by_view(views)  # refuses a mark outside its picture, likewise
         return views
 
     def _features(self, advance: Advance) -> Keypoints:
@@ -334,6 +363,14 @@ class Run:
             solutions += [solution.renumbered(members) for solution in maps]
         return largest_first(solutions)
 
+    def _georeferencing(self, advance: Advance) -> list[Solution]:
+        earlier = [s.renumbered(self._numbers) for s in self.known.solutions] if self.known else []
+        solutions = []
+        for solution in self.made.solutions:
+            solutions.append(self.made.placer.after(solution, earlier, self.keep))
+            advance(1)
+        return solutions
+
     def _watcher(self, members: np.ndarray) -> Callable[[Solution], object] | None:
         if (on_growth := self.on_growth) is None or not self.spread.is_local:
             return None
@@ -366,6 +403,10 @@ def _pair_count(run: Run) -> int:
     return len(run.made.pairs)
 
 
+def _map_count(run: Run) -> int:
+    return len(run.made.solutions)
+
+
 _KEYFRAMES = ("canonical", *(setting.name for setting in fields(KeyframeOptions)))
 _RETRIEVAL = ("retrieval", "temporal", "k", "reserve", "pairs")
 _CALIBRATION = (
@@ -388,10 +429,13 @@ _STAGES = (
     _Stage("verification", "verified", _pair_count, Run._verification, ["expansion"]),
     _Stage("edges", "edges", _pair_count, Run._edges, ["min_edge_inliers"]),
     _Stage("mapping", "solutions", _view_count, Run._mapping, _MAPPING),
+    _Stage("georeferencing", "solutions", _map_count, Run._georeferencing, ["gps"]),
 )
 
 
 def first_stage_affected(before: Options, after: Options) -> int:
     """0 if the inputs must be read again."""
+    if after.gps and not before.gps:
+        return 0
     changed = (any(getattr(before, n) != getattr(after, n) for n in s.reads) for s in _STAGES)
     return [*changed, True].index(True)

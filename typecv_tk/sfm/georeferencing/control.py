@@ -1,7 +1,7 @@
 """The control points that a map's views show, as evidence of where it lies."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class _Sighting(NamedTuple):
 class Marks:
     """The marks in a solution's views, by point. The points that they locate have `places`."""
 
+    name: Final = "control points"
     noun, least = "control points", 3
 
     def __init__(self, solution: Solution, all_views: Views, survey: Survey):
@@ -124,17 +125,18 @@ class Marks:
         )
 
     def remarks(self) -> list[str]:
-        is_shared = np.diff(self._offsets)[self._owners] > 1
-        lines = sorted(self._lines[is_shared & ~self._agrees].tolist())
-        listed = ", ".join(map(str, lines[:MAX_LINES_NAMED])) + " and more" * (
-            len(lines) > MAX_LINES_NAMED
-        )
-        counted = {
-            f"marks that miss their point's other marks were left out (line {listed})": lines,
-            f"{(~is_shared).sum()} of the points have one mark only": not is_shared.all(),
-            f"{self._absent} of the marks are in pictures that are no views of this map": self._absent,
-        }
-        return [remark for remark, applies in counted.items() if applies]
+        is_alone, remarks = np.diff(self._offsets)[self._owners] == 1, []
+        if lines := sorted(self._lines[~is_alone & ~self._agrees].tolist()):
+            listed = ", ".join(map(str, lines[:MAX_LINES_NAMED]))
+            listed += " and more" * (len(lines) > MAX_LINES_NAMED)
+            remarks.append(f"marks that miss their point's others were left out (line {listed})")
+        if is_alone.any():
+            remarks.append(f"control points with one mark only are just checked ({is_alone.sum()})")
+        if self._absent:
+            remarks.append(
+                f"marks in pictures that are no views of it were passed over ({self._absent})"
+            )
+        return remarks
 
     def _triangulated(
         self, solution: Solution, used: np.ndarray, max_error_px: float

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Final
 
 import numpy as np
 
@@ -23,6 +24,7 @@ MIN_LAG_GAIN = 0.7
 class Fixes:
     """Those of the solution's views numbered `views`, by source and then in order of time."""
 
+    name: Final = "gps"
     noun, least = "GPS fixes", 5
 
     def __init__(self, solution: Solution, all_views: Views):
@@ -51,7 +53,7 @@ class Fixes:
                 lag, lagging = _best_lag(ties, levelling, clock, reach)
                 if lagging.misfit < goal:
                     way = "lag behind" if lag > 0 else "run ahead of"
-                    remark = f"they {way} the camera by {abs(lag):.2g} {unit}"
+                    remark = f"the fixes {way} the camera by {abs(lag):.2g} {unit}"
                     found, goal = replace(lagging, remarks=(remark,)), lagging.misfit
         return found
 
@@ -62,6 +64,12 @@ class Fixes:
         self, solution: Solution, families: Sequence[Blocks], errors: np.ndarray, roots: np.ndarray
     ) -> list[Prior]:
         return [Prior(errors, [Term(families[0], self.views[:, None], np.arange(3, 6), roots)])]
+
+    def left_out_m(self, fit: Fit, levelling: np.ndarray) -> dict[str, float]:
+        return {}
+
+    def remarks(self) -> list[str]:
+        return []
 
     def residuals_m(self, solution: Solution, origin: Origin) -> np.ndarray:
         """By view."""

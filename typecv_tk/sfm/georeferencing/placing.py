@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from typecv_tk.camera import centers
 from typecv_tk.geometry.georeference import Georeference
 from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.io.earth import Origin
@@ -24,10 +25,8 @@ MAX_SCALE_SIGMA, MAX_HEADING_SIGMA_DEG = 0.05, 3.0
 # Places that stray from the map by more than this share of their own radius have another shape.
 MAX_SCATTER_SHARE = 0.15
 MAX_TILT_DEG = 110
-# The map is adjusted again, with firmer priors, while the scatter falls to this share or less.
-MAX_ROUNDS, WORTHWHILE_SCATTER = 4, 0.7
-# A map that the user has changed is still in place if its residuals have grown by less than this.
-MAX_RESIDUAL_GROWTH = 1.25
+# The map is adjusted again while the weight of the priors grows by this factor.
+MAX_ROUNDS, WORTHWHILE_GAIN = 4, 2.0
 
 Evidence = Fixes | Marks
 
@@ -41,123 +40,128 @@ class Placer:
     cameras: Cameras
     survey: Survey | None
 
-    def after(self, solution: Solution, earlier: Sequence[Solution], keep: bool) -> Solution:
-        """A solution that may have grown from one of the `earlier`, which come largest first.
+    def after(
+        self, solution: Solution, earlier: Sequence[Solution], keep: bool = False
+    ) -> Solution:
+        """A solution that may have come of one of the `earlier`, which are largest first.
 
-        It keeps that one's world. With `keep`, the first of them does not move.
+        It keeps that one's origin. With `keep`, the first of them does not move.
         """
         if solution.placement:
             return solution
         base = next((own for own in earlier if np.isin(own.views, solution.views).any()), None)
         if base is None:
             return self.placed(solution)
-        before = base.placement or Placement()
-        if before.is_by_hand:
-            return replace(solution, placement=before)
-        shared = np.isin(solution.views, base.views)
-        if before.georeference and np.array_equal(solution.poses[shared], base.poses):
-            return self._in_place(solution, before.georeference)
-        if keep and base is earlier[0]:
-            reason = "the map has no georeference, as it was kept where it lay"
-            return replace(solution, placement=Placement(reason * bool(self._evidence(solution))))
-        return self.placed(solution, before.georeference and before.georeference.origin)
+        if base.is_by_hand:
+            return replace(solution, placement=base.placement)
+        if known := base.georeference:
+            if np.array_equal(solution.poses[np.isin(solution.views, base.views)], base.poses):
+                return _described(solution, self._measured(solution, known))
+            return self.placed(solution, known.origin)
+        if keep and base is earlier[0] and self._evidence(solution):
+            detail = "the map has no georeference, as it was kept where it lay"
+            return replace(solution, placement=Placement(detail))
+        return self.placed(solution)
 
     def after_edit(self, solution: Solution, base: Solution) -> Solution:
         """The user's own version of `base` does not move. It may still lie where that did."""
-        before = base.placement and base.placement.georeference
-        if before:
-            measured = self._in_place(solution, before)
-            assert measured.placement and measured.placement.georeference
-            now, then = (own.residuals_m for own in (measured.placement.georeference, before))
-            if np.nanmedian(now) <= MAX_RESIDUAL_GROWTH * np.nanmedian(then):
-                return measured
+        if (known := base.georeference) and _is_near(solution, base):
+            return _described(solution, self._measured(solution, known))
         detail = (base.placement or Placement()).detail and MOVED_BY_HAND
         return replace(solution, placement=Placement(detail, is_by_hand=True))
 
     def placed(self, solution: Solution, origin: Origin | None = None) -> Solution:
         """By the first evidence that suffices, about `origin` or else about its median point."""
-        refusals = []
+        notes = []
         for evidence in self._evidence(solution):
-            found = self._placed_by(evidence, solution, origin)
-            if isinstance(found, Solution):
-                assert found.placement
-                detail = "; ".join([found.placement.detail, *refusals])
-                return replace(found, placement=found.placement._replace(detail=detail))
-            refusals.append(f"the {evidence.noun} were set aside, as {found}")
-            refusals += evidence.remarks() if isinstance(evidence, Marks) else []
-        return replace(solution, placement=Placement("; ".join(refusals)))
+            levelling = upright(solution.poses, solution.points).R
+            if not (fault := _shortage(evidence)):
+                about = origin or Origin.among(evidence.places)
+                first = evidence.fit(solution, about, levelling)
+                fault = _fault(first, evidence)
+            if fault:
+                notes += [f"the {evidence.noun} were set aside, as {fault}", *evidence.remarks()]
+                continue
+            found, fit = self._adjusted(solution, evidence, first, about, levelling)
+            if origin is None:
+                about, found = _centered(about, found)
+            sigmas = fit.scale_sigma, fit.heading_sigma_deg
+            known = Georeference(evidence.name, about, np.empty(0), *sigmas)
+            known = self._measured(found, known, evidence.left_out_m(first, levelling))
+            return _described(found, known, [*_remarks(fit, evidence), *notes])
+        if origin and not notes:
+            notes = ["the views that placed the map on Earth are gone"]
+        return replace(solution, placement=Placement("; ".join(notes)))
 
     def _evidence(self, solution: Solution) -> list[Evidence]:
         fixes = Fixes(solution, self.views)
         marks = [Marks(solution, self.views, self.survey)] if self.survey else []
-        return [*marks, *[fixes] * bool(len(fixes.places))]
+        return [*marks, fixes] if len(fixes.places) else [*marks]
 
-    def _placed_by(
-        self, evidence: Evidence, solution: Solution, given: Origin | None
-    ) -> Solution | str:
-        """Or why not."""
-        count = len(np.unique(evidence.places[:, :2], axis=0))
-        if count < evidence.least:
-            return f"it takes {evidence.least} different places, and they give {count}"
-        origin = given or Origin.among(evidence.places)
-        levelling = upright(solution.poses, solution.points).R
-        first = evidence.fit(solution, origin, levelling)
-        if fault := _fault(first, evidence):
-            return fault
-        start, levelling_after = solution.moved(first.move), levelling @ first.move.R.T
-        bender, points, fit = (
-            Bender(start, self.keypoints, self.cameras),
-            evidence.points(start),
-            first,
-        )
-        targets = points - fit.errors_m
-        for _ in range(MAX_ROUNDS):
-            bent = bender.bent(points, targets, fit.weights, partial(evidence.priors, start))
-            before, fit = fit, evidence.fit(bent, origin, levelling_after)
-            bent = bent.moved(fit.move)
-            targets = evidence.points(bent) - fit.errors_m
-            if not (
-                fit.weights.sum(axis=0) * WORTHWHILE_SCATTER**2 > before.weights.sum(axis=0)
-            ).any():
-                break
-        if given is None:
-            origin, bent = _centered(origin, bent)
-        left_out_m = evidence.left_out_m(first, levelling) if isinstance(evidence, Marks) else {}
-        by = "control points" if isinstance(evidence, Marks) else "gps"
-        found = Georeference(by, origin, np.empty(0), fit.scale_sigma, fit.heading_sigma_deg)
-        return self._in_place(bent, found, left_out_m, _remarks(fit, evidence))
-
-    def _in_place(
+    def _adjusted(
         self,
         solution: Solution,
-        known: Georeference,
-        left_out_m: dict[str, float] | None = None,
-        remarks: Sequence[str] = (),
-    ) -> Solution:
-        """With the residuals and the words for a solution that lies as `known` says."""
+        evidence: Evidence,
+        fit: Fit,
+        origin: Origin,
+        levelling: np.ndarray,
+    ) -> tuple[Solution, Fit]:
+        """In metres. As a bend comes out of the map, the evidence proves better and weighs more."""
+        start = bent = solution.moved(fit.move)
+        levelling = levelling @ fit.move.R.T
+        bender, points = Bender(start, self.keypoints, self.cameras), evidence.points(start)
+        for _ in range(MAX_ROUNDS):
+            targets, weights = evidence.points(bent) - fit.errors_m, fit.weights
+            bent = bender.bent(points, targets, weights, partial(evidence.priors, start))
+            fit = evidence.fit(bent, origin, levelling)
+            bent = bent.moved(fit.move)
+            if (fit.weights.sum(axis=0) <= WORTHWHILE_GAIN * weights.sum(axis=0)).all():
+                break
+        return bent, fit
+
+    def _measured(
+        self, solution: Solution, known: Georeference, left_out_m: dict[str, float] | None = None
+    ) -> Georeference:
+        """With the residuals of a solution that lies as `known` says."""
         if left_out_m is None:
             left_out_m = {p.name: p.left_out_m for p in known.control_points if p.used}
         marks = Marks(solution, self.views, self.survey) if self.survey else None
         points = marks.measured(solution, known.origin, left_out_m) if marks else ()
-        if known.by == "gps":
-            residuals_m = Fixes(solution, self.views).residuals_m(solution, known.origin)
-            source = f"{np.isfinite(residuals_m).sum()} GPS fixes"
-        else:
-            residuals_m = np.array([point.residual_m for point in points])
-            source = f"{sum(point.used for point in points)} of {len(points)} control points"
-        found = replace(known, residuals_m=residuals_m, control_points=points)
-        notes = [
-            f"the map is in metres, east, north and up, by {source} (median residual"
-            f" {_metres(np.nanmedian(residuals_m))}, scale ±{found.scale_sigma:.2%},"
-            f" heading ±{found.heading_sigma_deg:.2f}°)",
-            *remarks,
-        ]
-        if marks and (worst := found.worst):
-            notes.append(
-                f"the worst control point is {worst.name}, {_metres(worst.left_out_m)} off when left out"
-            )
-            notes += marks.remarks() if known.by != "gps" else []
-        return replace(solution, placement=Placement("; ".join(notes), found))
+        residuals_m = (
+            Fixes(solution, self.views).residuals_m(solution, known.origin)
+            if known.by == "gps"
+            else np.array([point.residual_m for point in points])
+        )
+        return replace(known, residuals_m=residuals_m, control_points=points)
+
+
+def _described(solution: Solution, known: Georeference, remarks: Sequence[str] = ()) -> Solution:
+    used, count = sum(point.used for point in known.control_points), len(known.control_points)
+    fixes = np.isfinite(known.residuals_m).sum()
+    source = f"{fixes} GPS fixes" if known.by == "gps" else f"{used} of {count} control points"
+    notes = [
+        f"the map is in metres, east, north and up, by {source} (median residual"
+        f" {_metres(np.nanmedian(known.residuals_m))}, scale ±{known.scale_sigma:.2%},"
+        f" heading ±{known.heading_sigma_deg:.2f}°)"
+    ]
+    if worst := known.worst:
+        off = _metres(worst.left_out_m)
+        notes.append(f"the worst control point is {worst.name}, {off} off when left out")
+    return replace(solution, placement=Placement("; ".join([*notes, *remarks]), known))
+
+
+def _is_near(solution: Solution, base: Solution) -> bool:
+    """Whether its cameras have moved by no more than the georeference is uncertain anyway."""
+    assert base.georeference
+    before = centers(base.poses)
+    moved_m = np.median(np.linalg.norm(centers(solution.poses) - before, axis=1))
+    return moved_m <= base.georeference.scale_sigma * np.sqrt(before.var(axis=0).sum())
+
+
+def _shortage(evidence: Evidence) -> str | None:
+    count = len(np.unique(evidence.places[:, :2], axis=0))
+    reason = f"it takes {evidence.least} different places, and they give {count}"
+    return reason if count < evidence.least else None
 
 
 def _fault(fit: Fit, evidence: Evidence) -> str | None:
@@ -181,14 +185,12 @@ def _fault(fit: Fit, evidence: Evidence) -> str | None:
 
 
 def _remarks(fit: Fit, evidence: Evidence) -> list[str]:
-    wild = (~fit.inliers).sum()
-    counted = {
-        f"{wild} of the {evidence.noun} were too far off to count": wild,
-        "they have no heights, so heights count from the map's middle": np.isnan(
-            fit.ties.targets[:, 2]
-        ).all(),
-    }
-    return [*fit.remarks, *(remark for remark, applies in counted.items() if applies)]
+    remarks = [*fit.remarks, *evidence.remarks()]
+    if wild := (~fit.inliers).sum():
+        remarks.append(f"{wild} of the {evidence.noun} lay too far off to count")
+    if np.isnan(fit.ties.targets[:, 2]).all():
+        remarks.append(f"the {evidence.noun} have no heights, so the map's are only relative")
+    return remarks
 
 
 def _centered(origin: Origin, solution: Solution) -> tuple[Origin, Solution]:

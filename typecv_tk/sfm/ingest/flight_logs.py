@@ -8,25 +8,27 @@ from typecv_tk.errors import InputError
 from typecv_tk.io import dji, gpmf
 from typecv_tk.io.files import reason_of
 from typecv_tk.io.fixes import fixes_at, table_of
+from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.keyframes import Footage
 
 
-def with_log(footage: Footage, copies: Sequence[Path]) -> Footage:
-    """Of a video's `copies`, any may have a log beside it. The fullest counts, whatever its name."""
-    if not footage.frames:
+def with_fixes(footage: Footage, copies: Sequence[Input]) -> Footage:
+    """Any of a video's `copies` may have a log beside it. The fullest counts."""
+    if not footage.frames or copies[0].kind != "video":
         return footage
 
     def rank(logged: Footage) -> tuple[object, ...]:
         fixes = table_of(frame.fix for frame in logged.frames if frame.fix)
-        return len(fixes), fixes.tobytes(), logged.log_problem
+        return len(fixes), fixes.tobytes(), logged.log_problem, logged.log_note
 
-    logs = filter(None, map(dji.log_beside, copies))
-    return max((_logged(footage, file, copies[0]) for file in [copies[0], *logs]), key=rank)
+    videos = [item.files[0] for item in copies]
+    logs = [videos[0], *filter(None, map(dji.log_beside, videos))]
+    return max((_logged(footage, file, videos[0]) for file in logs), key=rank)
 
 
 def without_fixes(footage: Footage) -> Footage:
     frames = tuple(replace(frame, fix=None) for frame in footage.frames)
-    return replace(footage, frames=frames, log_problem="")
+    return replace(footage, frames=frames, log_problem="", log_note="")
 
 
 def _logged(footage: Footage, file: Path, video: Path) -> Footage:
@@ -39,6 +41,6 @@ def _logged(footage: Footage, file: Path, video: Path) -> Footage:
         return footage
     fixes = fixes_at(log, (frame.time or 0.0 for frame in footage.frames))
     if not any(fixes):
-        return replace(footage, log_problem=f"{name} has no fix{' for its keyframes' * bool(log)}")
+        return replace(footage, log_note=f"{name} has no fix{' for its keyframes' * bool(log)}")
     frames = (replace(frame, fix=fix) for frame, fix in zip(footage.frames, fixes, strict=True))
     return replace(footage, frames=tuple(frames))

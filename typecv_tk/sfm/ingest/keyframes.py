@@ -123,14 +123,15 @@ class Frame:
 class Footage:
     """What one input gave: `frames` out of the `frame_count` read, and what went wrong.
 
-    A problem with a photo names its file. No other problem holds a name. `log_problem` says why
-    a video's GPS log gave no fix.
+    A problem with a photo names its file. No other problem holds a name. A video's GPS log
+    has a `log_problem` if it cannot be read, and a `log_note` if it has no fix.
     """
 
     frames: tuple[Frame, ...]
     problems: tuple[str, ...]
     frame_count: int
     log_problem: str = ""
+    log_note: str = ""
 
     def id_for(self, source: Input) -> str:
         """The id of the input that gave it, with what its masks and its trim left."""

@@ -25,7 +25,8 @@ class Finding(IntEnum):
 
 
 class Placement(NamedTuple):
-    """How a map lies on Earth, or why that is not known. One moved by hand stays where it is."""
+    """How a map lies on Earth, or why that is not known. One that `is_by_hand` has a world of the
+    user's choosing, and stays in it."""
 
     detail: str = ""
     georeference: Georeference | None = None
@@ -70,6 +71,14 @@ class Solution:
     @property
     def observed_points(self) -> np.ndarray:
         return segments.owners(self.offsets)
+
+    @property
+    def georeference(self) -> Georeference | None:
+        return self.placement.georeference if self.placement else None
+
+    @property
+    def is_by_hand(self) -> bool:
+        return bool(self.placement and self.placement.is_by_hand)
 
     def renumbered(self, numbers: np.ndarray) -> "Solution":
         """With view v called `numbers[v]`. They must keep their order."""

@@ -43,6 +43,6 @@ def _pixel(view: int, given: ArrayLike, lens: np.ndarray) -> np.ndarray:
     pixel, size = checks.real_array(f"pixels[{view}]", given).astype(float), lens[lenses.SIZE]
     if pixel.shape != (2,) or not ((pixel >= -0.5) & (pixel <= size - 0.5)).all():
         raise ValueError(
-            f"pixels[{view}]={pixel.tolist()}: give (x, y) within its {size[0]:g}×{size[1]:g} pixels"
+            f"pixels[{view}]={pixel.tolist()}: give (x, y) within {size[0]:g}×{size[1]:g}"
         )
     return pixel

@@ -29,7 +29,7 @@ from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.matches import Matches
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.results import saved_arrays
+from typecv_tk.sfm.results import saved_arrays, saved_places
 from typecv_tk.sfm.stages import Stages
 
 VERSION = 4
@@ -53,7 +53,7 @@ def write_saved(
 
     def facts(frame: Frame) -> dict[str, Any]:
         own = {"file": relative(frame.file), "has_detail": frame.detail is not None}
-        own["has_mask"] = frame.mask is not None
+        own["has_mask"], own["fix"] = frame.mask is not None, frame.fix and asdict(frame.fix)
         return own | {n: getattr(frame, n) for n in _FRAME_FACTS + _FRAME_FLAGS}
 
     arrays_given: dict[Mask, int] = {}
@@ -79,11 +79,14 @@ def write_saved(
         ],
         "footage": [
             {"id": source, "problems": found.problems, "frame_count": found.frame_count}
+            | {"log_problem": found.log_problem, "log_note": found.log_note}
             | {"frames": list(map(facts, found.frames))}
             for source, found in ((source, views.footage[source]) for source in views.source_ids)
         ],
         "cameras": list(map(asdict, stages.cameras.cameras)),
         "map_count": len(stages.solutions),
+        "placements": [saved_places.of_placement(found.placement) for found in stages.solutions],
+        "survey": stages.survey and saved_places.of_survey(stages.survey),
         "dropped": {id: sorted(own, key=str) for id, own in sorted(stages.dropped.marks.items())},
     }
     keypoints = vars(stages.keypoints) | {
@@ -137,7 +140,12 @@ def read_saved(path: Path) -> tuple[tuple[Input, ...], Stages, dict[str, Any]]:
         stages.edges = Edges(*map(pairs.pop, ("enough", "consistent", "accepted")))
         inliers = Matches(*map(pairs.pop, ("pairs", "offsets", "features")))
         stages.verified = Verified(inliers, **pairs)
-        stages.solutions = [Solution(**table, stage="finished") for table in tables.values()]
+        placements = document.get("placements", [None] * len(tables))  # since version 4
+        stages.solutions = [
+            Solution(**table, stage="finished", placement=saved_places.placement_in(placement))
+            for table, placement in zip(tables.values(), placements, strict=True)
+        ]
+        stages.survey = saved_places.survey_in(document.get("survey"))
         record = dict(document["record"])
     if version < 3 and stages.solutions:
         whole = stages.as_component()
@@ -206,6 +214,7 @@ def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
         own: dict[str, Any] = {name: facts[name] for name in _FRAME_FACTS}
         own["source_size"], own["detail"] = (width, height), detail
         own |= {name: bool(facts.get(name)) for name in _FRAME_FLAGS}
+        own["fix"] = saved_places.fix_in(facts.get("fix"))  # since version 4
         if facts.get("has_mask"):
             own["mask"] = Mask(file.png(f"mask/{view}"))
             if own["mask"].pixels().shape != (height, width):
@@ -213,7 +222,13 @@ def _read_views(file: archive.Archive, folder: Path, options: Options) -> Views:
         return Frame(_absolute(facts["file"], folder), coarse=grey, thumbnail=thumbnail, **own)
 
     footage = {
-        e["id"]: Footage(tuple(map(frame, e["frames"])), tuple(e["problems"]), e["frame_count"])
+        e["id"]: Footage(
+            tuple(map(frame, e["frames"])),
+            tuple(e["problems"]),
+            e["frame_count"],
+            e.get("log_problem", ""),
+            e.get("log_note", ""),
+        )
         for e in entries
     }
     return Views.of(footage, options.canonical)

@@ -28,7 +28,7 @@ class Source:
     `tag` is "component 1", "component 2", ..., "alone", "rotation", "not connected", "duplicate",
     "dropped" or "unreadable", and `detail` says why. `maps` are the indices of those that it feeds.
     `camera` is in the source's pixels: that of most of its views, or None if it has no keyframes.
-    `problems` says what could not be read: the file, its end, or some of the photos.
+    `problems` says what could not be read: the file, its end, its GPS log, or some photos.
     `readout_s` is how long a video's rolling shutter takes, or None if none was modelled.
     """
 
@@ -59,7 +59,8 @@ def describe_sources(
         own = tuple(keyframe for keyframe in keyframes if keyframe.source == number)
         first = ids.index(item.id)
         repeats = footage.frame_count - len(footage.frames) if item.kind == "photos" else 0
-        problems = footage.problems
+        problems = (*footage.problems, *filter(None, [footage.log_problem]))
+        fed = tuple(m for m, members in enumerate(feeders) if number in members)
         if not footage.frames and not repeats:
             tag, notes = "unreadable", list(problems)
         elif first != number:
@@ -79,11 +80,11 @@ def describe_sources(
                 *_masked(stages, own),
                 *_movers(stages, wanted),
                 *describe_camera(stages, own, cameras),
+                *filter(None, [footage.log_note, *(maps[m].detail for m in fed)]),
                 *link,
                 *_remedy(tag, bool(link)),
                 *problems,
             ]
-        fed = tuple(m for m, members in enumerate(feeders) if number in members)
         camera = _camera(stages, own, cameras) if own else None
         detail = "; ".join(notes)
         sources.append(
