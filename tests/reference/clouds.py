@@ -1,6 +1,7 @@
 """Judges dense clouds against true depth maps, and draws them."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import cv2
@@ -15,6 +16,7 @@ from typecv_tk.sfm.dense.making import make_dense
 
 TOLERANCES = (0.001, 0.0025)
 FARTHEST_M = 150
+MAX_JUDGED = 4_000_000
 
 
 def into_truth(views, centers):
@@ -30,21 +32,25 @@ def score(points, truths, tolerances=TOLERANCES):
     out of sight or five tolerances behind the surface, and is right if it is on it in any.
     """
     tree = KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False)
-    gaps, closest, foremost = [], np.full(len(points), np.inf), np.full(len(points), np.inf)
-    for camera, pose, depth in truths:
+    some = points[:: len(points) // MAX_JUDGED + 1]
+
+    def against(truth):
+        camera, pose, depth = truth
         y, x = np.argwhere(np.isfinite(depth))[::7].T
         rays = camera.rays(np.column_stack([x, y]))
         surface = (rays / rays[:, 2:] * depth[y, x, None] - pose.t) @ pose.R
-        reach = max(tolerances) * np.nanmax(depth)
-        gaps.append(tree.query(surface, distance_upper_bound=reach, workers=-1)[0] / depth[y, x])
-        seen = points @ pose.R.T + pose.t
-        ahead = np.flatnonzero(np.hypot(seen[:, 0], seen[:, 1]) < 1.095 * seen[:, 2])
-        there = ndimage.map_coordinates(
-            depth, camera.project(seen[ahead]).T[::-1], order=1, cval=np.nan
+        gaps = tree.query(surface, distance_upper_bound=max(tolerances) * np.nanmax(depth))[0]
+        seen, behind = pose.apply(some), np.full(len(some), np.nan)
+        ahead = np.hypot(seen[:, 0], seen[:, 1]) < 1.095 * seen[:, 2]
+        pixels = camera.project(seen[ahead]).T[::-1]
+        behind[ahead] = seen[ahead, 2] / ndimage.map_coordinates(
+            depth, pixels, order=1, cval=np.nan
         )
-        behind = seen[ahead, 2] / there - 1
-        closest[ahead] = np.fmin(closest[ahead], np.abs(behind))
-        foremost[ahead] = np.fmin(foremost[ahead], behind)
+        return gaps / depth[y, x], behind - 1
+
+    with ThreadPoolExecutor() as pool:
+        gaps, behind = zip(*pool.map(against, truths), strict=True)
+    closest, foremost = np.fmin.reduce(np.abs(behind)), np.fmin.reduce(behind)
     figures = []
     for tolerance in tolerances:
         accuracy = (closest <= tolerance).sum() / (foremost < 5 * tolerance).sum()

@@ -10,7 +10,7 @@ from typecv_tk.sfm.dense.pinholes import Pinholes
 
 # Of a batch's own pictures, which sets how often progress shows, and of those with their partners.
 OWN_PIXELS = {"cpu": 1 << 20, "vulkan": 1 << 23, "cuda": 1 << 24}
-HELD_PIXELS = 1 << 27
+HELD_PIXELS = 1 << 28
 
 
 @result

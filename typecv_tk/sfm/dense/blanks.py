@@ -23,7 +23,8 @@ def blank_cells(grey: np.ndarray, is_measured: np.ndarray) -> np.ndarray:
         for values in (pixels, pixels**2)
     )
     highlights, means = np.quantile(greys[::4, ::4], 0.99), _mean(greys, SIDE)
-    is_calm = _mean(squares, SIDE) - means**2 < (MAX_DEVIATION * highlights) ** 2
+    variances = _mean(squares, SIDE) - means**2 - _ramp_variances(greys)
+    is_calm = variances < (MAX_DEVIATION * highlights) ** 2
     is_empty = (_mean(is_measured, SIDE) < 0.25) | (means < BLACK * highlights)
     is_blank = _highest(is_calm & is_empty, SIDE)
 
@@ -38,6 +39,13 @@ def blank_cells(grey: np.ndarray, is_measured: np.ndarray) -> np.ndarray:
 def masked_cells(grey: np.ndarray) -> np.ndarray:
     """Flags of the cells that hold or touch a masked pixel, whose grey is 0."""
     return _highest(grey == 0, 4)[1::2, 1::2] > 0
+
+
+def _ramp_variances(greys: np.ndarray) -> np.ndarray:
+    """How much of each square's variance is an even gradient, such as the sky has."""
+    ramp, flat = np.arange(SIDE) - SIDE // 2, np.full(SIDE, 1 / SIDE)
+    unit = ramp / (SIDE * ramp.std())
+    return cv2.sepFilter2D(greys, -1, unit, flat) ** 2 + cv2.sepFilter2D(greys, -1, flat, unit) ** 2
 
 
 def _mean(values: np.ndarray, side: int) -> np.ndarray:

@@ -6,7 +6,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from typecv_tk import threads
 from typecv_tk.kernels.dense import fusion
 from typecv_tk.kernels.dense.search import mat34
 from typecv_tk.kernels.types import f32, i32, u8, vec3i, vec4
@@ -26,12 +25,9 @@ MIN_ISLAND_CELLS = 12
 DENSITY = 1.0
 
 
-def confirmed(
-    batch: Batch, measured: Sequence[np.ndarray], greys: Sequence[np.ndarray], witnesses: int
-) -> list[np.ndarray]:
-    """The measurements of a batch's own pinholes that so many others share. `greys` are its own."""
-    found = _compare(fusion.confirm, batch, measured, (LEAST_PX, MOST_PX, witnesses, QUORUM), vec4)
-    return threads.each(lambda own: _cleaned(*own), zip(found, greys, strict=True))
+def agreed(batch: Batch, measured: Sequence[np.ndarray], witnesses: int) -> list[np.ndarray]:
+    """The measurements of a batch's own pinholes that enough others share, averaged with them."""
+    return _compare(fusion.confirm, batch, measured, (LEAST_PX, MOST_PX, witnesses, QUORUM), vec4)
 
 
 def chosen(batch: Batch, measured: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -55,9 +51,9 @@ def _compare(
     return unpacked(download(out), own)
 
 
-def _cleaned(cells: np.ndarray, grey: np.ndarray) -> np.ndarray:
+def clean(cells: np.ndarray, grey: np.ndarray) -> None:
+    """Clears a pinhole's measurements of blanks, and its small islands."""
     known = cells[..., 3] > 0
     known &= ~blank_cells(grey, known)
     _, islands, figures, _ = cv2.connectedComponentsWithStats(known.view(np.uint8), connectivity=4)
     cells[~known | (figures[:, cv2.CC_STAT_AREA] < MIN_ISLAND_CELLS)[islands]] = 0
-    return cells

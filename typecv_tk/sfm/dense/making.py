@@ -29,6 +29,8 @@ EDGES = {"cpu": 960, "vulkan": 1600, "cuda": 1600}
 MIN_EDGE, MAX_EDGE = 64, 4096
 # A cluster is given so many batches at a time, since they wait in memory.
 JOBS_AT_ONCE = 64
+# Fusion is quick beside its copies, so its batches are this many times as large.
+FUSED_AT_ONCE = 8
 
 
 def make_dense(
@@ -67,17 +69,17 @@ def make_dense(
 
 
 def _check_parallax(pinholes: Pinholes, number: int) -> None:
-    """Most of the sparse points must be seen from directions that differ."""
+    """A quarter of the sparse points must be seen from directions that differ."""
     sights = pinholes.points[pinholes.observed] - pinholes.centers[pinholes.observers]
     sights /= np.linalg.norm(sights, axis=1, keepdims=True)
     counts = np.bincount(pinholes.observed)
     sums = np.array([np.bincount(pinholes.observed, axis) for axis in sights.T])
-    lengths = np.linalg.norm(sums, axis=0)[counts > 0] / counts[counts > 0]
+    lengths = np.linalg.norm(sums, axis=0)[counts > 1] / counts[counts > 1]
     # For two views, that is the angle between them.
-    angle_deg = 2 * np.degrees(np.arccos(min(np.median(lengths), 1))) if len(lengths) else 0
+    angle_deg = 2 * np.degrees(np.arccos(min(np.quantile(lengths, 0.25), 1))) if len(lengths) else 0
     if angle_deg < MIN_ANGLE_DEG:
         raise GeometryEstimationError(
-            f"map {number} has too little parallax for depth: its views see a typical point"
+            f"map {number} has too little parallax for depth: its views see most points under"
             f" {angle_deg:.2f}° apart, and {MIN_ANGLE_DEG:g}° is the least. Film while moving"
             " sideways, or from nearer"
         )
@@ -110,14 +112,18 @@ def _fuse(
     pinholes: Pinholes, partners: np.ndarray, greys: Shelf, measured: Shelf, advance: Advance
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each pinhole's confirmed planes, and the cells that it gives to the cloud."""
-    batches = list(batches_of(pinholes, partners, max(OWN_PIXELS.values())))
+    batches = list(batches_of(pinholes, partners, FUSED_AT_ONCE * OWN_PIXELS[backend()]))
     witnesses = min(fusion.WITNESSES, pinholes.views[-1])
     planes: list[np.ndarray] = []
+
+    def clean(own: int) -> None:
+        fusion.clean(planes[own], greys[own])
+
     for _ in range(fusion.ROUNDS):
         earlier, planes = planes or measured, []
         for batch in batches:
-            held, own = [earlier[n] for n in batch.held], [greys[n] for n in batch.own]
-            planes += fusion.confirmed(batch, held, own, witnesses)
+            planes += fusion.agreed(batch, [earlier[n] for n in batch.held], witnesses)
+            threads.each(clean, batch.own)
             advance(len(batch.own))
     chosen = []
     for batch in batches:

@@ -22,7 +22,9 @@ from typecv_tk.sfm.ingest.masks import painted
 COARSEST_PX = 100
 # Rounds of PatchMatch, and random guesses in each: at the coarsest level, between, and the finest.
 FIRST_SEARCH, MIDDLE_SEARCH, LAST_SEARCH = (4, 6), (2, 3), (1, 0)
-FINEST_SAMPLES, FINEST_STEPS = 64, 4
+# The last steps take a wide window, and then the usual one. That follows the surface more closely,
+# and is preferred if it leaves the depth uncertain by no more than so many pixels' widths.
+WIDE_SAMPLES, WIDE_STEPS, NARROW_STEPS, NARROW_SIGMA_PX = 64, 3, 2, 0.4
 # The difference in grey at which a sample counts a quarter.
 LIKENESS = 50.0
 # Guesses reach this many times nearer than nearly all of a view's sparse points.
@@ -63,7 +65,7 @@ class Level:
             theirs[:, :, :2] * moves[:, :, :2] + theirs[:, :, 2:] * moves[:, :, 2:]
         )
         centers = -np.einsum("nkji,nkj->nki", moves[..., :3], moves[..., 3])
-        offsets = window_offsets(FINEST_SAMPLES)
+        offsets = window_offsets(WIDE_SAMPLES)
         self.grid_sizes = self._sizes[: len(moves)] // 2
         self._cells = self.grid_sizes.prod(axis=1)
         self._grids = upload(layouts_of(self.grid_sizes), vec3i)
@@ -95,10 +97,9 @@ class Level:
             turn = self._halvings << 8 | lap << 1 | color
             search.propagate(*self._shared, tasks, planes, nearest, seeds, turn, guesses)
 
-    def refine(self, planes: DeviceArray, steps: int) -> DeviceArray:
+    def refine(self, planes: DeviceArray, samples: int, steps: int) -> DeviceArray:
         """Gives the standard deviations."""
         sigmas = empty(self._cells.sum(), f32)
-        samples = search.SAMPLES if self._halvings else FINEST_SAMPLES
         refinement.refine(*self._shared, self._cells.max(), planes, samples, steps, sigmas)
         return sigmas
 
@@ -116,14 +117,17 @@ def measure(
     its own sees, in its frame. A cell that cannot be measured is zero.
     """
     filled = threads.each(lambda grey: grey if grey.all() else painted(grey, grey > 0), greys)
-    planes, sigmas = _find_planes(batch, filled, sparse, levels)
-    found = unpacked(np.column_stack([planes, sigmas]), batch.sizes[: len(sparse)] // 2)
+    wide, narrow = _find_planes(batch, filled, sparse, levels)
 
-    def clear(own: int) -> None:
-        cells, sigmas_px = found[own], found[own][..., 3] * batch.lenses[own, 0]
-        cells[(sigmas_px <= 0) | (sigmas_px > MAX_SIGMA_PX) | masked_cells(greys[own])] = 0
+    def better(own: int) -> np.ndarray:
+        def is_within(cells: np.ndarray, sigma_px: float) -> np.ndarray:
+            return (cells[..., 3:] > 0) & (cells[..., 3:] * batch.lenses[own, 0] < sigma_px)
 
-    threads.each(clear, range(len(found)))
+        cells = np.where(is_within(narrow[own], NARROW_SIGMA_PX), narrow[own], wide[own])
+        is_kept = is_within(cells, MAX_SIGMA_PX) & ~masked_cells(greys[own])[..., None]
+        return np.where(is_kept, cells, 0)
+
+    found = threads.each(better, range(len(wide)))
     advance(len(found))
     return found
 
@@ -131,7 +135,8 @@ def measure(
 @on_device
 def _find_planes(
     batch: Batch, greys: Sequence[np.ndarray], sparse: Sequence[np.ndarray], levels: int
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The measurements by the wide window and by the narrow one."""
     pyramid = [Level(batch, upload_joined(greys, u8), 0)]
     while len(pyramid) < levels:
         pyramid.append(pyramid[-1].halved())
@@ -147,8 +152,14 @@ def _find_planes(
             laps, guesses = MIDDLE_SEARCH if number else LAST_SEARCH
         for lap in range(laps):
             level.propagate(planes, *guessing, lap, guesses)
-            sigmas = level.refine(planes, 1 if number else FINEST_STEPS)
-    return download(planes), download(sigmas)
+            if number:
+                level.refine(planes, search.SAMPLES, 1)
+
+    def refined(samples: int, steps: int) -> list[np.ndarray]:
+        sigmas = level.refine(planes, samples, steps)
+        return unpacked(np.column_stack([download(planes), download(sigmas)]), level.grid_sizes)
+
+    return refined(WIDE_SAMPLES, WIDE_STEPS), refined(search.SAMPLES, NARROW_STEPS)
 
 
 def _first_planes(points: np.ndarray, lens: np.ndarray, grid_size: np.ndarray) -> np.ndarray:
