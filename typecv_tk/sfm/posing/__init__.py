@@ -1,0 +1,1 @@
+"""Places further pictures in finished maps: the frames between keyframes, and new photos."""

@@ -1,0 +1,145 @@
+"""A pose for every frame of the videos that feed a result's maps."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import field
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from typecv_tk import threads
+from typecv_tk.camera import Camera, Pose
+from typecv_tk.io.files import PathLike
+from typecv_tk.progress import Progress, Reporter
+from typecv_tk.results import result
+from typecv_tk.sfm.ingest.inputs import Input, find_inputs
+from typecv_tk.sfm.ingest.locating import locate
+from typecv_tk.sfm.ingest.mask_finding import with_masks
+from typecv_tk.sfm.ingest.selection import sharpness_of
+from typecv_tk.sfm.posing.anchors import Anchors, FinishedMap, anchors_of
+from typecv_tk.sfm.posing.shots import Reading, Shot, read_shots
+from typecv_tk.sfm.posing.tracker import Tracker
+from typecv_tk.sfm.posing.viewpoints import VIEWPOINT, poses_of
+from typecv_tk.sfm.stages import Stages
+
+
+@result
+class Trajectory:
+    """Every frame of the video `result.sources[source]`, in the world of `result.maps[map]`.
+
+    `frames` are their numbers and `times` their seconds. `poses` and `cameras`, in the source's
+    pixels, are None for a frame that is not `ok`. Under a rolling shutter, a pose is that of the
+    middle row, and `motions` (N, 6) are as in a `Scene`; they are zero otherwise.
+    """
+
+    source: int
+    map: int
+    frames: np.ndarray
+    times: np.ndarray
+    ok: np.ndarray
+    poses: tuple[Pose | None, ...] = field(repr=False)
+    cameras: tuple[Camera | None, ...] = field(repr=False)
+    motions: np.ndarray = field(repr=False)
+
+    @property
+    def centers(self) -> np.ndarray:
+        """Where the camera stood (N, 3); NaN for a frame that is not `ok`."""
+        return np.array([pose.center if pose else np.full(3, np.nan) for pose in self.poses])
+
+
+class Tracked(NamedTuple):
+    """A trajectory, with the viewpoints of the frames that are ok, and every frame's sharpness.
+
+    That is NaN for a frame which may not be exported, since it lacks a mask.
+    """
+
+    anchors: Anchors
+    trajectory: Trajectory
+    viewpoints: np.ndarray
+    sharpness: np.ndarray
+
+
+def trajectories_of(
+    maps: Sequence[FinishedMap],
+    inputs: Sequence[Input],
+    stages: Stages,
+    *,
+    sources: PathLike | Iterable[PathLike] | None = None,
+    masks: Any = None,
+    progress: Progress = True,
+) -> tuple[Trajectory, ...]:
+    with Reporter(progress) as reporter:
+        every = anchors_of(maps, stages)
+        elsewhere = [] if sources is None else find_inputs(sources)
+        files = locate((anchors.frames[0] for anchors in every), elsewhere)
+        found = track_frames(every, masked_anew(inputs, masks), files, stages, reporter)
+    return tuple(tracked.trajectory for tracked in found)
+
+
+def masked_anew(inputs: Sequence[Input], masks: Any) -> list[Input]:
+    """The inputs, with other masks for their videos if any are given."""
+    if masks is None:
+        return list(inputs)
+    videos = iter(with_masks(inputs, masks))
+    return [
+        next(v for v in videos if v.kind == "video") if i.kind == "video" else i for i in inputs
+    ]
+
+
+def track_frames(
+    every: Sequence[Anchors],
+    inputs: Sequence[Input],
+    files: dict[str, Path],
+    stages: Stages,
+    reporter: Reporter,
+    judge_sharpness: bool = False,
+) -> list[Tracked]:
+    """Each video is decoded once, however many maps it feeds."""
+    trackers = {anchors: Tracker(anchors) for anchors in every}
+    logs: dict[int, list[tuple[int, float, float]]] = {}
+
+    def reading(source: int, own: list[Anchors]) -> Reading:
+        def sharpness(shot: Shot) -> float:
+            return np.nan if shot.lacks_mask else sharpness_of(shot.finest)
+
+        def take(batch: list[Shot]) -> None:
+            values = threads.each(sharpness, batch) if judge_sharpness else [np.nan] * len(batch)
+            log.extend((s.frame, s.time, value) for s, value in zip(batch, values, strict=True))
+            for anchors in own:
+                trackers[anchors].add(batch)
+
+        keyframe, log = own[0].frames[0], logs.setdefault(source, [])
+        return Reading(inputs[source], files[keyframe.content], keyframe, take)
+
+    readings = [reading(s, list(own)) for s, own in groupby(every, lambda a: a.source)]
+    footage = (stages.views.footage[stages.views.source_ids[a]] for a in _owners(every, stages))
+    total = sum(own.frame_count - (own.frames[0].index or 0) for own in footage)
+    with reporter.stage("frames", total) as advance:
+        read_shots(readings, advance)
+    return [_tracked(a, trackers[a].placed, logs[a.source]) for a in every]
+
+
+def _owners(every: Sequence[Anchors], stages: Stages) -> set[int]:
+    return {stages.views.sources[stages.solutions[a.map].views[a.members[0]]] for a in every}
+
+
+def _tracked(
+    anchors: Anchors, placed: dict[int, Any], log: Sequence[tuple[int, float, float]]
+) -> Tracked:
+    frames, times, sharpness = map(np.array, zip(*log, strict=True))
+    ok = np.isin(frames, list(placed))
+    viewpoints = np.array([placed[frame] for frame in frames[ok].tolist()], VIEWPOINT)
+    matrices, motions = poses_of(viewpoints), np.zeros((len(frames), 6))
+    motions[ok] = viewpoints["motion"]
+    # The map's own poses and cameras come back bit for bit.
+    matrices[frames[ok].searchsorted(anchors.indices)] = anchors.poses
+    known = dict(zip(map(bytes, anchors.viewpoints["lens"]), anchors.cameras, strict=True))
+    size = anchors.frames[0].source_size
+    cameras = (
+        known.get(bytes(n)) or Camera.from_lens(n).resized(*size) for n in viewpoints["lens"]
+    )
+    poses = map(Pose.from_matrix, matrices)
+    by_frame = (tuple(next(own) if is_ok else None for is_ok in ok) for own in (poses, cameras))
+    trajectory = Trajectory(anchors.source, anchors.map, frames, times, ok, *by_frame, motions)
+    return Tracked(anchors, trajectory, viewpoints, sharpness)
