@@ -1,17 +1,20 @@
 """Every frame's pose against the truth, and its speed: python -m tests.benchmarks.posing SET...
 
-A set is a folder with a cameras.json, or `saved.typecv=folder`.
+A set is a folder with a cameras.json, or `saved.typecv=folder`. Of a set of photos, one is held out
+and located.
 """
 
 import sys
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import typecv_tk as tk
 from tests.reference.scenes import fit_similarity
-from tests.reference.truth import true_centers
+from tests.reference.truth import map_centers, true_centers
 
 
 def frame_errors(result, trajectories, truth):
@@ -31,8 +34,28 @@ def frame_errors(result, trajectories, truth):
     return errors[flags], errors[~flags]
 
 
-def main(name):
-    saved, _, folder = name.rpartition("=")
+def held_out(folder, number):
+    """The map of the other photos, the photo, and how far a location is from the truth."""
+    photos, truth = sorted(folder.rglob("*.jpg")), true_centers(folder)
+    photo = photos.pop(number)
+    result = tk.reconstruct(photos, progress=False)
+    found = map_centers(result)
+    scale, rotation, t = fit_similarity(*np.swapaxes([(found[k], truth[k]) for k in found], 0, 1))
+    true = truth[photo.name, None]
+    return result, photo, lambda at: np.linalg.norm(scale * rotation @ at.pose.center + t - true)
+
+
+def locating(folder):
+    result, photo, error_of = held_out(folder, 5)
+    image = tk.read_image(photo)
+    cases = {"file": photo, "array": image, "cropped, so a new camera": image[40:-40, 60:-60]}
+    for name, case in cases.items():
+        seconds = min(timeit.repeat(partial(result.locate, case), number=1, repeat=4))
+        error = error_of(result.locate(case))
+        print(f"{folder.name}, {name}: {1000 * error:.1f} mm off, {seconds:.3f} s", flush=True)
+
+
+def every_frame(saved, folder):
     result = tk.load(saved) if saved else tk.reconstruct(folder, progress=False)
     for _ in range(2):  # the first compiles
         start, cpu_start = time.perf_counter(), time.process_time()
@@ -48,4 +71,8 @@ def main(name):
 
 if __name__ == "__main__":
     for argument in sys.argv[1:]:
-        main(argument)
+        saved, _, folder = argument.rpartition("=")
+        if any(Path(folder).glob("*.mp4")):
+            every_frame(saved, folder)
+        else:
+            locating(Path(folder))

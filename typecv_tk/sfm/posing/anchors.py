@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from typecv_tk import lenses, segments
-from typecv_tk.camera import Camera
+from typecv_tk.camera import Camera, centers
 from typecv_tk.geometry.bundle.problem import LENS, MOTION
 from typecv_tk.geometry.spread import cells_of, spread_sample
 from typecv_tk.scene import Scene
@@ -44,6 +44,7 @@ class Anchors:
 
     def __init__(self, source: int, map: int, scene: Scene, members: np.ndarray, stages: Stages):
         solution = stages.solutions[map]
+        source_id = stages.views.source_ids[stages.views.sources[solution.views[members[0]]]]
         self.source, self.map, self.members, self.points = source, map, members, scene.points
         self.frames: list[Frame] = [stages.views.frames[v] for v in solution.views[members]]
         self.indices = np.array([frame.index for frame in self.frames])
@@ -51,7 +52,7 @@ class Anchors:
         self.cameras: list[Camera] = [scene.cameras[c] for c in scene.view_cameras[members]]
         self.size = np.array(self.frames[0].grey.shape[::-1])
         lens_rows = lenses.resized(np.array([camera.lens for camera in self.cameras]), self.size)
-        self.poses = scene.poses[members]
+        self.poses, self.footage = scene.poses[members], stages.views.footage[source_id]
         self.viewpoints = viewpoints_of(self.poses, lens_rows, scene.view_motions[members])
         self._scene, self._changes = scene, solution.changes[members].any(axis=0)
 
@@ -87,6 +88,18 @@ class Anchors:
         cells = cells_of(self.seen.pixels, int(self.size.max()))
         rows = spread_sample(self.seen.offsets(len(self.frames)), cells, LENT_POINTS).rows
         return Sightings(*(column[rows] for column in self.seen))
+
+    @cached_property
+    def depth(self) -> float:
+        """How far the map's views typically are from what they see."""
+        scene, rows = self._scene, slice(None, None, 1 + len(self._scene.pixels) // 1000)
+        eyes = centers(scene.poses)[scene.observed_views[rows]]
+        offsets = scene.points[scene.observed_points[rows]] - eyes
+        return float(np.median(np.linalg.norm(offsets, axis=1)))
+
+    def nearest(self, frames: np.ndarray) -> np.ndarray:
+        """The frame number of the keyframe nearest to each."""
+        return self.indices[((self.indices[1:] + self.indices[:-1]) / 2).searchsorted(frames)]
 
     def around(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The two keyframes (N, 2) on either side of each time, and how near each is, up to 1."""

@@ -24,11 +24,12 @@ _RIDGE = 1e-12
 
 
 class Fit(NamedTuple):
-    """`errors_px` are by sighting. `turn_sigmas` are in radians, for errors of one pixel."""
+    """`errors_px` are by sighting. `sigmas` are of each picture's unknowns, block by block, for
+    errors of one pixel."""
 
     viewpoints: np.ndarray
     errors_px: np.ndarray
-    turn_sigmas: np.ndarray
+    sigmas: np.ndarray
 
 
 def resect(
@@ -61,7 +62,7 @@ def fit(
     """Reweighted Gauss–Newton: a step under Cauchy's loss at each of the scales in turn."""
     count, kinds = len(start), [POSE, *sigmas]
     if not len(seen.views):
-        return Fit(start, np.empty(0), np.full(count, np.inf))
+        return Fit(start, np.empty(0), np.full((count, 6 * len(kinds)), np.inf))
     spreads = np.concatenate([np.full(6, np.inf), *sigmas.values()])
     size, free = len(spreads), np.flatnonzero(spreads)
     priors = spreads[free] ** -2.0
@@ -82,8 +83,9 @@ def fit(
         covariances, steps = np.linalg.inv(hessians), np.zeros((count, size))
         steps[:, free] = -np.einsum("nij,nj->ni", covariances, slopes)
         found, strayed = _stepped(found, kinds, steps), strayed + steps
-    turn_variances = np.abs(np.einsum("nii->n", covariances[:, :3, :3]))
-    return Fit(found, download(errors_px), np.sqrt(turn_variances))
+    variances = np.zeros((count, size))
+    variances[:, free] = np.abs(np.einsum("nii->ni", covariances))
+    return Fit(found, download(errors_px), np.sqrt(variances))
 
 
 def _stepped(viewpoints: np.ndarray, kinds: Sequence[int], steps: np.ndarray) -> np.ndarray:

@@ -144,7 +144,8 @@ class Tracker:
             inliers = seen.where(found.errors_px <= MAX_ERROR_PX).counts(len(rows))
             shares = inliers / np.maximum(offered, 1)
             is_firm = (inliers >= MIN_INLIERS) & (shares >= MIN_INLIER_SHARE)
-            is_firm &= (found.turn_sigmas <= MAX_TURN_SIGMA_RAD) & (inliers > 2 * best[rows])
+            is_firm &= found.sigmas[:, :3].max(axis=1) <= MAX_TURN_SIGMA_RAD
+            is_firm &= inliers > 2 * best[rows]
             for n in np.flatnonzero(is_firm):
                 self.placed[own[n].frame], best[rows[n]] = found.viewpoints[n], inliers[n]
             rows = rows[~is_firm | (shares < SHARP_SHARE)]

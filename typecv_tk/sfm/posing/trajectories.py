@@ -1,6 +1,6 @@
 """A pose for every frame of the videos that feed a result's maps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from itertools import groupby
 from pathlib import Path
@@ -73,7 +73,7 @@ def trajectories_of(
         every = anchors_of(maps, stages)
         elsewhere = [] if sources is None else find_inputs(sources)
         files = locate((anchors.frames[0] for anchors in every), elsewhere)
-        found = track_frames(every, masked_anew(inputs, masks), files, stages, reporter)
+        found = track_frames(every, masked_anew(inputs, masks), files, reporter)
     return tuple(tracked.trajectory for tracked in found)
 
 
@@ -90,8 +90,7 @@ def masked_anew(inputs: Sequence[Input], masks: Any) -> list[Input]:
 def track_frames(
     every: Sequence[Anchors],
     inputs: Sequence[Input],
-    files: dict[str, Path],
-    stages: Stages,
+    files: Mapping[str, Path],
     reporter: Reporter,
     judge_sharpness: bool = False,
 ) -> list[Tracked]:
@@ -113,15 +112,11 @@ def track_frames(
         return Reading(inputs[source], files[keyframe.content], keyframe, take)
 
     readings = [reading(s, list(own)) for s, own in groupby(every, lambda a: a.source)]
-    footage = (stages.views.footage[stages.views.source_ids[a]] for a in _owners(every, stages))
+    footage = {anchors.source: anchors.footage for anchors in every}.values()
     total = sum(own.frame_count - (own.frames[0].index or 0) for own in footage)
     with reporter.stage("frames", total) as advance:
         read_shots(readings, advance)
     return [_tracked(a, trackers[a].placed, logs[a.source]) for a in every]
-
-
-def _owners(every: Sequence[Anchors], stages: Stages) -> set[int]:
-    return {stages.views.sources[stages.solutions[a.map].views[a.members[0]]] for a in every}
 
 
 def _tracked(

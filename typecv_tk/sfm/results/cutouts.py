@@ -1,7 +1,5 @@
 """The centred pinhole pictures that trainers get in place of a camera's own."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -25,6 +23,7 @@ class Cutout:
     camera: Camera
     R: np.ndarray
     face: str = ""
+    zoom: float = 1.0
 
     def directions(self, pixels: np.ndarray) -> np.ndarray:
         """Of pixels (N, 2), in the source camera's frame, at unit length."""
@@ -32,37 +31,44 @@ class Cutout:
         return own @ self.R / np.linalg.norm(own, axis=1, keepdims=True)
 
 
-def cutouts_of(camera: Camera, sweeps: np.ndarray) -> list[Cutout]:
+def cutouts_of(camera: Camera, sweeps: np.ndarray, least_zoom: float = 1.0) -> list[Cutout]:
     """A panorama's cube, or else one picture on the camera's axis, zoomed until no edge is blank.
 
-    It is centred because some trainers assume so, whatever a model says. `sweeps` (V, 6) are the
-    shutter motions of the camera's views, with the shifts divided by a typical depth.
+    It is centred and has square pixels, because some readers assume so, whatever a model says.
+    `sweeps` (V, 6) are the shutter motions of the camera's views, with the shifts divided by a
+    typical depth.
     """
     if lenses.is_panorama(camera.lens):
-        side = max(camera.width // 4, 1)
-        face = Camera.centered(side, side, 0.5)
         turns = Rotation.from_euler("yx", list(FACES.values()), degrees=True).as_matrix().round()
+        face = pinhole_of(camera, 1)
         return [Cutout(face, turn, name) for name, turn in zip(FACES, turns, strict=True)]
-    focals, size = camera.lens[lenses.FOCALS], camera.lens[lenses.SIZE]
-    if camera.model != "pinhole":
-        focals *= FISHEYE_FOCAL_SHARE
-        size = np.minimum(size, 2 * focals * np.tan(np.radians(MAX_FIELD_DEG / 2)))
-    width, height = size.astype(int).tolist()
-    widest = Camera(width, height, focals[0], focals[1], (width - 1) / 2, (height - 1) / 2)
     sweeps = np.unique(sweeps, axis=0)
 
     def zoomed(zoom: float) -> Cutout:
-        return Cutout(replace(widest, fx=widest.fx * zoom, fy=widest.fy * zoom), np.eye(3))
+        return Cutout(pinhole_of(camera, zoom), np.eye(3), zoom=zoom)
 
-    if _is_filled(zoomed(1), camera, sweeps):
-        return [zoomed(1)]
-    low, high = 1.0, float(MAX_ZOOM)
+    if _is_filled(zoomed(least_zoom), camera, sweeps):
+        return [zoomed(least_zoom)]
+    low, high = least_zoom, float(MAX_ZOOM)
     if not _is_filled(zoomed(high), camera, sweeps):
         raise ValueError(f"{camera} cannot be centred: its axis lies outside its picture")
     while high / low > 1.0001:
         middle = (low * high) ** 0.5
         low, high = (low, middle) if _is_filled(zoomed(middle), camera, sweeps) else (middle, high)
     return [zoomed(high)]
+
+
+def pinhole_of(camera: Camera, zoom: float) -> Camera:
+    """That of a cutout with this zoom."""
+    if lenses.is_panorama(camera.lens):
+        side = max(camera.width // 4, 1)
+        return Camera.centered(side, side, 0.5)
+    focal, size = min(camera.fx, camera.fy), camera.lens[lenses.SIZE]
+    if camera.model != "pinhole":
+        focal *= FISHEYE_FOCAL_SHARE
+        size = np.minimum(size, 2 * focal * np.tan(np.radians(MAX_FIELD_DEG / 2)))
+    width, height = size.astype(int).tolist()
+    return Camera(width, height, zoom * focal, zoom * focal, (width - 1) / 2, (height - 1) / 2)
 
 
 def _is_filled(cutout: Cutout, camera: Camera, sweeps: np.ndarray) -> bool:

@@ -1,39 +1,45 @@
 """Writes maps as the folder that splat and NeRF trainers load."""
 
 import json
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
 
-from typecv_tk.camera import Pose
+from typecv_tk import checks, threads
+from typecv_tk.camera import Camera, Pose
 from typecv_tk.io.colmap import MODEL_FILES, write_model
-from typecv_tk.io.files import unreadable
+from typecv_tk.io.files import PathLike, as_path, unreadable
+from typecv_tk.io.gltf import Take, write_scene
 from typecv_tk.io.image_names import image_name, mask_name, plain_stem
 from typecv_tk.io.output_folder import OutputFolder
 from typecv_tk.io.photos import read_photo
 from typecv_tk.io.ply import write_points
-from typecv_tk.io.trajectories import fits_transforms, write_transforms, write_tum
+from typecv_tk.io.trajectories import fits_transforms, write_transforms
 from typecv_tk.io.video import read_pictures
-from typecv_tk.progress import Advance, Reporter
-from typecv_tk.scene import Scene
-from typecv_tk.sfm.ingest.inputs import Input
-from typecv_tk.sfm.ingest.keyframes import Frame
+from typecv_tk.progress import Advance, Progress, Reporter
+from typecv_tk.sfm.ingest.inputs import Input, find_inputs
 from typecv_tk.sfm.ingest.locating import locate
-from typecv_tk.sfm.ingest.masks import Mask
+from typecv_tk.sfm.ingest.workers import Workers
+from typecv_tk.sfm.posing.anchors import anchors_of
+from typecv_tk.sfm.posing.trajectories import Trajectory, masked_anew, track_frames
+from typecv_tk.sfm.results.cutouts import pinhole_of
+from typecv_tk.sfm.results.export_frames import with_frames
 from typecv_tk.sfm.results.export_names import distinct_stems
+from typecv_tk.sfm.results.export_paths import keyframe_path, take_of, write_path
 from typecv_tk.sfm.results.maps import Map, View
 from typecv_tk.sfm.results.undistortion import Undistortion, as_taken
-from typecv_tk.threads import core_count
+from typecv_tk.sfm.stages import Stages
 
 JPEG_QUALITY = 95
-MAX_WRITERS = 8
+# Memory for each pixel of a picture that is being redrawn, and the most of one video at a time.
+BYTES_PER_PIXEL, MAX_AT_ONCE = 16, 8
 # A redrawn pixel under this grey in its mask has some of what is hidden in it.
 MASK_WHITE = 240
 # Brush starts from this file, and without it from the last PLY that it finds: another map's.
@@ -65,150 +71,198 @@ def check_destination(folder: Path, inputs: Sequence[Input]) -> None:
     OutputFolder(folder, RIVALS).check([*names, "record.json", *_model_names(0)])
 
 
-def export_maps(
-    folder: Path,
+def export_result(
     maps: Sequence[Map],
-    all_frames: Sequence[Frame],
-    elsewhere: Sequence[Input],
+    inputs: Sequence[Input],
+    stages: Stages,
     record: Mapping[str, Any],
-    undistort: bool,
-    reporter: Reporter,
-) -> None:
-    """Write everything aside first, so that a failure leaves the folder as it was."""
-    registered = [view for found in maps for view in found.views]
-    frames = {view.id: all_frames[view.id] for view in registered}
-    files = locate(frames.values(), elsewhere)
-    scenes, redraws, faces = [], {}, {view: [""] for view in frames}
-    for found in maps:
-        if not undistort:
-            scenes.append(as_taken(found.scene))
-            continue
-        undistortion = Undistortion(found.scene)
-        scenes.append(undistortion.scene())
-        for number, view in enumerate(found.views):
-            redraws[view.id] = partial(undistortion.redrawn, number)
-            faces[view.id] = [cutout.face for cutout in undistortion.cutouts[number]]
-    stems = distinct_stems(frames, faces, {view.id: view.source for view in registered})
-    images = {
-        v: [image_name(stems[v], f.index, face) for face in faces[v]] for v, f in frames.items()
-    }
-    trajectories: dict[str, list[View]] = defaultdict(list)
-    for number, found in enumerate(maps):
-        for view in found.views:
-            if view.time is not None:
-                trajectories[f"maps/{number}/{stems[view.id]}.tum"].append(view)
-    # Nerfstudio takes a mask for every picture or for none.
-    has_masks = any(frame.mask for frame in frames.values())
-    masks = {view: frame.mask for view, frame in frames.items() if has_masks}
-    # The models come last, so that none is ever there without its images.
-    names = [
-        *(f"images/{name}" for own in images.values() for name in own),
-        *(f"masks/{mask_name(name)}" for view in masks for name in images[view]),
-        *trajectories,
-        "record.json",
-    ]
-    names += [
-        name
-        for n, scene in enumerate(scenes)
-        for name in _model_names(n, fits_transforms(scene.cameras))
-    ]
+    folder: PathLike,
+    *,
+    frames: int | Literal["all"] | None = None,
+    sources: PathLike | Iterable[PathLike] | None = None,
+    masks: Any = None,
+    undistort: bool = True,
+    progress: Progress = True,
+) -> Path:
+    target, undistort = as_path("folder", folder), checks.flag("undistort", undistort)
+    frame_count = None if frames is None else checked_frames(frames)
+    keyframes = [view for found in maps for view in found.views]
+    with Reporter(progress) as reporter:
+        elsewhere = [] if sources is None else find_inputs(sources)
+        files = locate((view._frame for view in keyframes), elsewhere)
+        every = anchors_of(maps, stages)
+        if frames is not None and every:
+            OutputFolder(target, RIVALS).check(["record.json", *_model_names(0)])
+            inputs = masked_anew(inputs, masks)
+            tracked = track_frames(every, inputs, files, reporter, judge_sharpness=True)
+            maps = with_frames(maps, tracked, frame_count, inputs, files, reporter)
+            paths = [own.trajectory for own in tracked]
+        else:
+            paths = list(map(keyframe_path, every))
+        _Export(maps, keyframes, paths, files, undistort).write(target, record, reporter)
+    return target
 
-    with OutputFolder(folder, RIVALS).replacing(names) as draft:
-        with reporter.stage("export", len(registered)) as advance:
-            sources = {view: files[frame.content] for view, frame in frames.items()}
-            _write_images(draft, registered, images, sources, masks, redraws, advance)
-        for number, (found, scene) in enumerate(zip(maps, scenes, strict=True)):
-            shown = [name for view in found.views for name in images[view.id]]
-            _write_map(draft, number, found, scene, shown, has_masks)
-        for name, views in trajectories.items():
-            write_tum(draft / name, [v.time or 0.0 for v in views], [v.pose for v in views])
-        (draft / "record.json").write_text(json.dumps(record, indent=2) + "\n")
+
+def checked_frames(frames: object) -> int | None:
+    """The number asked for, or None for all."""
+    if isinstance(frames, str):
+        if frames != "all":
+            raise ValueError(f"frames={frames!r}: give a number, 'all', or None for the keyframes")
+        return None
+    return checks.integer("frames", frames, 1)
 
 
 def _model_names(number: int, has_transforms: bool = True) -> list[str]:
-    own = [f"maps/{number}/points.ply"] + [f"maps/{number}/transforms.json"] * has_transforms
+    own = ["points.ply", "scene.glb"] + ["transforms.json"] * has_transforms
     model = [f"sparse/{number}/{name}" for name in ("points3D.ply", *MODEL_FILES)]
-    return [FIRST_POINTS] * (number == 0) + own + model
+    return [FIRST_POINTS] * (number == 0) + [f"maps/{number}/{name}" for name in own] + model
 
 
-def _write_map(
-    folder: Path, number: int, found: Map, scene: Scene, images: Sequence[str], has_masks: bool
-) -> None:
-    own = folder / f"maps/{number}"
-    write_model(folder / f"sparse/{number}", scene, images, found.colors)
-    write_points(own / "points.ply", found.points, found.colors)
-    if number == 0:
-        write_points(folder / FIRST_POINTS, found.points, found.colors)
-    # The reference splat trainer would make this copy itself, and prefer it to any later export.
-    no_normals = np.zeros_like(found.points)
-    write_points(folder / f"sparse/{number}/points3D.ply", found.points, found.colors, no_normals)
-    if fits_transforms(scene.cameras):
-        write_transforms(
-            own / "transforms.json",
-            [scene.cameras[camera] for camera in scene.view_cameras],
-            list(map(Pose.from_matrix, scene.poses)),
-            [f"../../images/{name}" for name in images],
-            "points.ply",
-            [f"../../masks/{mask_name(name)}" for name in images if has_masks],
+@dataclass
+class _Export:
+    """What is written, and under which names. The maps' views need not be their `keyframes`."""
+
+    maps: Sequence[Map]
+    keyframes: Sequence[View]
+    paths: Sequence[Trajectory]
+    files: Mapping[str, Path]
+    undistort: bool
+
+    def __post_init__(self) -> None:
+        self.views = [view for found in self.maps for view in found.views]
+        self.undistortions = list(map(_undistortion, self.maps)) if self.undistort else []
+        self.redraws, faces = {}, {view.id: [""] for view in self.views}
+        for found, undistortion in zip(self.maps, self.undistortions, strict=False):
+            for number, view in enumerate(found.views):
+                self.redraws[view.id] = partial(undistortion.redrawn, number)
+                faces[view.id] = [cutout.face for cutout in undistortion.cutouts[number]]
+        named = [*self.keyframes, *self.views]
+        frames, sources = {v.id: v._frame for v in named}, {v.id: v.source for v in named}
+        self.stems = distinct_stems(frames, faces, sources)
+        self.images = {
+            v.id: [image_name(self.stems[v.id], v.frame, face) for face in faces[v.id]]
+            for v in self.views
+        }
+        self.videos = {view.source: view for view in self.keyframes}
+        # Nerfstudio takes a mask for every picture or for none.
+        self.has_masks = any(view._frame.mask for view in self.views)
+
+    def write(self, folder: Path, record: Mapping[str, Any], reporter: Reporter) -> None:
+        """Everything goes aside first, so that a failure leaves the folder as it was."""
+        images = [name for own in self.images.values() for name in own]
+        # The models come last, so that none is ever there without its images.
+        names = [
+            *(f"images/{name}" for name in images),
+            *(f"masks/{mask_name(name)}" for name in images if self.has_masks),
+            *map(self._path_name, self.paths),
+            "record.json",
+        ]
+        for number, found in enumerate(self.maps):
+            names += _model_names(number, self.undistort or fits_transforms(found.scene.cameras))
+        with OutputFolder(folder, RIVALS).replacing(names) as draft:
+            with reporter.stage("export", len(self.views)) as advance:
+                self._write_all(draft, advance)
+            (draft / "record.json").write_text(json.dumps(record, indent=2) + "\n")
+
+    def _path_name(self, path: Trajectory) -> str:
+        return f"maps/{path.map}/{self.stems[self.videos[path.source].id]}.tum"
+
+    def _write_all(self, folder: Path, advance: Advance) -> None:
+        by_file: dict[Path, list[View]] = defaultdict(list)
+        for view in sorted(self.views, key=lambda view: view.frame or 0):
+            by_file[self.files[view._frame.content]].append(view)
+
+        def answer(counts: list[int]) -> list[int]:
+            advance(sum(counts))
+            return counts
+
+        workers = Workers(answer)
+        at_once = min(-(-threads.core_count() // max(len(by_file), 1)), MAX_AT_ONCE)
+        jobs: list[Callable[[], None]] = [
+            partial(write, folder, number)
+            for number in range(len(self.maps))
+            for write in (self._write_model, self._write_points_and_paths)
+        ]
+        jobs += [
+            partial(self._write_images, folder, *own, at_once, workers) for own in by_file.items()
+        ]
+        workers.run(jobs, lambda _: None)
+
+    def _write_model(self, folder: Path, number: int) -> None:
+        found = self.maps[number]
+        scene = self.undistortions[number].scene() if self.undistort else as_taken(found.scene)
+        images = [name for view in found.views for name in self.images[view.id]]
+        write_model(folder / f"sparse/{number}", scene, images, found.colors)
+        if fits_transforms(scene.cameras):
+            write_transforms(
+                folder / f"maps/{number}/transforms.json",
+                [scene.cameras[camera] for camera in scene.view_cameras],
+                list(map(Pose.from_matrix, scene.poses)),
+                [f"../../images/{name}" for name in images],
+                "points.ply",
+                [f"../../masks/{mask_name(name)}" for name in images if self.has_masks],
+            )
+
+    def _write_points_and_paths(self, folder: Path, number: int) -> None:
+        found, takes = self.maps[number], []
+        points, colors = found.points, found.colors
+        write_points(folder / f"maps/{number}/points.ply", points, colors)
+        if number == 0:
+            write_points(folder / FIRST_POINTS, points, colors)
+        # The reference splat trainer would make this copy itself, and prefer it ever after.
+        write_points(
+            folder / f"sparse/{number}/points3D.ply", points, colors, np.zeros_like(points)
         )
 
+        cutouts = self.undistortions[number].cutouts if self.undistort else []
+        zooms = {view.id: own[0].zoom for view, own in zip(found.views, cutouts, strict=False)}
+        for path in (path for path in self.paths if path.map == number):
+            write_path(folder / self._path_name(path), path)
+            video = self.videos[path.source]
+            zoom = next((zooms.get(v.id, 1) for v in found.views if v.source == path.source), 1)
+            name, file = self.stems[video.id], self.files[video._frame.content]
+            takes.append(take_of(name, path, file, partial(self._shown, zoom=zoom)))
+        for view in (view for view in found.views if view.frame is None):
+            camera = self._shown(view.camera, zooms.get(view.id, 1))
+            takes.append(Take(self.stems[view.id], view.pose.matrix[None], [camera]))
+        takes.sort(key=lambda take: take.name)
+        write_scene(folder / f"maps/{number}/scene.glb", points, colors, takes)
 
-def _write_images(
-    folder: Path,
-    registered: Sequence[View],
-    names: Mapping[int, Sequence[str]],
-    files: Mapping[int, Path],
-    masks: Mapping[int, Mask | None],
-    redraws: Mapping[int, Callable[[np.ndarray], list[np.ndarray]]],
-    advance: Advance,
-) -> None:
-    by_file: dict[Path, list[View]] = defaultdict(list)
-    for view in sorted(registered, key=lambda view: view.id):
-        by_file[files[view.id]].append(view)
-    stopped = threading.Event()
+    def _shown(self, camera: Camera, zoom: float) -> Camera:
+        is_as_taken = not self.undistort and camera.model == "pinhole"
+        return camera if is_as_taken else pinhole_of(camera, zoom)
 
-    def write(file: Path) -> int:
-        own = by_file[file]
-        indices = [view.frame for view in own if view.frame is not None]
-        pictures = (
-            (p.rgb() for p in read_pictures(file, indices))
-            if indices
-            else [read_photo(file).rgb] * len(own)
-        )
-        for view, picture in zip(own, pictures, strict=True):
-            if stopped.is_set():
-                break
+    def _write_images(
+        self, folder: Path, file: Path, views: Sequence[View], at_once: int, workers: Workers
+    ) -> None:
+        def write(view: View, picture: np.ndarray) -> None:
             if picture.shape[:2] != (view.camera.height, view.camera.width):
                 raise unreadable(file, "it was mapped without its crop: reconstruct it anew")
-            if masks:  # as a fourth channel, which is redrawn with the rest
-                mask = masks[view.id]
+            if self.has_masks:  # as a fourth channel, which is redrawn with the rest
+                mask = view._frame.mask
                 used = mask.pixels() if mask else np.ones(picture.shape[:2], bool)
                 picture = np.dstack([picture, used * np.uint8(255)])
-            parts = redraws[view.id](picture) if redraws else [picture]
-            for part, name in zip(parts, names[view.id], strict=True):
+            parts = self.redraws[view.id](picture) if self.undistort else [picture]
+            for part, name in zip(parts, self.images[view.id], strict=True):
                 Image.fromarray(part[..., :3]).save(folder / "images" / name, quality=JPEG_QUALITY)
-                if masks:
+                if self.has_masks:
                     white = (part[..., 3] >= MASK_WHITE) * np.uint8(255)
                     Image.fromarray(white).save(folder / "masks" / mask_name(name))
-        return len(own)
 
-    with ThreadPoolExecutor(min(MAX_WRITERS, core_count())) as pool:
-        try:
-            for count in pool.map(write, by_file):
-                advance(count)
-        finally:
-            stopped.set()
-            pool.shutdown(cancel_futures=True)
+        indices, camera = [v.frame for v in views if v.frame is not None], views[0].camera
+        with workers.reserved(BYTES_PER_PIXEL * at_once * camera.width * camera.height):
+            pictures = (
+                (picture.rgb() for picture in read_pictures(file, indices))
+                if indices
+                else [read_photo(file).rgb] * len(views)
+            )
+            pairs = zip(views, pictures, strict=True)
+            while batch := list(islice(pairs, at_once)):
+                threads.each(lambda pair: write(*pair), batch)
+                workers.ask(len(batch))
 
 
-def export_result(maps, inputs, stages, record, folder, *, sources=None, undistort=True, progress=True):
-    from typecv_tk import checks
-    from typecv_tk.io.files import as_path
-    from typecv_tk.sfm.ingest.inputs import find_inputs
-
-    target = as_path("folder", folder)
-    elsewhere = [] if sources is None else find_inputs(sources)
-    with Reporter(progress) as reporter:
-        undistort = checks.flag("undistort", undistort)
-        export_maps(target, maps, stages.views.frames, elsewhere, record, undistort, reporter)
-    return target
+def _undistortion(found: Map) -> Undistortion:
+    sources = np.array([-1 if view.frame is None else view.source for view in found.views])
+    videos = [np.flatnonzero(sources == source) for source in np.unique(sources[sources >= 0])]
+    return Undistortion(found.scene, videos)

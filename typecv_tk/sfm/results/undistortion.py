@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import cv2
 import numpy as np
@@ -17,24 +17,34 @@ from typecv_tk.sfm.results.cutouts import Cutout, cutouts_of
 GRID_STEP_PX = 4
 # A rolling shutter's skew depends on depth, which is averaged over cells, so many to a long side.
 DEPTH_CELLS = 16
-# The places of so many cameras are kept for their next views, as several threads write at once.
-CAMERAS_HELD = 8
+# The places of the last cameras are kept for their next views, as several threads write at once.
+CAMERAS_HELD, BYTES_HELD = 32, 1 << 30
 
 
 class Undistortion:
-    """The `cutouts` of each view of a scene, and how to fill them."""
+    """The `cutouts` of each view of a scene, and how to fill them.
 
-    def __init__(self, scene: Scene):
+    The views of each of the `videos` share one zoom, so that their pictures play steadily.
+    """
+
+    def __init__(self, scene: Scene, videos: Sequence[np.ndarray] = ()):
         self._scene, views = scene, scene.observed_views
-        self._in_camera = scene.in_camera()
-        self._inverse_ranges = 1 / np.linalg.norm(self._in_camera, axis=1)
         sweeps = scene.view_motions.copy()
-        counts = np.maximum(np.bincount(views, minlength=len(sweeps)), 1)
-        sweeps[:, 3:] *= (np.bincount(views, self._inverse_ranges, len(sweeps)) / counts)[:, None]
-        self._of_camera = [
-            cutouts_of(camera, sweeps[scene.view_cameras == number])
-            for number, camera in enumerate(scene.cameras)
-        ]
+        if scene.motions is not None:
+            counts = np.maximum(np.bincount(views, minlength=len(sweeps)), 1)
+            sweeps[:, 3:] *= (np.bincount(views, self._inverse_ranges, len(sweeps)) / counts)[
+                :, None
+            ]
+
+        def cut(number: int, least_zoom: float) -> list[Cutout]:
+            own = sweeps[scene.view_cameras == number]
+            return cutouts_of(scene.cameras[number], own, least_zoom)
+
+        zooms = np.ones(len(scene.cameras))
+        for cameras in (np.unique(scene.view_cameras[own]) for own in videos):
+            if len(cameras) > 1:
+                zooms[cameras] = reduce(lambda zoom, n: cut(n, zoom)[0].zoom, cameras, 1.0)
+        self._of_camera = list(map(cut, range(len(zooms)), zooms.tolist()))
         self.cutouts = [self._of_camera[number] for number in scene.view_cameras]
         self._latest: dict[int, list[np.ndarray]] = {}
 
@@ -80,7 +90,8 @@ class Undistortion:
         if not is_still or (places := self._latest.get(number)) is None:
             places = [self._places(view, camera, cutout) for cutout in self.cutouts[view]]
             if is_still:
-                self._latest = dict(list(self._latest.items())[-CAMERAS_HELD:]) | {number: places}
+                held = np.clip(BYTES_HELD // sum(own.nbytes for own in places), 1, CAMERAS_HELD)
+                self._latest = dict([*self._latest.items(), (number, places)][-held:])
         border = cv2.BORDER_WRAP if lenses.is_panorama(camera.lens) else cv2.BORDER_REPLICATE
         return [cv2.remap(picture, own, None, cv2.INTER_CUBIC, borderMode=border) for own in places]
 
@@ -105,6 +116,14 @@ class Undistortion:
         ].copy()
 
     @cached_property
+    def _in_camera(self) -> np.ndarray:
+        return self._scene.in_camera()
+
+    @cached_property
+    def _inverse_ranges(self) -> np.ndarray:
+        return 1 / np.linalg.norm(self._in_camera, axis=1)
+
+    @cached_property
     def _by_view(self) -> Sequence[np.ndarray]:
         offsets, order = segments.group_by(self._scene.observed_views, len(self.cutouts))
         return np.split(order, offsets[1:-1])
@@ -118,7 +137,9 @@ class Undistortion:
             ndimage.gaussian_filter(np.histogramdd(cells, edges, weights=weights)[0], 0.7)
             for weights in (values, None)
         )
-        means = (sums + 0.01 * np.median(values)) / (counts + 0.01)
+        means = (sums + 0.01 * np.median(values if len(own) else self._inverse_ranges)) / (
+            counts + 0.01
+        )
         return ndimage.map_coordinates(means, pixels.T / cell_px - 0.5, order=1, mode="nearest")
 
 

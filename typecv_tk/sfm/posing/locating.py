@@ -1,0 +1,214 @@
+"""Finds where a new picture was taken in the maps of a result."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from typecv_tk import lenses
+from typecv_tk.camera import Camera, Pose
+from typecv_tk.errors import GeometryEstimationError
+from typecv_tk.features.matching import match_pairs
+from typecv_tk.features.sift import extract
+from typecv_tk.geometry.bundle.problem import LENS
+from typecv_tk.geometry.spread import cells_of, spread_sample
+from typecv_tk.images import rgb_bytes
+from typecv_tk.io.files import PathLike, as_path
+from typecv_tk.io.photos import read_photo
+from typecv_tk.results import result
+from typecv_tk.runtime import on_device
+from typecv_tk.scene import Scene
+from typecv_tk.sfm.ingest.keyframes import Frame, frame_of, has_panorama_shape
+from typecv_tk.sfm.lenses.cameras import FOCAL_RATIOS, USUAL_FOCAL_RATIOS, _fitted
+from typecv_tk.sfm.mapping.registration import MAX_TRIALS, MIN_CORRESPONDENCES, ZOOMS
+from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.matching.keypoints import PHOTO_FEATURES, ViewFeatures
+from typecv_tk.sfm.posing.anchors import FinishedMap
+from typecv_tk.sfm.posing.fitting import fit, resect
+from typecv_tk.sfm.posing.viewpoints import Sightings, poses_of, viewpoints_of
+from typecv_tk.sfm.stages import Stages
+
+# So many of each picture's strongest features choose so many views, which are matched in full.
+SCOUT_FEATURES, CANDIDATE_VIEWS = 768, 8
+ROUGH_ERROR_PX, ZOOM_TRIALS = 6.0, 512
+SCALES_PX = (8, 4, 4, 2, 2, 1, 1, 0.5, 0.5, 0.5)
+MIN_INLIER_SHARE = 0.15
+# For an unknown lens, as LENS_UNKNOWNS; the principal point's are shares of the long side.
+LENS_SIGMAS = np.array([1, 0, 0.01, 0.01, 0.1, 0.05])
+NOTED_FOCAL_SIGMA, MAX_FOCAL_SIGMA = 0.05, 0.1
+# A lens that is fitted must explain so much more than one that is known.
+PENALTIES = {"known": 1, "pinhole": 1.01, "fisheye": 1.03}
+
+
+@result
+class Location:
+    """A picture's `pose` in `result.maps[map]`, and its `camera` in its own pixels.
+
+    It shows `inliers` of the map's points: those numbered `points`, at `pixels`.
+    """
+
+    map: int
+    pose: Pose
+    camera: Camera
+    inliers: int
+    points: np.ndarray = field(repr=False)
+    pixels: np.ndarray = field(repr=False)
+
+
+class _Placing(NamedTuple):
+    support: float
+    viewpoint: np.ndarray
+    inliers: Sightings
+    focal_sigma: float
+
+
+@on_device
+def locate_picture(
+    maps: Sequence[FinishedMap],
+    stages: Stages,
+    image: ArrayLike | PathLike,
+    camera: Camera | None = None,
+) -> Location:
+    if camera is not None and not isinstance(camera, Camera):
+        raise ValueError(f"camera is a {type(camera).__name__}: give a tk.Camera, or None")
+    if not maps:
+        raise GeometryEstimationError("the result has no map to locate a picture in")
+    options, views = stages.options, np.concatenate([found.views for found in stages.solutions])
+    frame = _frame(image, max(max(stages.views.frames[view].grey.shape) for view in views))
+    given = camera and _fitted(camera, frame)
+    (found,) = extract([frame.grey], options.max_features or PHOTO_FEATURES, masks=[frame.used()])
+    features = ViewFeatures(found.points, found.descriptors)
+    matches = _matches(features, views, stages)
+
+    placings, most = {}, 0
+    for number, (own, solution) in enumerate(zip(maps, stages.solutions, strict=True)):
+        members = np.flatnonzero(np.isin(solution.views, list(matches)))
+        seen = _points_seen(features, matches, solution, members)
+        most = max(most, len(seen.views))
+        if len(seen.views) >= options.min_edge_inliers:
+            cameras = [given] if given else _likely_cameras(own.scene, members, frame)
+            placing = _place(own.scene, seen, frame, cameras, not given, options.max_error_px)
+            needed = max(options.min_edge_inliers, MIN_INLIER_SHARE * len(seen.views))
+            if placing and len(placing.inliers.views) >= needed:
+                placings[number] = placing
+    if not placings:
+        raise GeometryEstimationError(
+            f"{frame.file.name} fits no map: {most} of its {len(features.pixels)} features look"
+            " like a map's points, and too few of those agree on a pose. It shows another place, or"
+            " this one from too different a side or in too different a light"
+        )
+    number = max(placings, key=lambda n: len(placings[n].inliers.views))
+    _, viewpoint, inliers, focal_sigma = placings[number]
+    if focal_sigma > MAX_FOCAL_SIGMA:
+        raise GeometryEstimationError(
+            f"{frame.file.name} shows map {number}, but too flat or small a part of it to tell its"
+            " focal length from its distance: give camera="
+        )
+    lens = Camera.from_lens(viewpoint["lens"][0])
+    return Location(
+        number,
+        Pose.from_matrix(poses_of(viewpoint)[0]),
+        (camera or lens).resized(*frame.source_size),
+        len(inliers.views),
+        inliers.numbers,
+        lenses.zoomed(inliers.pixels, np.divide(frame.source_size, (lens.width, lens.height))),
+    )
+
+
+def _frame(image: ArrayLike | PathLike, edge: int) -> Frame:
+    if isinstance(image, str | os.PathLike):
+        photo = read_photo(path := as_path("image", image))
+        used = photo.opaque if photo.opaque is not None and photo.opaque.any() else None
+        return frame_of(photo.rgb, edge, used, file=path, focal_ratio=photo.focal_ratio)
+    rgb = rgb_bytes("image", image)
+    if not rgb.size:
+        raise ValueError(f"image has shape {np.shape(image)}: give a picture with some pixels")
+    return frame_of(rgb, edge, file=Path("the image"))
+
+
+def _matches(features: ViewFeatures, views: np.ndarray, stages: Stages) -> dict[int, np.ndarray]:
+    """By view, for those most like the picture: rows of their feature and the picture's."""
+
+    def matched(views: np.ndarray, count: int | None) -> list[np.ndarray]:
+        tables = [*(stages.keypoints.descriptors[view] for view in views), features.descriptors]
+        pairs = np.column_stack([np.arange(len(views)), np.full(len(views), len(views))])
+        return match_pairs([table[:count] for table in tables], pairs, ratio=stages.options.ratio)
+
+    counts = np.array(list(map(len, matched(views, SCOUT_FEATURES))))
+    best = views[np.argsort(-counts, kind="stable")[:CANDIDATE_VIEWS]]
+    return dict(zip(best.tolist(), matched(best, None), strict=True))
+
+
+def _points_seen(
+    features: ViewFeatures, matches: dict[int, np.ndarray], solution: Solution, members: np.ndarray
+) -> Sightings:
+    """Each point once, with the feature that most of the views take it for."""
+    pairs, count = [np.empty(0, int)], max(len(features.pixels), 1)
+    for member in members:
+        rows = np.flatnonzero(solution.observed_views == member)
+        theirs, ours = matches[solution.views[member]].T
+        _, known, matched = np.intersect1d(solution.features[rows], theirs, return_indices=True)
+        points = solution.offsets.searchsorted(rows[known], "right") - 1
+        pairs.append(points * count + ours[matched])
+    distinct, votes = np.unique(np.concatenate(pairs), return_counts=True)
+    points, own = np.divmod(distinct[np.argsort(-votes, kind="stable")], count)
+    rows = np.sort(np.unique(points, return_index=True)[1])
+    pixels = features.pixels[own[rows]].astype(np.float64)
+    return Sightings(np.zeros(len(rows), np.int32), points[rows], pixels, np.ones(len(rows)))
+
+
+def _likely_cameras(scene: Scene, members: np.ndarray, frame: Frame) -> list[Camera]:
+    """Those that might have taken the picture as they are, at its analysis size."""
+    near = Counter(scene.cameras[number] for number in scene.view_cameras[members])
+    cameras = [c for c, _ in near.most_common() if (c.width, c.height) == frame.source_size]
+    cameras += [Camera.equirectangular(*frame.source_size)] * has_panorama_shape(frame.source_size)
+    return [_fitted(camera, frame) for camera in cameras]
+
+
+def _place(
+    scene: Scene,
+    seen: Sightings,
+    frame: Frame,
+    known: Sequence[Camera],
+    may_guess: bool,
+    max_error_px: float,
+) -> _Placing | None:
+    """Under the best of the `known` cameras, or under one that is fitted if that is far better."""
+    height, width = frame.grey.shape
+    edge, groups = max(width, height), {"known": np.array([camera.lens for camera in known])}
+    usual = frame.focal_ratio or USUAL_FOCAL_RATIOS["pinhole"]
+    ratios = {"pinhole": usual * ZOOMS, "fisheye": FOCAL_RATIOS["fisheye"]}
+    for model, own in ratios.items() if may_guess else ():
+        groups[model] = np.tile(Camera.centered(width, height, 1, model).lens, (len(own), 1))
+        groups[model][:, lenses.FOCALS] *= own[:, None]
+    kinds = np.repeat(list(groups), list(map(len, groups.values())))
+    tried = np.vstack([rows for rows in groups.values() if len(rows)])
+
+    sample = spread_sample(seen.offsets(1), cells_of(seen.pixels, edge), MIN_CORRESPONDENCES).rows
+    copies = Sightings(*(column[np.tile(sample, len(tried))] for column in seen))
+    copies = copies._replace(views=np.arange(len(tried)).repeat(len(sample)))
+    needed = np.full(len(tried), MIN_INLIER_SHARE * len(sample))
+    trials = ZOOM_TRIALS if may_guess else MAX_TRIALS
+    rough = resect(tried, scene.points, copies, ROUGH_ERROR_PX, trials, needed)
+
+    # Of lenses that are as good as any, give or take two points, the first is the likeliest.
+    costs, placings = rough.costs / ROUGH_ERROR_PX**2, []
+    for kind in np.unique(kinds[rough.counts >= needed]):
+        own = np.where((kinds == kind) & (rough.counts >= needed), costs, np.inf)
+        best = [np.argmax(own <= own.min() + 2 * (kind != "known"))]
+        sigmas = LENS_SIGMAS * (1, 1, edge, edge, 1, 1) * (kind != "known")
+        if kind == "pinhole" and frame.focal_ratio and best == [len(known)]:
+            sigmas[0] = NOTED_FOCAL_SIGMA
+        start = viewpoints_of(rough.models[best], tried[best], 0)
+        found = fit(start, scene.points, seen, {LENS: sigmas}, SCALES_PX)
+        # How much better than outliers the points fit.
+        losses = np.log1p((np.append(found.errors_px, max_error_px) / SCALES_PX[-1]) ** 2)
+        support = (losses[-1] - losses).clip(0).sum() / PENALTIES[kind]
+        inliers = seen.where(found.errors_px <= max_error_px)
+        placings.append(_Placing(support, found.viewpoints, inliers, found.sigmas[0, 6]))
+    return max(placings, key=lambda placing: placing.support, default=None)
