@@ -11,6 +11,7 @@ from typecv_tk.geometry.bundle.problem import LENS, MOTION, POSE
 from typecv_tk.geometry.ransac import Consensus, Problems
 from typecv_tk.geometry.resection import estimate_poses
 from typecv_tk.kernels import posing as kernel
+from typecv_tk.kernels.geometry.least_squares import next_damping
 from typecv_tk.kernels.lenses.columns import CX, R4
 from typecv_tk.kernels.types import f64, i32, vec2d, vec3d
 from typecv_tk.runtime import download, empty, on_device, upload
@@ -21,6 +22,11 @@ Sigmas = Mapping[int, np.ndarray]
 
 # Keeps the equations of a picture that sees too little solvable.
 _RIDGE = 1e-12
+_FAR_PX = 1e30
+# A start lies near the minimum, and damping would hold back what the points tell least.
+FIRST_DAMPING = 1e-6
+# A step that promises to gain fewer px² is the last at its scale.
+TOLERANCE = 0.01
 
 
 class Fit(NamedTuple):
@@ -58,34 +64,52 @@ def fit(
     seen: Sightings,
     sigmas: Sigmas,
     scales_px: Sequence[float],
+    max_steps: int = 2,
 ) -> Fit:
-    """Reweighted Gauss–Newton: a step under Cauchy's loss at each of the scales in turn."""
+    """Levenberg–Marquardt: steps under Cauchy's loss at each of the scales in turn."""
     count, kinds = len(start), [POSE, *sigmas]
     if not len(seen.views):
         return Fit(start, np.empty(0), np.full((count, 6 * len(kinds)), np.inf))
     spreads = np.concatenate([np.full(6, np.inf), *sigmas.values()])
     size, free = len(spreads), np.flatnonzero(spreads)
     priors = spreads[free] ** -2.0
-    errors_px, sums = empty(len(seen.views), f64), empty((count, size, size + 1), f64)
+    errors, sums = empty(len(seen.views), f64), empty((count, size, size + 1), f64)
     rows = empty((size + 1, len(seen.views)), vec2d)
     observations = (
         upload(seen.views, i32), upload(seen.offsets(count), i32),
         upload(points.take(seen.numbers, axis=0), vec3d), upload(seen.pixels, vec2d),
         upload(seen.weights, f64), upload(kinds, i32),
     )  # fmt: skip
-    found, strayed = start, np.zeros((count, size))
+
+    def costs(errors_px: np.ndarray, strayed: np.ndarray, scale_px: float) -> np.ndarray:
+        losses = seen.weights * scale_px**2 * np.log1p((errors_px / scale_px) ** 2)
+        return np.bincount(seen.views, losses, count) + strayed[:, free] ** 2 @ priors
+
+    best, best_errors_px = start.copy(), np.full(len(seen.views), _FAR_PX)
+    best_sums, damping = np.zeros((count, size, size + 1)), np.full(count, FIRST_DAMPING)
+    trial, strayed, steps = start, np.zeros((count, size)), np.zeros((count, size))
     for scale_px in scales_px:
-        kernel.normal_equations(*uploaded(found), *observations, scale_px, rows, errors_px, sums)
-        own = download(sums)[:, free]
-        hessians, slopes = own[:, :, free], own[:, :, -1] + priors * strayed[:, free]
-        diagonals = np.einsum("nii->ni", hessians)
-        diagonals += priors + _RIDGE * (diagonals + _RIDGE)
-        covariances, steps = np.linalg.inv(hessians), np.zeros((count, size))
-        steps[:, free] = -np.einsum("nij,nj->ni", covariances, slopes)
-        found, strayed = _stepped(found, kinds, steps), strayed + steps
+        for _ in range(max_steps):
+            kernel.normal_equations(*uploaded(trial), *observations, scale_px, rows, errors, sums)
+            errors_px, least = download(errors), costs(best_errors_px, strayed, scale_px)
+            gains = costs(errors_px, strayed + steps, scale_px) < least
+            best[gains], best_sums[gains] = trial[gains], download(sums)[gains]
+            best_errors_px = np.where(gains[seen.views], errors_px, best_errors_px)
+            strayed[gains] += steps[gains]
+            damping = np.array(list(map(next_damping, damping, gains)))
+            hessians = best_sums[:, free][:, :, free] + np.diag(priors + _RIDGE**2)
+            slopes = best_sums[:, free, -1:] + (priors * strayed[:, free])[..., None]
+            steps[:, free] = -np.linalg.solve(_damped(hessians, damping), slopes)[..., 0]
+            trial = _stepped(best, kinds, steps)
+            if (-np.einsum("ni,ni->n", steps[:, free], slopes[..., 0]) <= TOLERANCE).all():
+                break
     variances = np.zeros((count, size))
-    variances[:, free] = np.abs(np.einsum("nii->ni", covariances))
-    return Fit(found, download(errors_px), np.sqrt(variances))
+    variances[:, free] = np.einsum("nii->ni", np.linalg.inv(_damped(hessians, np.array([_RIDGE]))))
+    return Fit(best, best_errors_px, np.sqrt(np.abs(variances)))
+
+
+def _damped(hessians: np.ndarray, damping: np.ndarray) -> np.ndarray:
+    return hessians * (1 + damping[:, None, None] * np.eye(hessians.shape[1]))
 
 
 def _stepped(viewpoints: np.ndarray, kinds: Sequence[int], steps: np.ndarray) -> np.ndarray:

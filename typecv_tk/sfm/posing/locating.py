@@ -30,17 +30,17 @@ from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.keypoints import PHOTO_FEATURES, ViewFeatures
 from typecv_tk.sfm.posing.anchors import FinishedMap
 from typecv_tk.sfm.posing.fitting import fit, resect
-from typecv_tk.sfm.posing.viewpoints import Sightings, poses_of, viewpoints_of
+from typecv_tk.sfm.posing.viewpoints import Sightings, poses_of, project, viewpoints_of
 from typecv_tk.sfm.stages import Stages
 
 # So many of each picture's strongest features choose so many views, which are matched in full.
 SCOUT_FEATURES, CANDIDATE_VIEWS = 768, 8
-ROUGH_ERROR_PX, ZOOM_TRIALS = 6.0, 512
-SCALES_PX = (8, 4, 4, 2, 2, 1, 1, 0.5, 0.5, 0.5)
-MIN_INLIER_SHARE = 0.15
+ROUGH_ERROR_PX, ZOOM_TRIALS = 4.0, 512
+SCALES_PX, MAX_STEPS = (8, 2, 0.5), 12
+MIN_INLIER_SHARE, MIN_AREA_SHARE = 0.15, 0.3
 # For an unknown lens, as LENS_UNKNOWNS; the principal point's are shares of the long side.
-LENS_SIGMAS = np.array([1, 0, 0.01, 0.01, 0.1, 0.05])
-NOTED_FOCAL_SIGMA, MAX_FOCAL_SIGMA = 0.05, 0.1
+LENS_SIGMAS = np.array([1, 0, 0.05, 0.05, 0.1, 0.05])
+NOTED_FOCAL_SIGMA, MAX_FOCAL_SIGMA = 0.025, 0.03
 # A lens that is fitted must explain so much more than one that is known.
 PENALTIES = {"known": 1, "pinhole": 1.01, "fisheye": 1.03}
 
@@ -94,7 +94,8 @@ def locate_picture(
             cameras = [given] if given else _likely_cameras(own.scene, members, frame)
             placing = _place(own.scene, seen, frame, cameras, not given, options.max_error_px)
             needed = max(options.min_edge_inliers, MIN_INLIER_SHARE * len(seen.views))
-            if placing and len(placing.inliers.views) >= needed:
+            is_firm = placing and len(placing.inliers.views) >= needed
+            if placing and is_firm and _is_borne_out(placing, own.scene, members, features):
                 placings[number] = placing
     if not placings:
         raise GeometryEstimationError(
@@ -162,6 +163,21 @@ def _points_seen(
     return Sightings(np.zeros(len(rows), np.int32), points[rows], pixels, np.ones(len(rows)))
 
 
+def _is_borne_out(
+    placing: _Placing, scene: Scene, members: np.ndarray, features: ViewFeatures
+) -> bool:
+    """Whether the inliers are spread over the parts of the picture that should show the map.
+
+    A mirror image, or another place with the same door, fits in only a few.
+    """
+    points = scene.points[scene.observed_points[np.isin(scene.observed_views, members)]]
+    pixels, is_seen = project(placing.viewpoint, np.zeros(len(points), np.int32), points)
+    edge = int(lenses.long_sides(placing.viewpoint["lens"][0]))
+    expected = np.intersect1d(cells_of(pixels[is_seen], edge), cells_of(features.pixels, edge))
+    found = np.intersect1d(expected, cells_of(placing.inliers.pixels, edge))
+    return len(found) >= MIN_AREA_SHARE * len(expected)
+
+
 def _likely_cameras(scene: Scene, members: np.ndarray, frame: Frame) -> list[Camera]:
     """Those that might have taken the picture as they are, at its analysis size."""
     near = Counter(scene.cameras[number] for number in scene.view_cameras[members])
@@ -205,7 +221,7 @@ def _place(
         if kind == "pinhole" and frame.focal_ratio and best == [len(known)]:
             sigmas[0] = NOTED_FOCAL_SIGMA
         start = viewpoints_of(rough.models[best], tried[best], 0)
-        found = fit(start, scene.points, seen, {LENS: sigmas}, SCALES_PX)
+        found = fit(start, scene.points, seen, {LENS: sigmas}, SCALES_PX, MAX_STEPS)
         # How much better than outliers the points fit.
         losses = np.log1p((np.append(found.errors_px, max_error_px) / SCALES_PX[-1]) ** 2)
         support = (losses[-1] - losses).clip(0).sum() / PENALTIES[kind]
