@@ -14,6 +14,8 @@ UNSEEN = -1e6
 # Under a rolling shutter the row decides the time, and the time the row.
 _READOUT_PASSES = 4
 _NO_HUBER_PX = 1e15
+# An error of more scales counts for nothing: a point far out of view has wild derivatives.
+MAX_SCALES = 8
 
 
 @kernel
@@ -65,6 +67,7 @@ def normal_equations(
         at = linearize((poses, lenses, motions), (views, pixels), i, points[i], _NO_HUBER_PX)
         errors_px[i] = at.residual.norm()
         root = ti.sqrt(weights[i] / (1 + at.residual.norm_sqr() / scale_px**2))
+        root *= errors_px[i] < MAX_SCALES * scale_px
         for block in range(kinds.shape[0]):
             jacobian = root * by_block(kinds[block], lenses[views[i]], at)
             for k in ti.static(range(6)):

@@ -58,7 +58,7 @@ def write_scene(path: Path, points: np.ndarray, colors: np.ndarray, takes: Seque
         POSITION=stored((points - origin) @ _FROM_WORLD.T, True),
         COLOR_0=stored(_linear(np.arange(256) / 255)[colors], True),
     )
-    cloud = gl.Mesh(name="points", primitives=[gl.Primitive(attributes, mode=gl.POINTS)])
+    cloud = gl.Mesh(name="points", primitives=[gl.Primitive(attributes=attributes, mode=gl.POINTS)])
     file.nodes.append(gl.Node(name="points", mesh=_added(file.meshes, cloud)))
 
     # Importers play one animation at a time, so all the cameras share one.
@@ -125,5 +125,6 @@ def _extras(take: Take) -> dict[str, Any]:
     keys = slice(None if changes else 1)
     times_s = np.zeros(1) if take.times_s is None else take.times_s
     extras = {"width": first.width, "height": first.height, "frame_rate": take.frame_rate}
-    extras |= {name: [getattr(c, name) for c in take.cameras[keys]] for name in ("fy", "cx", "cy")}
+    for name in ("fx", "fy", "cx", "cy"):
+        extras[name] = [getattr(camera, name) for camera in take.cameras[keys]]
     return extras | {"times": times_s[keys].tolist()}

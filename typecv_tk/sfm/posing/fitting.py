@@ -22,10 +22,9 @@ Sigmas = Mapping[int, np.ndarray]
 
 # Keeps the equations of a picture that sees too little solvable.
 _RIDGE = 1e-12
-_FAR_PX = 1e30
 # A start lies near the minimum, and damping would hold back what the points tell least.
 FIRST_DAMPING = 1e-6
-# A step that promises to gain fewer px² is the last at its scale.
+# A step that promises to gain fewer px² is not taken.
 TOLERANCE = 0.01
 
 
@@ -82,30 +81,35 @@ def fit(
     )  # fmt: skip
 
     def costs(errors_px: np.ndarray, strayed: np.ndarray, scale_px: float) -> np.ndarray:
-        losses = seen.weights * scale_px**2 * np.log1p((errors_px / scale_px) ** 2)
+        scales = np.minimum(errors_px / scale_px, kernel.MAX_SCALES)
+        losses = seen.weights * scale_px**2 * np.log1p(scales**2)
         return np.bincount(seen.views, losses, count) + strayed[:, free] ** 2 @ priors
 
-    best, best_errors_px = start.copy(), np.full(len(seen.views), _FAR_PX)
-    best_sums, damping = np.zeros((count, size, size + 1)), np.full(count, FIRST_DAMPING)
-    trial, strayed, steps = start, np.zeros((count, size)), np.zeros((count, size))
+    def linearized(viewpoints: np.ndarray, scale_px: float) -> tuple[np.ndarray, np.ndarray]:
+        kernel.normal_equations(*uploaded(viewpoints), *observations, scale_px, rows, errors, sums)
+        return download(errors).copy(), download(sums)[:, free]
+
+    best, strayed, steps = start.copy(), np.zeros((count, size)), np.zeros((count, size))
     for scale_px in scales_px:
+        errors_px, equations = linearized(best, scale_px)
+        damping = np.full(count, FIRST_DAMPING)
         for _ in range(max_steps):
-            kernel.normal_equations(*uploaded(trial), *observations, scale_px, rows, errors, sums)
-            errors_px, least = download(errors), costs(best_errors_px, strayed, scale_px)
-            gains = costs(errors_px, strayed + steps, scale_px) < least
-            best[gains], best_sums[gains] = trial[gains], download(sums)[gains]
-            best_errors_px = np.where(gains[seen.views], errors_px, best_errors_px)
-            strayed[gains] += steps[gains]
-            damping = np.array(list(map(next_damping, damping, gains)))
-            hessians = best_sums[:, free][:, :, free] + np.diag(priors + _RIDGE**2)
-            slopes = best_sums[:, free, -1:] + (priors * strayed[:, free])[..., None]
+            hessians = equations[:, :, free] + np.diag(priors + _RIDGE**2)
+            slopes = equations[:, :, -1:] + (priors * strayed[:, free])[..., None]
             steps[:, free] = -np.linalg.solve(_damped(hessians, damping), slopes)[..., 0]
-            trial = _stepped(best, kinds, steps)
             if (-np.einsum("ni,ni->n", steps[:, free], slopes[..., 0]) <= TOLERANCE).all():
                 break
+            trial = _stepped(best, kinds, steps)
+            new_errors_px, new_equations = linearized(trial, scale_px)
+            before = costs(errors_px, strayed, scale_px)
+            gains = costs(new_errors_px, strayed + steps, scale_px) < before
+            best[gains], equations[gains] = trial[gains], new_equations[gains]
+            errors_px = np.where(gains[seen.views], new_errors_px, errors_px)
+            strayed[gains] += steps[gains]
+            damping = np.array(list(map(next_damping, damping, gains)))
     variances = np.zeros((count, size))
     variances[:, free] = np.einsum("nii->ni", np.linalg.inv(_damped(hessians, np.array([_RIDGE]))))
-    return Fit(best, best_errors_px, np.sqrt(np.abs(variances)))
+    return Fit(best, errors_px, np.sqrt(np.abs(variances)))
 
 
 def _damped(hessians: np.ndarray, damping: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from typecv_tk.sfm.posing.viewpoints import VIEWPOINT, Sightings, between, proje
 # So many points of each keyframe give a first pose, which so many and such a share must agree on.
 CARRIED_POINTS, MIN_CARRIED, MIN_CARRIED_SHARE = 48, 8, 0.15
 CARRIED_ERROR_PX, MAX_TRIALS = 4.0, 512
-ROUGH_SCALES_PX, FINE_SCALES_PX = (8, 2), (2, 0.5, 0.5)
+ROUGH_SCALES_PX, FINE_SCALES_PX = (8, 2), (2, 0.5)
 # A frame is placed if so many of the patches offered, and such a share, fit within the error.
 MIN_INLIERS, MIN_INLIER_SHARE, MAX_ERROR_PX = 15, 0.1, 2.0
 # With a smaller share it may be blurred, and its small picture is tried too.
