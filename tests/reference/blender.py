@@ -50,7 +50,8 @@ def pixels_in_blender(script, file, name, frames):
     folder = Path(shutil.which("blender")).parent
     env = {"PATH": f"{folder}:{os.defpath}", "HOME": str(Path(file).parent)}
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=env)
-    assert (found := re.search("PIXELS (.*)", done.stdout)), done.stdout + done.stderr
+    found = re.search("PIXELS (.*)", done.stdout)
+    assert found, done.stdout + done.stderr
     return np.array(json.loads(found[1]))
 
 

@@ -124,7 +124,8 @@ def _extras(take: Take) -> dict[str, Any]:
     first, changes = take.cameras[0], len(set(take.cameras)) > 1
     keys = slice(None if changes else 1)
     times_s = np.zeros(1) if take.times_s is None else take.times_s
-    extras = {"width": first.width, "height": first.height, "frame_rate": take.frame_rate}
+    extras: dict[str, Any] = {"width": first.width, "height": first.height}
+    extras["frame_rate"] = take.frame_rate
     for name in ("fx", "fy", "cx", "cy"):
         extras[name] = [getattr(camera, name) for camera in take.cameras[keys]]
     return extras | {"times": times_s[keys].tolist()}

@@ -30,11 +30,12 @@ TOLERANCE = 0.01
 
 class Fit(NamedTuple):
     """`errors_px` are by sighting. `sigmas` are of each picture's unknowns, block by block, for
-    errors of one pixel."""
+    errors of one pixel. `supports` is how much less each costs than if nothing fitted, in px²."""
 
     viewpoints: np.ndarray
     errors_px: np.ndarray
     sigmas: np.ndarray
+    supports: np.ndarray
 
 
 def resect(
@@ -68,7 +69,7 @@ def fit(
     """Levenberg–Marquardt: steps under Cauchy's loss at each of the scales in turn."""
     count, kinds = len(start), [POSE, *sigmas]
     if not len(seen.views):
-        return Fit(start, np.empty(0), np.full((count, 6 * len(kinds)), np.inf))
+        return Fit(start, np.empty(0), np.full((count, 6 * len(kinds)), np.inf), np.zeros(count))
     spreads = np.concatenate([np.full(6, np.inf), *sigmas.values()])
     size, free = len(spreads), np.flatnonzero(spreads)
     priors = spreads[free] ** -2.0
@@ -80,7 +81,7 @@ def fit(
         upload(seen.weights, f64), upload(kinds, i32),
     )  # fmt: skip
 
-    def costs(errors_px: np.ndarray, strayed: np.ndarray, scale_px: float) -> np.ndarray:
+    def costs(errors_px: np.ndarray | float, strayed: np.ndarray, scale_px: float) -> np.ndarray:
         scales = np.minimum(errors_px / scale_px, kernel.MAX_SCALES)
         losses = seen.weights * scale_px**2 * np.log1p(scales**2)
         return np.bincount(seen.views, losses, count) + strayed[:, free] ** 2 @ priors
@@ -109,7 +110,8 @@ def fit(
             damping = np.array(list(map(next_damping, damping, gains)))
     variances = np.zeros((count, size))
     variances[:, free] = np.einsum("nii->ni", np.linalg.inv(_damped(hessians, np.array([_RIDGE]))))
-    return Fit(best, errors_px, np.sqrt(np.abs(variances)))
+    supports = costs(np.inf, 0 * strayed, scale_px) - costs(errors_px, strayed, scale_px)
+    return Fit(best, errors_px, np.sqrt(np.abs(variances)), supports)
 
 
 def _damped(hessians: np.ndarray, damping: np.ndarray) -> np.ndarray:

@@ -41,8 +41,8 @@ MIN_INLIER_SHARE, MIN_AREA_SHARE = 0.15, 0.3
 # For an unknown lens, as LENS_UNKNOWNS; the principal point's are shares of the long side.
 LENS_SIGMAS = np.array([1, 0, 0.05, 0.05, 0.1, 0.05])
 NOTED_FOCAL_SIGMA, MAX_FOCAL_SIGMA = 0.025, 0.03
-# A lens that is fitted pays for its unknowns so much of its support, and so large a share.
-CHARGES = {"known": (0, 0), "pinhole": (20, 0.01), "fisheye": (30, 0.03)}
+# A lens that is fitted pays for its unknowns so many px² of its support, and so large a share.
+CHARGES = {"known": (0, 0), "pinhole": (5, 0.01), "fisheye": (7, 0.01)}
 
 
 @result
@@ -222,10 +222,8 @@ def _place(
             sigmas[0] = NOTED_FOCAL_SIGMA
         start = viewpoints_of(rough.models[best], tried[best], 0)
         found = fit(start, scene.points, seen, {LENS: sigmas}, SCALES_PX, MAX_STEPS)
-        # How much better than outliers the points fit.
-        losses = np.log1p((np.append(found.errors_px, max_error_px) / SCALES_PX[-1]) ** 2)
-        charge, share = CHARGES[kind]
-        support = (1 - share) * (losses[-1] - losses).clip(0).sum() - charge
+        charge_px2, share = CHARGES[kind]
+        support = (1 - share) * found.supports[0] - charge_px2
         inliers = seen.where(found.errors_px <= max_error_px)
         placings.append(_Placing(support, found.viewpoints, inliers, found.sigmas[0, 6]))
     return max(placings, key=lambda placing: placing.support, default=None)

@@ -59,11 +59,9 @@ class Tracker:
         self._held, self._failed_gaps = [shots[n] for n in kept], failed_gaps[kept]
 
     def _keyframes_beside(self, first: int, last: int) -> list[Shot]:
-        """The nearest keyframe before the first frame, and all that follow up to one past the last
-        which are not among the shots."""
-        indices = self._anchors.indices
-        begin, end = max(indices.searchsorted(first) - 1, 0), indices.searchsorted(last, "right")
-        frames = [self._anchors.frames[n] for n in {begin, min(end, len(indices) - 1)}]
+        """The nearest before the first of these frames, and after the last."""
+        numbers = self._anchors.indices.searchsorted([first, last + 1]) - (1, 0)
+        frames = [self._anchors.frames[n] for n in numbers.clip(0, len(self._anchors.frames) - 1)]
         return [Shot(f.index or 0, f.time or 0, f.finest, small_of(f.finest, f)) for f in frames]
 
     def _attempt(self, shots: list[Shot], outer: list[Shot], failed_gaps: np.ndarray) -> bool:

@@ -135,6 +135,10 @@ def _tracked(
         known.get(bytes(n)) or Camera.from_lens(n).resized(*size) for n in viewpoints["lens"]
     )
     poses = map(Pose.from_matrix, matrices)
-    by_frame = (tuple(next(own) if is_ok else None for is_ok in ok) for own in (poses, cameras))
-    trajectory = Trajectory(anchors.source, anchors.map, frames, times, ok, *by_frame, motions)
+    trajectory = Trajectory(
+        anchors.source, anchors.map, frames, times, ok,
+        tuple(next(poses) if is_ok else None for is_ok in ok),
+        tuple(next(cameras) if is_ok else None for is_ok in ok),
+        motions,
+    )  # fmt: skip
     return Tracked(anchors, trajectory, viewpoints, sharpness)
