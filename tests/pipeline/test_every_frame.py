@@ -237,6 +237,27 @@ def test_a_new_picture_is_located_in_its_map(two_sides, takes, camera, is_given)
     assert found.inliers == len(pixels) and np.median(np.abs(pixels - found.pixels)) < 0.5
 
 
+def test_a_picture_is_located_by_the_features_of_its_map(takes, tmp_path):
+    def orb(grey):
+        points, descriptors = cv2.ORB_create(1500).detectAndCompute(grey, None)
+        return np.array([point.pt for point in points]), descriptors
+
+    built = tk.reconstruct(takes["west"], features=orb, camera=CAMERA, progress=False)
+    loaded, view = tk.load(built.save(tmp_path / "orb.typecv")), built.maps[0].views[3]
+    picture = next(tk.read_frames(takes["west"], [view.frame]))
+    with pytest.raises(ValueError, match="give features= again"):
+        loaded.locate(picture)
+    found = loaded.locate(picture, features=orb)
+    assert found.pose.center == pytest.approx(view.pose.center, abs=0.02)
+
+
+def test_a_dropped_view_is_not_exported(walk, tmp_path):
+    view = walk.maps[0].views[2]
+    fewer = walk.without([view], progress=False)
+    written = frames_in(fewer.export(tmp_path, frames="all", progress=False))
+    assert set(range(88)) - set(written) == {view.frame, *BLACK}
+
+
 def test_strangers_and_bad_arguments_are_refused(two_sides, tmp_path):
     tower = tk.samples.render("tower", CAMERA, arc(-100, -100, 1))[0]
     for stranger in (tower, np.zeros((90, 90)), np.zeros((1, 1, 3))):

@@ -54,6 +54,7 @@ class Anchors:
         lens_rows = lenses.resized(np.array([camera.lens for camera in self.cameras]), self.size)
         self.poses, self.footage = scene.poses[members], stages.views.footage[source_id]
         self.viewpoints = viewpoints_of(self.poses, lens_rows, scene.view_motions[members])
+        self.dropped = stages.dropped.marks.get(source_id, frozenset())
         self._scene, self._changes = scene, solution.changes[members].any(axis=0)
 
     @cached_property

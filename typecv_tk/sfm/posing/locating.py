@@ -2,10 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 from typecv_tk import lenses
 from typecv_tk.camera import Camera, Pose
 from typecv_tk.errors import GeometryEstimationError
-from typecv_tk.features.matching import match_pairs
+from typecv_tk.features.descriptors import match_any
 from typecv_tk.features.sift import extract
 from typecv_tk.geometry.bundle.problem import LENS
 from typecv_tk.geometry.spread import cells_of, spread_sample
 from typecv_tk.images import rgb_bytes
 from typecv_tk.io.files import PathLike, as_path
 from typecv_tk.io.photos import read_photo
+from typecv_tk.progress import silent
 from typecv_tk.results import result
 from typecv_tk.runtime import on_device
 from typecv_tk.scene import Scene
@@ -27,7 +28,9 @@ from typecv_tk.sfm.ingest.keyframes import Frame, frame_of, has_panorama_shape
 from typecv_tk.sfm.lenses.cameras import FOCAL_RATIOS, USUAL_FOCAL_RATIOS, _fitted
 from typecv_tk.sfm.mapping.registration import MAX_TRIALS, MIN_CORRESPONDENCES, ZOOMS
 from typecv_tk.sfm.mapping.solution import Solution
-from typecv_tk.sfm.matching.keypoints import PHOTO_FEATURES, ViewFeatures
+from typecv_tk.sfm.matching.keypoints import PHOTO_FEATURES, Pictures, ViewFeatures, name_of
+from typecv_tk.sfm.matching.own_functions import Described, alike, find_own_features, match_by
+from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.posing.anchors import FinishedMap
 from typecv_tk.sfm.posing.fitting import fit, resect
 from typecv_tk.sfm.posing.viewpoints import Sightings, poses_of, project, viewpoints_of
@@ -73,33 +76,37 @@ def locate_picture(
     stages: Stages,
     image: ArrayLike | PathLike,
     camera: Camera | None = None,
+    *,
+    features: Callable[..., Any] | None = None,
+    matcher: Callable[..., Any] | None = None,
 ) -> Location:
     if camera is not None and not isinstance(camera, Camera):
         raise ValueError(f"camera is a {type(camera).__name__}: give a tk.Camera, or None")
     if not maps:
         raise GeometryEstimationError("the result has no map to locate a picture in")
-    options, views = stages.options, np.concatenate([found.views for found in stages.solutions])
+    functions = {"features": features, "matcher": matcher}
+    options = stages.options.changed({n: f for n, f in functions.items() if f is not None}, [])
+    views = np.concatenate([solution.views for solution in stages.solutions])
     frame = _frame(image, max(max(stages.views.frames[view].grey.shape) for view in views))
     given = camera and _fitted(camera, frame)
-    (found,) = extract([frame.grey], options.max_features or PHOTO_FEATURES, masks=[frame.used()])
-    features = ViewFeatures(found.points, found.descriptors)
-    matches = _matches(features, views, stages)
+    found = _features(frame, options)
+    matches = _matches(found, frame, views, stages, options)
 
     placings, most = {}, 0
     for number, (own, solution) in enumerate(zip(maps, stages.solutions, strict=True)):
         members = np.flatnonzero(np.isin(solution.views, list(matches)))
-        seen = _points_seen(features, matches, solution, members)
+        seen = _points_seen(found, matches, solution, members)
         most = max(most, len(seen.views))
         if len(seen.views) >= options.min_edge_inliers:
             cameras = [given] if given else _likely_cameras(own.scene, members, frame)
             placing = _place(own.scene, seen, frame, cameras, not given, options.max_error_px)
             needed = max(options.min_edge_inliers, MIN_INLIER_SHARE * len(seen.views))
             is_firm = placing and len(placing.inliers.views) >= needed
-            if placing and is_firm and _is_borne_out(placing, own.scene, members, features):
+            if placing and is_firm and _is_borne_out(placing, own.scene, members, found):
                 placings[number] = placing
     if not placings:
         raise GeometryEstimationError(
-            f"{frame.file.name} fits no map: {most} of its {len(features.pixels)} features look"
+            f"{frame.file.name} fits no map: {most} of its {len(found.pixels)} features look"
             " like a map's points, and too few of those agree on a pose. It shows another place, or"
             " this one from too different a side or in too different a light"
         )
@@ -132,17 +139,33 @@ def _frame(image: ArrayLike | PathLike, edge: int) -> Frame:
     return frame_of(rgb, edge, file=Path("the image"))
 
 
-def _matches(features: ViewFeatures, views: np.ndarray, stages: Stages) -> dict[int, np.ndarray]:
+def _features(frame: Frame, options: Options) -> ViewFeatures:
+    if options.features:
+        pictures = [Pictures.of([frame])]
+        return find_own_features(pictures, options.features, options.max_features, silent)[0][0]
+    (found,) = extract([frame.grey], options.max_features or PHOTO_FEATURES, masks=[frame.used()])
+    return ViewFeatures(found.points, found.descriptors)
+
+
+def _matches(
+    features: ViewFeatures, frame: Frame, views: np.ndarray, stages: Stages, options: Options
+) -> dict[int, np.ndarray]:
     """By view, for those most like the picture: rows of their feature and the picture's."""
-
-    def matched(views: np.ndarray, count: int | None) -> list[np.ndarray]:
-        tables = [*(stages.keypoints.descriptors[view] for view in views), features.descriptors]
-        pairs = np.column_stack([np.arange(len(views)), np.full(len(views), len(views))])
-        return match_pairs([table[:count] for table in tables], pairs, ratio=stages.options.ratio)
-
-    counts = np.array(list(map(len, matched(views, SCOUT_FEATURES))))
-    best = views[np.argsort(-counts, kind="stable")[:CANDIDATE_VIEWS]]
-    return dict(zip(best.tolist(), matched(best, None), strict=True))
+    *known, own = alike([*(stages.keypoints[view] for view in views), features])
+    pairs = np.column_stack([np.arange(len(views)), np.full(len(views), len(views))])
+    tables = [each.descriptors for each in (*known, own)]
+    scouted = match_any([table[:SCOUT_FEATURES] for table in tables], pairs, options.ratio, silent)
+    best = np.argsort([-len(rows) for rows in scouted], kind="stable")[:CANDIDATE_VIEWS]
+    if options.matcher:
+        frames = [*(stages.views.frames[view] for view in views), frame]
+        described = {
+            n: Described(*each, (f.grey.shape[1], f.grey.shape[0]), name_of(f))
+            for n, (each, f) in enumerate(zip((*known, own), frames, strict=True))
+        }
+        matches = match_by(options.matcher, described, pairs[best], silent)
+    else:
+        matches = match_any(tables, pairs[best], options.ratio, silent)
+    return dict(zip(views[best].tolist(), matches, strict=True))
 
 
 def _points_seen(

@@ -51,7 +51,7 @@ class Trajectory:
 class Tracked(NamedTuple):
     """A trajectory, with the viewpoints of the frames that are ok, and every frame's sharpness.
 
-    That is NaN for a frame which may not be exported, since it lacks a mask.
+    That is NaN for a frame which may not be exported, since it lacks a mask or was dropped.
     """
 
     anchors: Anchors
@@ -100,7 +100,8 @@ def track_frames(
 
     def reading(source: int, own: list[Anchors]) -> Reading:
         def sharpness(shot: Shot) -> float:
-            return np.nan if shot.lacks_mask else sharpness_of(shot.finest)
+            is_barred = shot.lacks_mask or shot.frame in own[0].dropped
+            return np.nan if is_barred else sharpness_of(shot.finest)
 
         def take(batch: list[Shot]) -> None:
             values = threads.each(sharpness, batch) if judge_sharpness else [np.nan] * len(batch)

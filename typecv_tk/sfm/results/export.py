@@ -34,7 +34,7 @@ from typecv_tk.sfm.results.export_frames import with_frames
 from typecv_tk.sfm.results.export_names import distinct_stems
 from typecv_tk.sfm.results.export_paths import keyframe_path, take_of, write_path
 from typecv_tk.sfm.results.maps import Map, View
-from typecv_tk.sfm.results.undistortion import Undistortion, as_taken
+from typecv_tk.sfm.results.undistortion import Undistortion, as_taken, videos_of
 from typecv_tk.sfm.stages import Stages
 
 JPEG_QUALITY = 95
@@ -130,7 +130,11 @@ class _Export:
 
     def __post_init__(self) -> None:
         self.views = [view for found in self.maps for view in found.views]
-        self.undistortions = list(map(_undistortion, self.maps)) if self.undistort else []
+        self.undistortions = [
+            Undistortion(found.scene, videos_of(found.views))
+            for found in self.maps
+            if self.undistort
+        ]
         self.redraws, faces = {}, {view.id: [""] for view in self.views}
         for found, undistortion in zip(self.maps, self.undistortions, strict=False):
             for number, view in enumerate(found.views):
@@ -260,9 +264,3 @@ class _Export:
             while batch := list(islice(pairs, at_once)):
                 threads.each(lambda pair: write(*pair), batch)
                 workers.ask(len(batch))
-
-
-def _undistortion(found: Map) -> Undistortion:
-    sources = np.array([-1 if view.frame is None else view.source for view in found.views])
-    videos = [np.flatnonzero(sources == source) for source in np.unique(sources[sources >= 0])]
-    return Undistortion(found.scene, videos)

@@ -12,6 +12,7 @@ from typecv_tk import lenses, segments
 from typecv_tk.camera import Camera
 from typecv_tk.scene import Scene
 from typecv_tk.sfm.results.cutouts import Cutout, cutouts_of
+from typecv_tk.sfm.results.maps import View
 
 # A lens bends so little over this many pixels that the places between are interpolated.
 GRID_STEP_PX = 4
@@ -141,6 +142,12 @@ class Undistortion:
             counts + 0.01
         )
         return ndimage.map_coordinates(means, pixels.T / cell_px - 0.5, order=1, mode="nearest")
+
+
+def videos_of(views: Sequence[View]) -> list[np.ndarray]:
+    """Which of the views each video has."""
+    sources = np.array([-1 if view.frame is None else view.source for view in views])
+    return [np.flatnonzero(sources == source) for source in np.unique(sources[sources >= 0])]
 
 
 def as_taken(scene: Scene) -> Scene:
