@@ -1,5 +1,6 @@
 """The maps of a reconstruction in 3D, one at a time."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,8 @@ class ComponentViewer(View):
         self.on_edit: Callable[[Edited], None] = lambda _: None
         self._earlier: list[Edited] = []
         self._picked: int | None = None
-        self._is_locked = False
+        self._is_locked, self._framed_form = False, FORMS[0]
+        self._ruler = Ruler(lambda text: self._attempt(lambda: self._scale_typed(text)))
         self._lay_out()
         self.show(result, dense)
 
@@ -202,18 +204,12 @@ class ComponentViewer(View):
         def write(name: str, writer: Callable[[Path], Path]) -> None:
             self._status.show(Tag(f"saved as {writer(unused_path(name))}", palette.GOOD))
 
-        def scale(text: str) -> None:
-            if (distance := typed_number("the distance", text.strip().removesuffix("m"))) is None:
-                raise ValueError("type the true distance first")
-            self.scale(distance)
-
         self._stage, self._legend, self._status = Stage(self._clicked), Tags(), Tags()
         self._verdict = Notes().add_class("tk-verdict")
         self._troubles = Notes().add_class("tk-troubles")
         self._residuals, self._code = Tags().add_class("tk-residuals"), CodeLine()
         self._maps = self.control("map", ipywidgets.ToggleButtons())
         self._forms = self.control("form", ipywidgets.ToggleButtons(options=FORMS))
-        self._framed_form = FORMS[0]
         measuring = ipywidgets.ToggleButton(description="Measure", icon="arrows-h")
         self._top = Toolbar(
             self._maps,
@@ -225,8 +221,7 @@ class ComponentViewer(View):
                 "Report", "file-text", lambda: write("report.html", checked(self.result).report)
             ),
         ).add_class("tk-buttons")
-        self._ruler = Ruler(lambda text: self._attempt(lambda: scale(text)))
-        self._drop = button("Drop this view", "trash", self.drop)
+        self._drop = button("Drop this camera", "trash", self.drop)
         self._undo = button("Undo", "undo", self.undo)
         self._tools = Toolbar(self._ruler, self._drop, self._undo, self._status, self._code)
         color = ipywidgets.ToggleButtons(options=map_notes.COLORINGS, description="Colour by")
@@ -253,8 +248,7 @@ class ComponentViewer(View):
 
     def _take(self, edited: Edited | None, number: int, ends: list[Place] | None = None) -> None:
         """An edit of the map on show leaves that as it has been turned."""
-        is_same = self._stage.map and self.result and edited
-        is_same = is_same and len(edited.result.maps) == len(self.result.maps)
+        count_before = len(self.result.maps) if self.result and self._stage.map else 0
         self.edited, self._ruler.ends = edited, ends or []
         names = map_notes.map_names(edited.result) if edited else []
         number = min(number, len(names) - 1)
@@ -269,7 +263,9 @@ class ComponentViewer(View):
         reveal(dict.fromkeys((self._stage, self._top, self._filters), bool(names)))
         if edited and names:
             shown, coloring = edited.result.maps[number], self.settings["color"]
-            self._stage.show(shown, coloring, edited.unit(number), reframe=not is_same)
+            self._stage.show(
+                shown, coloring, edited.unit(number), reframe=len(names) != count_before
+            )
         self.refresh()
 
     def _show_map(self, edited: Edited, number: int) -> None:
@@ -308,6 +304,11 @@ class ComponentViewer(View):
             ends = self._ruler.ends
             self._ruler.ends = [*ends, place] if len(ends) == 1 and ends != [place] else [place]
             self.refresh()
+
+    def _scale_typed(self, text: str) -> None:
+        if (distance := typed_number("the distance", re.sub(r"(?<=[\d ])m\s*$", "", text))) is None:
+            raise ValueError("type the true distance first")
+        self.scale(distance)
 
     def _editable(self) -> Edited:
         if not self.edited or self._is_locked:

@@ -69,7 +69,7 @@ class DenseDrawing:
         large = cv2.resize(depth, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         measured = large > 0
         painted[measured] = palette.heat(np.log(far / large[measured]) / np.log(1.001 * far / near))
-        ends = f"{map_notes.length(near)} (yellow) to {map_notes.length(far, unit)}"
+        ends = f"{map_notes.length(near, '', 3)} (yellow) to {map_notes.length(far, unit, 3)}"
         return painted, f"depth {ends}, measured in {len(known) / depth.size:.0%} of the picture"
 
 

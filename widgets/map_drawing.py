@@ -52,7 +52,7 @@ _FILTERED = (
 )
 _LIT = (
     "attribute vec3 facing;",
-    "shade *= 0.5 + 0.7 * abs(dot(normalMatrix * (2.0 * facing - 1.0), vec3(-0.3, 0.5, 0.81)));",
+    "shade *= 0.7 + 0.7 * abs(dot(normalMatrix * (2.0 * facing - 1.0), vec3(-0.3, 0.5, 0.81)));",
 )
 _SURFACE_FRAGMENT_SHADER = "varying vec3 shade; void main() { gl_FragColor = vec4(shade, 1.0); }"
 _POINT_FRAGMENT_SHADER = """
