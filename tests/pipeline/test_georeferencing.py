@@ -6,6 +6,7 @@ import re
 import shutil
 import zipfile
 from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,13 +69,14 @@ def errors_m(result, takes):
     return np.linalg.norm(in_scene(found, centers(found)) - true_m(result, takes), axis=1)
 
 
-def with_fixes(free, points_m, sigma_m=1.0):
+def with_fixes(free, points_m, sigma_m=1.0, clocks=(1, 1)):
     """The result that these fixes would have given, without mapping again."""
     stages, frames = copy.copy(free._stages), list(free._stages.views.frames)
     for view, (latitude, longitude, height) in zip(
         free.maps[0].views, places.on_earth(points_m).tolist(), strict=True
     ):
-        fix = Fix(latitude, longitude, None if np.isnan(height) else height, sigma_m, view.time)
+        time_s = clocks[view.source] * view.time
+        fix = Fix(latitude, longitude, None if np.isnan(height) else height, sigma_m, time_s)
         frames[view.id] = replace(frames[view.id], fix=fix)
     stages.views = replace(stages.views, frames=tuple(frames))
     stages.solutions = [stages.placer.placed(stages.solutions[0])]
@@ -150,15 +152,30 @@ def test_wild_fixes_and_a_barometer_that_was_reset_do_no_harm(free, flights):
     assert center_errors(result, flights).max() < 1.05 * center_errors(free, flights).max()
 
 
-@pytest.mark.parametrize("ways", [(1, 1), (1, -1)])
-def test_fixes_that_lag_by_15_m_do_not_bend_the_map(free, flights, ways):
+@pytest.fixture
+def lagging(free, flights):
+    """Fixes 15 m back along the paths, had the second been flown the other way."""
+
     def late(path, way):
         ahead = np.gradient(path, axis=0)
         return path - way * 15 * ahead / np.linalg.norm(ahead, axis=1, keepdims=True)
 
-    paths = [late(path_m(take), way) for take, way in zip(flights, ways, strict=False)]
-    result = with_fixes(free, [paths[view.source][view.frame] for view in free.maps[0].views])
-    assert center_errors(result, flights).max() < 1.1 * center_errors(free, flights).max()
+    paths = late(path_m(flights[0]), 1), late(path_m(flights[1]), -1)
+    return np.array([paths[view.source][view.frame] for view in free.maps[0].views])
+
+
+def test_a_lag_is_found_and_bends_nothing(free, flights, lagging):
+    result = with_fixes(free, lagging, clocks=(1, -1))
+    assert re.search("the fixes lag behind the camera by 1[3-7] m", result.maps[0].detail)
+    assert center_errors(result, flights).max() < 1.05 * center_errors(free, flights).max()
+    assert errors_m(result, flights).max() < 3
+
+
+def test_fixes_that_are_worse_than_they_claim_only_place_the_map(free, flights):
+    noise = np.random.default_rng(3).normal(0, 0.5, (15, 3))
+    result = with_fixes(free, true_m(free, flights) + noise, sigma_m=0.01)
+    assert result.maps[0].georeference
+    np.testing.assert_allclose(center_errors(result, flights), center_errors(free, flights), 1e-6)
 
 
 def test_exact_fixes_mend_a_map(free, flights):
@@ -209,6 +226,13 @@ def test_a_wrong_point_a_wrong_mark_and_a_lone_mark_are_pointed_out(free, flight
     assert worst.left_out_m == worst.residual_m == pytest.approx(3, abs=0.05)
     assert lone.residual_m < 0.05 and errors_m(result, flights).max() < 0.2
     assert "worst control point is p2, 3 m off" in found.detail and "(line 2)" in found.detail
+
+
+def test_a_map_that_shows_no_control_point_is_left_alone(two_sides, takes, tmp_path):
+    (tmp_path / "list.txt").write_text("\n".join(control_list(TARGETS_M, [takes["east"]])))
+    west, east = two_sides.rerun(control_points=tmp_path / "list.txt", progress=False).maps
+    assert east.georeference and west.georeference is None and "they give 0" in west.detail
+    assert_same_map(west, two_sides.maps[0])
 
 
 def test_too_few_control_points_only_check_what_gps_placed(flights, tmp_path):
@@ -369,3 +393,13 @@ def test_ten_real_targets(data, gpu):
     known = result.maps[0].georeference
     assert len(known.residuals_m) == 10 and np.median(known.residuals_m) < 1.5
     assert known.worst.name == "gcp06" and "gcp06" in result.sources[0].detail
+
+
+def test_the_released_file_keeps_its_place():
+    loaded = tk.load(Path(__file__).parents[1] / "reference/saved/version-4.typecv")
+    found = loaded.maps[0]
+    truth = [METRES * arc(-130, -50, 6)[view.frame].center for view in found.views]
+    assert found.georeference.by == "control points" and len(found.views) == 5
+    assert np.abs(in_scene(found, centers(found)) - truth).max() < 3
+    by_gps = loaded.rerun(control_points=None, progress=False).maps[0]
+    assert by_gps.georeference.by == "gps" and len(by_gps.views) == 5

@@ -26,7 +26,9 @@ MAX_SCALE_SIGMA, MAX_HEADING_SIGMA_DEG = 0.05, 3.0
 MAX_SCATTER_SHARE = 0.15
 MAX_TILT_DEG = 110
 # The map is adjusted again while the weight of the priors grows by this factor.
-MAX_ROUNDS, WORTHWHILE_GAIN = 4, 2.0
+MAX_ROUNDS, WORTHWHILE_GAIN = 4, 1.5
+# That of errors half as large again as they are claimed to be.
+MAX_MISFIT = 1.5
 
 Evidence = Fixes | Marks
 
@@ -106,18 +108,24 @@ class Placer:
         origin: Origin,
         levelling: np.ndarray,
     ) -> tuple[Solution, Fit]:
-        """In metres. As a bend comes out of the map, the evidence proves better and weighs more."""
-        start = bent = solution.moved(fit.move)
+        """In metres. As a bend comes out of the map, the evidence proves better and weighs more.
+
+        Evidence that is worse than it claims, and no better for the bend, only places the map.
+        """
+        start = solution.moved(fit.move)
+        best = start, fit
         levelling = levelling @ fit.move.R.T
         bender, points = Bender(start, self.keypoints, self.cameras), evidence.points(start)
         for _ in range(MAX_ROUNDS):
-            targets, weights = evidence.points(bent) - fit.errors_m, fit.weights
+            targets, weights = evidence.points(best[0]) - fit.errors_m, fit.weights
             bent = bender.bent(points, targets, weights, partial(evidence.priors, start))
             fit = evidence.fit(bent, origin, levelling)
-            bent = bent.moved(fit.move)
-            if (fit.weights.sum(axis=0) <= WORTHWHILE_GAIN * weights.sum(axis=0)).all():
+            has_gained = (fit.weights.sum(axis=0) > WORTHWHILE_GAIN * weights.sum(axis=0)).any()
+            if has_gained or fit.misfit < MAX_MISFIT:
+                best = bent.moved(fit.move), fit
+            if not has_gained:
                 break
-        return bent, fit
+        return best
 
     def _measured(
         self, solution: Solution, known: Georeference, left_out_m: dict[str, float] | None = None
