@@ -228,6 +228,16 @@ def test_a_wrong_point_a_wrong_mark_and_a_lone_mark_are_pointed_out(free, flight
     assert "worst control point is p2, 3 m off" in found.detail and "(line 2)" in found.detail
 
 
+def test_points_that_a_bent_map_misses_straighten_it(tmp_path):
+    take = film(tmp_path / "short.mp4", arc(-130, -50, 6))
+    (tmp_path / "list.txt").write_text("\n".join(control_list(TARGETS_M[:5], [take], 1)))
+    bent = tk.reconstruct(take, analysis_edge=224, max_features=150, progress=False)
+    result = bent.rerun(control_points=tmp_path / "list.txt", progress=False)
+    assert all(point.used for point in result.maps[0].georeference.control_points)
+    before, after = (abs(own.sources[0].camera.fx / CAMERA.fx - 1) for own in (bent, result))
+    assert before > 0.02 and after < before / 3
+
+
 def test_a_map_that_shows_no_control_point_is_left_alone(two_sides, takes, tmp_path):
     (tmp_path / "list.txt").write_text("\n".join(control_list(TARGETS_M, [takes["east"]])))
     west, east = two_sides.rerun(control_points=tmp_path / "list.txt", progress=False).maps
@@ -311,11 +321,11 @@ def test_picked_pixels_give_a_point_to_scale_by(free, flights):
     a, b = (found.point_at(picks(point)) for point in ([0, -2, 1], [0, 2, 1]))
     sized = found.scaled(a, b, 4 * METRES)
     assert fit_similarity(centers(sized), true_m(free, flights))[0] == pytest.approx(1, abs=0.01)
-    exact = {v: v.camera.project(v.pose.apply(found.points[:1]))[0] for v in views}
-    np.testing.assert_allclose(found.point_at(exact), found.points[0], atol=1e-6)
+    exact = {v: v.camera.project(v.pose.apply([a + 0.01]))[0] for v in views}
+    np.testing.assert_allclose(found.point_at(exact), a + 0.01, atol=1e-6)
     by_index = {found.views.index(view): pixel for view, pixel in picks([0, -2, 1]).items()}
     assert np.array_equal(found.point_at(by_index), a)
-    with pytest.raises(tk.GeometryEstimationError, match="pick it again in view 0$"):
+    with pytest.raises(tk.GeometryEstimationError, match=r"pick it again in view 0$"):
         found.point_at(by_index | {0: (3, 3)})
     for bad in ({0: (1, 1)}, {0: (1, 1), 99: (1, 1)}, {0: (1, 1), 1: (999, 1)}, [(1, 1)]):
         with pytest.raises(ValueError, match="pixels"):

@@ -37,7 +37,7 @@ class Georeference:
     """
 
     by: Literal["gps", "control points"]
-    origin: Origin = field(repr=False)
+    origin: Origin
     residuals_m: np.ndarray
     scale_sigma: float
     heading_sigma_deg: float

@@ -40,8 +40,8 @@ class ControlList:
     """Points in order of name, with their `places` on Earth, whose heights may be NaN."""
 
     names: tuple[str, ...]
-    places: np.ndarray = field(repr=False)
     marks: tuple[Mark, ...]
+    places: np.ndarray = field(repr=False)
 
 
 class _Row(NamedTuple):
@@ -99,7 +99,7 @@ def _control_list(lines: list[tuple[int, str]]) -> ControlList:
         Mark(numbers[name], row.image, row.numbers[3], row.numbers[4], row.line)
         for name, row in zip(names, rows, strict=True)
     )
-    return ControlList(tuple(numbers), places[[firsts[n] for n in numbers]], tuple(sorted(marks)))
+    return ControlList(tuple(numbers), tuple(sorted(marks)), places[[firsts[n] for n in numbers]])
 
 
 def _row(number: int, line: str) -> _Row:

@@ -94,13 +94,13 @@ class Marks:
             own = self._agrees & (self._owners == owner)
             yield _sighting(solution, self._views[own], point, self._pixels[own])
 
-    def left_out_m(self, fit: Fit, levelling: np.ndarray) -> dict[str, float]:
-        """For each point that the fit used, its error under a fit of the others that it used."""
-        ties, located, found = fit.ties, np.flatnonzero(self._is_located), {}
+    def left_out_m(self, first: Fit, fit: Fit, levelling: np.ndarray) -> dict[str, float]:
+        """For each point that the last `fit` used, its error under the others, before any bend."""
+        ties, located, found = first.ties, np.flatnonzero(self._is_located), {}
         used = fit.inliers & ((fit.weights[:, 2] > 0) | np.isnan(ties.targets[:, 2]))
         for tie in np.flatnonzero(used):
             others = ties.only(fit.inliers & (np.arange(len(used)) != tie))
-            move = refined(others, fit.move, levelling[2]).move
+            move = refined(others, first.move, levelling[2]).move
             error = move.apply(ties.points[[tie]]) - ties.targets[tie]
             found[self.names[located[tie]]] = float(np.linalg.norm(np.nan_to_num(error)))
         return found

@@ -19,6 +19,7 @@ UPRIGHT_SIGMA_RAD = np.radians(2)
 AGREEING_SHARE = 0.6
 # A tie this many standard deviations off has no weight, as under Tukey's loss.
 WILD_SIGMAS = 5.0
+CAUCHY_SIGMAS = 2.0
 STEPS, MAX_STARTS, MAX_SAMPLE = 12, 300, 300
 
 # The distances within which AGREEING_SHARE of unit normal errors lie, in a plane and on a line.
@@ -47,13 +48,16 @@ class Ties:
 class Fit:
     """The `move`, and for each tie and axis its `errors_m` and `weights` (inverse variances).
 
-    `scatter_m` is the error along a level axis, and `tilt_deg` how far the map's upright leans.
+    `pulls` are weights that never reach zero, as under Cauchy's loss: a tie may seem wild only
+    because the map is bent. `scatter_m` is the error along a level axis, and `tilt_deg` how far
+    the map's upright leans.
     """
 
     ties: Ties
     move: Similarity
     errors_m: np.ndarray
     weights: np.ndarray
+    pulls: np.ndarray
     scatter_m: float
     scale_sigma: float = np.inf
     heading_sigma_deg: float = np.inf
@@ -159,7 +163,11 @@ def _weighed(ties: Ties, move: Similarity) -> Fit:
     rest = _run_means(errors[:, 2:], height, ties.runs)[:, 0] * high
     errors[:, 2] -= rest
     lift = np.median((lifts + rest)[high]) if high.any() else 0
-    return Fit(ties, replace(move, t=move.t - (0, 0, lift)), errors, weights, scatter_m)
+    variances = np.column_stack([level_sigmas, level_sigmas, height_sigmas]) ** 2
+    squares = (errors**2 / variances).sum(axis=1, keepdims=True)
+    pulls = ties.shares[:, None] / variances / (1 + squares / CAUCHY_SIGMAS**2)
+    pulls[~high, 2] = 0
+    return Fit(ties, replace(move, t=move.t - (0, 0, lift)), errors, weights, pulls, scatter_m)
 
 
 def _most(distances: np.ndarray) -> np.ndarray:

@@ -65,7 +65,7 @@ class Fixes:
     ) -> list[Prior]:
         return [Prior(errors, [Term(families[0], self.views[:, None], np.arange(3, 6), roots)])]
 
-    def left_out_m(self, fit: Fit, levelling: np.ndarray) -> dict[str, float]:
+    def left_out_m(self, first: Fit, fit: Fit, levelling: np.ndarray) -> dict[str, float]:
         return {}
 
     def remarks(self) -> list[str]:

@@ -25,10 +25,10 @@ MAX_SCALE_SIGMA, MAX_HEADING_SIGMA_DEG = 0.05, 3.0
 # Places that stray from the map by more than this share of their own radius have another shape.
 MAX_SCATTER_SHARE = 0.15
 MAX_TILT_DEG = 110
-# The map is adjusted again while the weight of the priors grows by this factor.
-MAX_ROUNDS, WORTHWHILE_GAIN = 4, 1.5
-# That of errors half as large again as they are claimed to be.
-MAX_MISFIT = 1.5
+# The map is adjusted again while the weight of any prior grows by this factor.
+MAX_ROUNDS, WORTHWHILE_GAIN = 6, 1.5
+# Evidence is as good as it claims if it scatters by no more than so many times that.
+MAX_SCATTER_RATIO = 1.5
 
 Evidence = Fixes | Marks
 
@@ -89,7 +89,7 @@ class Placer:
                 about, found = _centered(about, found)
             sigmas = fit.scale_sigma, fit.heading_sigma_deg
             known = Georeference(evidence.name, about, np.empty(0), *sigmas)
-            known = self._measured(found, known, evidence.left_out_m(first, levelling))
+            known = self._measured(found, known, evidence.left_out_m(first, fit, levelling))
             return _described(found, known, [*_remarks(fit, evidence), *notes])
         if origin and not notes:
             notes = ["the views that placed the map on Earth are gone"]
@@ -104,7 +104,7 @@ class Placer:
         self,
         solution: Solution,
         evidence: Evidence,
-        fit: Fit,
+        first: Fit,
         origin: Origin,
         levelling: np.ndarray,
     ) -> tuple[Solution, Fit]:
@@ -112,20 +112,19 @@ class Placer:
 
         Evidence that is worse than it claims, and no better for the bend, only places the map.
         """
-        start = solution.moved(fit.move)
-        best = start, fit
-        levelling = levelling @ fit.move.R.T
+        start = bent = solution.moved(first.move)
+        levelling, fit = levelling @ first.move.R.T, first
         bender, points = Bender(start, self.keypoints, self.cameras), evidence.points(start)
         for _ in range(MAX_ROUNDS):
-            targets, weights = evidence.points(best[0]) - fit.errors_m, fit.weights
-            bent = bender.bent(points, targets, weights, partial(evidence.priors, start))
+            targets, pulls = evidence.points(bent) - fit.errors_m, fit.pulls
+            bent = bender.bent(points, targets, pulls, partial(evidence.priors, start))
             fit = evidence.fit(bent, origin, levelling)
-            has_gained = (fit.weights.sum(axis=0) > WORTHWHILE_GAIN * weights.sum(axis=0)).any()
-            if has_gained or fit.misfit < MAX_MISFIT:
-                best = bent.moved(fit.move), fit
-            if not has_gained:
+            bent = bent.moved(fit.move)
+            if (fit.pulls <= WORTHWHILE_GAIN * pulls).all():
                 break
-        return best
+        has_gained = (fit.weights.sum(axis=0) > WORTHWHILE_GAIN * first.weights.sum(axis=0)).any()
+        is_as_claimed = fit.scatter_m <= MAX_SCATTER_RATIO * np.median(fit.ties.sigmas_m)
+        return (bent, fit) if has_gained or is_as_claimed else (start, first)
 
     def _measured(
         self, solution: Solution, known: Georeference, left_out_m: dict[str, float] | None = None

@@ -300,8 +300,8 @@ def _read_photo(
             photo = read_photo(file, reserve)
         except InputError as error:
             return Footage((), (f"{file.name}: {reason_of(error, file)}",), 0)
-        facts = {"focal_ratio": photo.focal_ratio, "lens": photo.lens, "content": content}
-        facts["fix"] = photo.fix
+        facts: dict[str, Any] = {"focal_ratio": photo.focal_ratio, "lens": photo.lens}
+        facts |= {"content": content, "fix": photo.fix}
         facts["is_panorama"] = photo.is_panorama and has_panorama_shape(photo.pixels.shape[1::-1])
         rgb = photo.rgb
         used = masks.photo_mask(masking, file, rgb, photo.opaque, workers.ask)

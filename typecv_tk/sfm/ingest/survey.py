@@ -23,7 +23,7 @@ class Shot(NamedTuple):
     """A photo or a video's frame, by its file's hash, so that no later renaming matters."""
 
     content: str
-    index: int | None
+    frame: int | None
 
 
 @result

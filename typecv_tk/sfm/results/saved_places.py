@@ -49,4 +49,4 @@ def survey_in(facts: _Facts) -> Survey | None:
     if len(shots) != len(marks) or not all(0 <= mark.point < len(names) for mark in marks):
         raise ValueError("its control points and their marks differ")
     places = np.array(facts["places"], float).reshape(len(names), 3)
-    return Survey(ControlList(names, places, marks), shots)
+    return Survey(ControlList(names, marks, places), shots)
