@@ -228,6 +228,16 @@ def test_a_wrong_point_a_wrong_mark_and_a_lone_mark_are_pointed_out(free, flight
     assert "worst control point is p2, 3 m off" in found.detail and "(line 2)" in found.detail
 
 
+def test_the_name_of_a_point_stays_text_in_the_report(free, flights, tmp_path):
+    lines = (
+        line + "<script/src=x>" * (n > 0) for n, line in enumerate(control_list(TARGETS_M, flights))
+    )
+    (tmp_path / "list.txt").write_text("\n".join(lines))
+    result = free.rerun(control_points=tmp_path / "list.txt", progress=False)
+    assert "<script/src=x>" in result.sources[0].detail
+    assert "<script/src=x>" not in result.report(tmp_path / "report.html").read_text()
+
+
 def test_points_that_a_bent_map_misses_straighten_it(tmp_path):
     take = film(tmp_path / "short.mp4", arc(-130, -50, 6))
     (tmp_path / "list.txt").write_text("\n".join(control_list(TARGETS_M[:5], [take], 1)))
