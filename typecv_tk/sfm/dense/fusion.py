@@ -56,4 +56,5 @@ def clean(cells: np.ndarray, grey: np.ndarray) -> None:
     known = cells[..., 3] > 0
     known &= ~blank_cells(grey, known)
     _, islands, figures, _ = cv2.connectedComponentsWithStats(known.view(np.uint8), connectivity=4)
-    cells[~known | (figures[:, cv2.CC_STAT_AREA] < MIN_ISLAND_CELLS)[islands]] = 0
+    areas = figures[islands.astype(np.intp), cv2.CC_STAT_AREA]
+    cells[~known | (areas < MIN_ISLAND_CELLS)] = 0

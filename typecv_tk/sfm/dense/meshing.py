@@ -49,8 +49,8 @@ class Cloud(NamedTuple):
 def mesh_of(pixels: Cloud, max_faces: int, reporter: Reporter) -> Mesh:
     """The cloud has the four points of each cell together. They lie on a plane, so one serves."""
     cells = Cloud(
-        sum(pixels.points[k::4] for k in range(4)) / np.float64(4),
-        sum(pixels.colors[k::4].astype(np.float32) for k in range(4)) / np.float32(4),
+        pixels.points.reshape(-1, 4, 3).mean(axis=1),
+        pixels.colors.reshape(-1, 4, 3).mean(axis=1, dtype=np.float32),
         pixels.normals[::4],
         pixels.widths[::4],
     )
@@ -81,7 +81,7 @@ def surface_of(cloud: Cloud, advance: Advance) -> Mesh:
                 pieces.append(Mesh(origin + unit * vertices, piece.faces, piece.colors))
                 edges.append(_shared_edges(block, piece.vertices))
         members = np.unique(np.concatenate([block.members for block in batch]))
-        advance(np.count_nonzero(~is_done[members]))
+        advance(int((~is_done[members]).sum()))
         is_done[members] = True
     return _joined(pieces[1:], edges) if edges else pieces[0]
 
@@ -121,7 +121,7 @@ def _cut(sums: np.ndarray) -> Mesh | None:
     distances = np.maximum(np.abs(distances) / np.maximum(weights, 1e-30), GRAIN)
     np.negative(distances, out=distances, where=is_inside)
     vertices, faces, *_ = marching_cubes(distances, 0, mask=cubes)
-    ends = sum(sums[tuple(end(vertices).astype(int).T)] for end in (np.floor, np.ceil))
+    ends = np.add(*(sums[tuple(end(vertices).astype(int).T)] for end in (np.floor, np.ceil)))
     colors = np.rint(np.divide(ends[:, 2:], ends[:, :1])).astype(np.uint8)
     return Mesh(vertices, faces, colors)
 

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import zip_longest
+from itertools import compress, islice
 from pathlib import Path
 
 import cv2
@@ -67,16 +67,21 @@ def _decoded(
     frames: Sequence[Frame], files: Mapping[str, Path], pool: ThreadPoolExecutor, at_once: int
 ) -> Iterator[tuple[int, np.ndarray | None]]:
     """Each view with its frame, from several videos side by side. A photo is left to be read."""
-    videos: dict[Path, list[tuple[int, int]]] = defaultdict(list)
-    for view, frame in enumerate(frames):
+    videos: dict[Path, list[int]] = defaultdict(list)
+    for view, frame in sorted(enumerate(frames), key=lambda own: own[1].index or 0):
         if frame.index is None:
             yield view, None
         else:
-            videos[files[frame.content]].append((frame.index, view))
-    queue = [(file, *zip(*sorted(own), strict=True)) for file, own in videos.items()]
-    for first in range(0, len(queue), at_once):
-        group = queue[first : first + at_once]
-        readers = [read_pictures(file, list(indices)) for file, indices, _ in group]
-        for views in zip_longest(*(views for *_, views in group)):
-            due = {v: reader for v, reader in zip(views, readers, strict=True) if v is not None}
-            yield from zip(due, pool.map(lambda own: next(own).rgb(), due.values()), strict=True)
+            videos[files[frame.content]].append(view)
+
+    def read(file: Path) -> Iterator[tuple[int, np.ndarray]]:
+        pictures = read_pictures(file, [frames[view].index or 0 for view in videos[file]])
+        yield from zip(videos[file], (picture.rgb() for picture in pictures), strict=True)
+
+    waiting = map(read, videos)
+    readers = list(islice(waiting, at_once))
+    while readers:
+        found = list(pool.map(lambda reader: next(reader, None), readers))
+        yield from filter(None, found)
+        readers = list(compress(readers, found))
+        readers += islice(waiting, at_once - len(readers))

@@ -24,7 +24,7 @@ def depths_along(planes: np.ndarray, camera: Camera, rays: np.ndarray) -> np.nda
 def pinhole_depths(planes: np.ndarray, camera: Camera) -> np.ndarray:
     """(H, W) along z, or NaN."""
     own = planes.repeat(2, axis=0).repeat(2, axis=1)
-    y, x = np.indices(own.shape[:2], np.float32, sparse=True)
+    y, x = np.arange(len(own))[:, None], np.arange(own.shape[1])
     inverses = np.zeros((camera.height, camera.width), np.float32)
     inverses[: len(y), : x.size] = (
         own[..., 0] * ((x - camera.cx) / camera.fx)

@@ -167,6 +167,6 @@ def _first_planes(points: np.ndarray, lens: np.ndarray, grid_size: np.ndarray) -
     planes = np.tile([0.0, 0, 1], (grid_size.prod(), 1))
     if len(points):
         pixels = points[:, :2] / points[:, 2:] * lens[:2] + lens[2:]
-        middles = 2 * np.indices(grid_size[::-1])[::-1].reshape(2, -1).T + 0.5
+        middles = 2 * np.indices(grid_size[::-1].tolist())[::-1].reshape(2, -1).T + 0.5
         planes /= points[KDTree(pixels).query(middles)[1], 2:]
     return planes
