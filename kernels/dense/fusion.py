@@ -13,7 +13,7 @@ from typecv_tk.kernels.schedule import medium_tasks
 from typecv_tk.kernels.types import Array, Array2, Template, f32, i32, u8, vec3, vec3i, vec4
 
 # Depths agree within so many standard deviations, and normals within this cosine.
-SIGMAS, SAME_NORMAL = 3.0, 0.8
+SIGMAS, SAME_NORMAL = 3.0, 0.6
 # Views from one place repeat each other's mistakes: a witness must look from 1° aside.
 SAME_DIRECTION = 0.99985
 # A view that sees this many tolerances beyond a point says that there is nothing there.

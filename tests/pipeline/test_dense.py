@@ -129,6 +129,17 @@ def test_a_thing_that_moves_stays_empty(tmp_path):
     assert np.isfinite(dense.depth(3)).mean() > 0.3
 
 
+def test_blurred_and_noisy_pictures_still_give_depth(tmp_path):
+    def spoil(pictures):
+        blurred = ndimage.gaussian_filter(pictures.astype(float), (0, 2, 2, 0))
+        pictures[:] = np.random.default_rng(0).normal(blurred, 6).clip(0, 255)
+
+    truth = true_map(tmp_path, CAMERA.resized(384, 216), POSES, spoil)
+    share, errors = judged(truth, truth.dense())
+    print(share, np.median(errors))
+    assert share > 0.6 and np.median(errors) < 0.01
+
+
 def test_the_bits_depend_on_no_batch(truth, dense, monkeypatch):
     monkeypatch.setattr(batches, "HELD_PIXELS", 1)
     again = truth.dense()

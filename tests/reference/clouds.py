@@ -124,9 +124,11 @@ def with_views(found, numbers):
     scene, renumbered = found.scene, np.full(len(found.views), -1)
     renumbered[numbers] = np.arange(len(numbers))
     kept = renumbered[scene.observed_views] >= 0
+    cameras, view_cameras = np.unique(scene.view_cameras[numbers], return_inverse=True)
     scene = replace(
         scene,
-        view_cameras=scene.view_cameras[numbers],
+        cameras=tuple(scene.cameras[camera] for camera in cameras),
+        view_cameras=view_cameras,
         poses=scene.poses[numbers],
         motions=None if scene.motions is None else scene.motions[numbers],
         observed_views=renumbered[scene.observed_views][kept],

@@ -101,7 +101,7 @@ def confirmed_depth(cells, y, x, witnesses):
         if theirs[3]:
             gap = theirs[:3] @ pose.apply([point])[0] - 1
             tolerance = np.clip(3 * np.hypot(own[3], theirs[3]), 1.5 / CAMERA.fx, 6 / CAMERA.fx)
-            if abs(gap) < tolerance and _unit(theirs[:3]) @ pose.R @ _unit(own[:3]) > 0.8:
+            if abs(gap) < tolerance and _unit(theirs[:3]) @ pose.R @ _unit(own[:3]) > 0.6:
                 depths.append((1 - theirs[:3] @ pose.t) / (theirs[:3] @ pose.R @ ray))
                 sigmas.append(theirs[3] / (theirs[:3] @ pose.R @ point))
             denying += gap < -4 * tolerance

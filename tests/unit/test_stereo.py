@@ -119,7 +119,7 @@ def noisy_measurements():
 @pytest.mark.parametrize("witnesses", [1, 2])
 def test_depths_are_confirmed_denied_and_averaged(backend, witnesses):
     cells = noisy_measurements()
-    found = fusion.agreed(oracle.batch(), list(cells), witnesses)[0]
+    found = fusion.agreed(oracle.batch(), list(cells), 1, witnesses)[0]
     expected = [oracle.confirmed_depth(cells, y, x, witnesses) for y, x in np.ndindex(GRID)]
     assert 0.2 < np.isfinite(expected).mean() < 0.8
     inverses = np.einsum("yxi,yxi->yx", RAYS, found[..., :3]).ravel()
@@ -134,7 +134,7 @@ def test_a_cell_is_spared_where_other_views_sample_more_densely(backend):
         for y, x in np.ndindex(GRID)
     ]
     assert 0.1 < np.mean(expected) < 0.6
-    assert fusion.chosen(oracle.batch(), list(cells))[0].ravel().tolist() == expected
+    assert fusion.chosen(oracle.batch(), list(cells), 1)[0].ravel().tolist() == expected
 
 
 @pytest.mark.parametrize("slabs", [1, volume.CORNERS])
@@ -185,8 +185,17 @@ def test_what_was_not_seen_stays_open_and_coarse_points_get_coarse_faces():
 
 def test_a_blank_reaches_its_outline_but_spares_faint_texture_that_was_measured():
     rng = np.random.default_rng(5)
-    grey = np.hstack(
-        [np.full((40, 40), 220), *rng.integers([[[40]], [[99]]], [[[120]], [[103]]], (2, 40, 40))]
-    )
+    sky = np.tile(np.linspace(180, 240, 40)[:, None], 40)
+    rock, wall = rng.integers(40, 120, (40, 40)), rng.integers(99, 102, (40, 40))
     is_measured = np.tile(np.arange(60) >= 17, (20, 1))  # as a window spills over the outline
-    assert (blank_cells(grey.astype(np.uint8), is_measured) == (np.arange(60) < 20)).all()
+    found = blank_cells(np.hstack([sky, rock, wall]).astype(np.uint8), is_measured)
+    assert (found == (np.arange(60) < 20)).all()
+
+
+@pytest.mark.parametrize(("dark_px", "is_backdrop"), [(80, True), (24, False)])
+def test_a_dark_cloth_is_blank_but_a_shadow_is_not(dark_px, is_backdrop):
+    rng = np.random.default_rng(6)
+    grey = rng.integers(150, 250, (40, 120), np.uint8)
+    grey[:, :dark_px] = rng.integers(20, 30, (40, dark_px))
+    found = blank_cells(grey, np.ones((20, 60), bool))
+    assert (found == (np.arange(60) < is_backdrop * dark_px // 2)).all()

@@ -15,24 +15,31 @@ from typecv_tk.sfm.dense.blanks import blank_cells
 
 # Two depths always agree within the first, and never beyond the second, in pixels' widths.
 LEAST_PX, MOST_PX = 1.5, 6.0
+# Those suit a map with this reprojection error. They grow with a larger one, up to so many times.
+USUAL_ERROR_PX, MAX_SLACK = 0.2, 3.0
 # A depth needs so many other views to agree, and this share of those that face it.
 WITNESSES, QUORUM = 2, 0.15
-# Each round checks against what the last one left.
-ROUNDS = 2
 # Smaller islands of a depth map are chance matches.
 MIN_ISLAND_CELLS = 12
 # Points that the cloud should have on a square of surface that is one pixel wide.
 DENSITY = 1.0
 
 
-def agreed(batch: Batch, measured: Sequence[np.ndarray], witnesses: int) -> list[np.ndarray]:
+def slack_for(error_px: float) -> float:
+    return min(max(error_px / USUAL_ERROR_PX, 1), MAX_SLACK)
+
+
+def agreed(
+    batch: Batch, measured: Sequence[np.ndarray], slack: float, witnesses: int
+) -> list[np.ndarray]:
     """The measurements of a batch's own pinholes that enough others share, averaged with them."""
-    return _compare(fusion.confirm, batch, measured, (LEAST_PX, MOST_PX, witnesses, QUORUM), vec4)
+    settings = slack * LEAST_PX, slack * MOST_PX, witnesses, QUORUM
+    return _compare(fusion.confirm, batch, measured, settings, vec4)
 
 
-def chosen(batch: Batch, measured: Sequence[np.ndarray]) -> list[np.ndarray]:
+def chosen(batch: Batch, measured: Sequence[np.ndarray], slack: float) -> list[np.ndarray]:
     """Flags (H/2, W/2) of the cells that each of a batch's own pinholes gives to the cloud."""
-    flags = _compare(fusion.choose, batch, measured, (MOST_PX, DENSITY), u8)
+    flags = _compare(fusion.choose, batch, measured, (slack * MOST_PX, DENSITY), u8)
     return [own.view(bool) for own in flags]
 
 
@@ -51,10 +58,11 @@ def _compare(
     return unpacked(download(out), own)
 
 
-def clean(cells: np.ndarray, grey: np.ndarray) -> None:
-    """Clears a pinhole's measurements of blanks, and its small islands."""
-    known = cells[..., 3] > 0
-    known &= ~blank_cells(grey, known)
-    _, islands, figures, _ = cv2.connectedComponentsWithStats(known.view(np.uint8), connectivity=4)
-    areas = figures[islands.astype(np.intp), cv2.CC_STAT_AREA]
-    cells[~known | (areas < MIN_ISLAND_CELLS)] = 0
+def clear_blanks(cells: np.ndarray, grey: np.ndarray) -> None:
+    cells[blank_cells(grey, cells[..., 3] > 0)] = 0
+
+
+def clear_islands(cells: np.ndarray) -> None:
+    known = (cells[..., 3] > 0).view(np.uint8)
+    _, islands, figures, _ = cv2.connectedComponentsWithStats(known, connectivity=4)
+    cells[figures[islands.astype(np.intp), cv2.CC_STAT_AREA] < MIN_ISLAND_CELLS] = 0

@@ -17,7 +17,7 @@ from typecv_tk.sfm.dense.cloud import Dense
 from typecv_tk.sfm.dense.export import picture_stems
 from typecv_tk.sfm.dense.partners import MATCHED, MIN_ANGLE_DEG, choose_partners
 from typecv_tk.sfm.dense.pictures import shelve_pictures
-from typecv_tk.sfm.dense.pinholes import Pinholes
+from typecv_tk.sfm.dense.pinholes import Pinholes, shrunk
 from typecv_tk.sfm.dense.planes import surface_points
 from typecv_tk.sfm.ingest.inputs import find_inputs
 from typecv_tk.sfm.ingest.keyframes import Frame
@@ -60,8 +60,9 @@ def make_dense(
             shelve_pictures(pinholes, own_frames, files, colors, greys, advance)
         with reporter.stage("depth", len(pinholes)) as advance:
             _measure(pinholes, partners[:, :MATCHED], greys, measured, spread, advance)
-        with reporter.stage("fusion", (fusion.ROUNDS + 2) * len(pinholes)) as advance:
-            planes, chosen = _fuse(pinholes, partners, greys, measured, advance)
+        with reporter.stage("fusion", 4 * len(pinholes)) as advance:
+            slack = fusion.slack_for(_error_px(found, own_frames, edge))
+            planes, chosen = _fuse(pinholes, partners, greys, measured, slack, advance)
             points, rgb, normals, widths = _cloud(pinholes, planes, chosen, colors, advance)
     used = min(edge, max(max(camera.width, camera.height) for camera in found.scene.cameras))
     stems = picture_stems(maps, frames, number)
@@ -108,28 +109,42 @@ def _measure(
                 measured[own] = cells
 
 
+def _error_px(found: Map, frames: Sequence[Frame], edge: int) -> float:
+    """The map's mean reprojection error, in the pixels that stereo works in."""
+    pairs = zip(found.views, frames, strict=True)
+    zooms = [shrunk(view.camera, edge).width / frame.grey.shape[1] for view, frame in pairs]
+    return found.mean_error_px * float(np.mean(zooms))
+
+
 def _fuse(
-    pinholes: Pinholes, partners: np.ndarray, greys: Shelf, measured: Shelf, advance: Advance
+    pinholes: Pinholes,
+    partners: np.ndarray,
+    greys: Shelf,
+    measured: Shelf,
+    slack: float,
+    advance: Advance,
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each pinhole's confirmed planes, and the cells that it gives to the cloud."""
     batches = list(batches_of(pinholes, partners, FUSED_AT_ONCE * OWN_PIXELS[backend()]))
     witnesses = min(fusion.WITNESSES, pinholes.views[-1])
-    planes: list[np.ndarray] = []
 
-    def clean(own: int) -> None:
-        fusion.clean(planes[own], greys[own])
-
-    for _ in range(fusion.ROUNDS):
-        earlier, planes = planes or measured, []
+    def confirmed(earlier: Shelf | list[np.ndarray]) -> list[np.ndarray]:
+        found = []
         for batch in batches:
-            planes += fusion.agreed(batch, [earlier[n] for n in batch.held], witnesses)
-            threads.each(clean, batch.own)
+            found += fusion.agreed(batch, [earlier[n] for n in batch.held], slack, witnesses)
             advance(len(batch.own))
+        return found
+
+    cells = confirmed(measured)
+    threads.each(lambda n: fusion.clear_blanks(cells[n], greys[n]), range(len(cells)))
+    threads.each(fusion.clear_islands, cells)
+    cells = confirmed(cells)  # what only false depths vouched for goes now
+    threads.each(fusion.clear_islands, cells)
     chosen = []
     for batch in batches:
-        chosen += fusion.chosen(batch, [planes[n] for n in batch.held])
+        chosen += fusion.chosen(batch, [cells[n] for n in batch.held], slack)
         advance(len(batch.own))
-    return [cells[..., :3] for cells in planes], chosen
+    return [own[..., :3] for own in cells], chosen
 
 
 def _cloud(

@@ -22,9 +22,9 @@ from typecv_tk.sfm.ingest.masks import painted
 COARSEST_PX = 100
 # Rounds of PatchMatch, and random guesses in each: at the coarsest level, between, and the finest.
 FIRST_SEARCH, MIDDLE_SEARCH, LAST_SEARCH = (4, 6), (2, 3), (1, 0)
-# The last steps take a wide window, and then the usual one. That follows the surface more closely,
-# and is preferred if it leaves the depth uncertain by no more than so many pixels' widths.
-WIDE_SAMPLES, WIDE_STEPS, NARROW_STEPS, NARROW_SIGMA_PX = 64, 3, 2, 0.4
+# A cell is measured three times: by a wide window at half the size and at the full size, and then
+# by the search's own. A deviation of so many pixels' widths is precise enough.
+WIDE_SAMPLES, WIDE_STEPS, STEPS, PRECISE_PX = 64, 3, 2, 0.4
 # The difference in grey at which a sample counts a quarter.
 LIKENESS = 50.0
 # Guesses reach this many times nearer than nearly all of a view's sparse points.
@@ -117,26 +117,38 @@ def measure(
     its own sees, in its frame. A cell that cannot be measured is zero.
     """
     filled = threads.each(lambda grey: grey if grey.all() else painted(grey, grey > 0), greys)
-    wide, narrow = _find_planes(batch, filled, sparse, levels)
+    trials = _find_planes(batch, filled, sparse, levels)
 
-    def better(own: int) -> np.ndarray:
-        def is_within(cells: np.ndarray, sigma_px: float) -> np.ndarray:
-            return (cells[..., 3:] > 0) & (cells[..., 3:] * batch.lenses[own, 0] < sigma_px)
+    def best(own: int) -> np.ndarray:
+        cells = _finest_precise([trial[own] for trial in trials], batch.lenses[own, 0])
+        cells[masked_cells(greys[own])] = 0
+        return cells
 
-        cells = np.where(is_within(narrow[own], NARROW_SIGMA_PX), narrow[own], wide[own])
-        is_kept = is_within(cells, MAX_SIGMA_PX) & ~masked_cells(greys[own])[..., None]
-        return np.where(is_kept, cells, 0)
-
-    found = threads.each(better, range(len(wide)))
+    found = threads.each(best, range(len(sparse)))
     advance(len(found))
     return found
+
+
+def _finest_precise(trials: Sequence[np.ndarray], focal_px: float) -> np.ndarray:
+    """Of the measurements of each cell by ever smaller windows, the last that is precise enough.
+
+    Failing that, it is the most precise. A small window follows the surface closely, but blurred
+    or faint texture needs a large one.
+    """
+    best, least_px = np.zeros_like(trials[0]), np.float32(MAX_SIGMA_PX)
+    for cells in trials:
+        sigmas_px = cells[..., 3:] * np.float32(focal_px)
+        is_better = (sigmas_px > 0) & (sigmas_px < np.maximum(least_px, PRECISE_PX))
+        np.copyto(best, cells, where=is_better)
+        least_px = np.where(is_better, sigmas_px, least_px)
+    return best
 
 
 @on_device
 def _find_planes(
     batch: Batch, greys: Sequence[np.ndarray], sparse: Sequence[np.ndarray], levels: int
-) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """The measurements by the wide window and by the narrow one."""
+) -> list[list[np.ndarray]]:
+    """The measurements of the finest cells, by ever smaller windows."""
     pyramid = [Level(batch, upload_joined(greys, u8), 0)]
     while len(pyramid) < levels:
         pyramid.append(pyramid[-1].halved())
@@ -145,6 +157,12 @@ def _find_planes(
     planes = upload(np.concatenate(list(starts)), vec3)
     nearest = [NEARER * np.quantile(1 / own[:, 2], 0.99) if len(own) else 1 for own in sparse]
     guessing = upload(nearest, f32), upload(batch.own << 12, u32)
+    trials = []
+
+    def note(planes: DeviceArray, sigmas: DeviceArray) -> None:
+        cells = np.column_stack([download(planes), download(sigmas)])
+        trials.append(unpacked(cells, pyramid[0].grid_sizes))
+
     for number, level in reversed(list(enumerate(pyramid))):
         laps, guesses = FIRST_SEARCH
         if level is not coarsest:
@@ -154,12 +172,18 @@ def _find_planes(
             level.propagate(planes, *guessing, lap, guesses)
             if number:
                 level.refine(planes, search.SAMPLES, 1)
+        if number == 1:
+            sigmas = download(level.refine(planes, WIDE_SAMPLES, STEPS))
+            cells = unpacked(np.column_stack([download(planes), sigmas]), level.grid_sizes)
+            trials.append(list(map(_doubled, cells, pyramid[0].grid_sizes)))
+    note(planes, level.refine(planes, WIDE_SAMPLES, WIDE_STEPS))
+    note(planes, level.refine(planes, search.SAMPLES, STEPS))
+    return trials
 
-    def refined(samples: int, steps: int) -> list[np.ndarray]:
-        sigmas = level.refine(planes, samples, steps)
-        return unpacked(np.column_stack([download(planes), download(sigmas)]), level.grid_sizes)
 
-    return refined(WIDE_SAMPLES, WIDE_STEPS), refined(search.SAMPLES, NARROW_STEPS)
+def _doubled(cells: np.ndarray, size: np.ndarray) -> np.ndarray:
+    y, x = (np.arange(side) // 2 for side in size[::-1])
+    return cells.take(y, axis=0, mode="clip").take(x, axis=1, mode="clip")
 
 
 def _first_planes(points: np.ndarray, lens: np.ndarray, grid_size: np.ndarray) -> np.ndarray:
