@@ -251,11 +251,13 @@ def test_a_picture_is_located_by_the_features_of_its_map(takes, tmp_path):
     assert found.pose.center == pytest.approx(view.pose.center, abs=0.02)
 
 
-def test_a_dropped_view_is_not_exported(walk, tmp_path):
-    view = walk.maps[0].views[2]
-    fewer = walk.without([view], progress=False)
+def test_frames_beyond_the_keyframes_are_placed_and_dropped_ones_not_written(take, walk, tmp_path):
+    ends = [view for view in walk.maps[0].views if not 10 < view.frame < 80]
+    fewer = walk.without(ends, progress=False)
     written = frames_in(fewer.export(tmp_path, frames="all", progress=False))
-    assert set(range(88)) - set(written) == {view.frame, *BLACK}
+    assert set(range(88)) - set(written) == {*(view.frame for view in ends), *BLACK}
+    (path,) = fewer.trajectories(progress=False)
+    assert path.frames[~path.ok].tolist() == BLACK and errors_of(path, take.poses).max() < 0.03
 
 
 def test_strangers_and_bad_arguments_are_refused(two_sides, tmp_path):

@@ -12,9 +12,9 @@ from typecv_tk.sfm.ingest.inputs import Input
 from typecv_tk.sfm.ingest.masks import Mask
 from typecv_tk.sfm.posing.aligning import align
 from typecv_tk.sfm.posing.anchors import LENT_POINTS, Anchors
+from typecv_tk.sfm.posing.paths import Tracked
 from typecv_tk.sfm.posing.shots import Reading, Shot, read_shots
 from typecv_tk.sfm.posing.tracker import MAX_ERROR_PX, MIN_INLIERS
-from typecv_tk.sfm.posing.trajectories import Tracked
 from typecv_tk.sfm.posing.viewpoints import project
 
 # However many frames there are, they seek only about so many times their keyframes' observations.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from typecv_tk.sfm.posing.trajectories import Tracked
+from typecv_tk.sfm.posing.paths import Tracked
 
 # A path is measured in typical depths, and a turn of one radian counts as so many.
 TURN_WEIGHT = 0.25

@@ -22,8 +22,10 @@ from typecv_tk.sfm.ingest.workers import Workers
 
 # A batch takes a fraction of a second on a CPU, and fills a GPU.
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS, MAX_BATCH = 1 << 23, 1 << 26, 128
-# One batch is being read, one tracked, and one may be waiting for the keyframe after it.
-_BATCHES_HELD = 4
+# Frames that could not be placed wait for a later one that is, in so much memory.
+WAITING_PIXELS = 1 << 26
+# One is being read, and one tracked in a copy.
+_BATCHES_HELD = 3
 _DECODER_BYTES_PER_PIXEL = 30
 
 
@@ -43,18 +45,24 @@ class Shot(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """`take` is given the `wanted` frames of a video, or else all that its trim leaves."""
+    """`take` is given the `wanted` frames of a video, or else all that its trim leaves.
+    `finish` is called after the last."""
 
     video: Input
     file: Path
     keyframe: Frame
     take: Callable[[list[Shot]], object]
     wanted: Collection[int] | None = None
+    finish: Callable[[], None] = lambda: None
 
 
 def small_of(finest: np.ndarray, keyframe: Frame) -> np.ndarray:
     height, width = (max(side // 2, 1) for side in keyframe.grey.shape)
     return cv2.resize(finest, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def waiting_count(keyframe: Frame) -> int:
+    return max(WAITING_PIXELS // keyframe.finest.size, 1)
 
 
 def read_shots(readings: Sequence[Reading], advance: Advance) -> None:
@@ -80,7 +88,8 @@ def read_shots(readings: Sequence[Reading], advance: Advance) -> None:
         count = int(np.clip(budget // pixels, 1, MAX_BATCH))
         with Video(reading.file) as video, ThreadPoolExecutor(1, "typecv-relay") as relay:
             per_shot = pixels + video.pixels * bool(reading.video.maskings[0])
-            held = _BATCHES_HELD * count * per_shot + _DECODER_BYTES_PER_PIXEL * video.pixels
+            held = (_BATCHES_HELD * count + waiting_count(reading.keyframe)) * per_shot
+            held += _DECODER_BYTES_PER_PIXEL * video.pixels
             with workers.reserved(held):
                 shots, taken = _shots(video, reading, workers), list[Future]()
                 # The next batch is decoded while the last is tracked.
@@ -91,7 +100,7 @@ def read_shots(readings: Sequence[Reading], advance: Advance) -> None:
                 if taken:
                     taken.pop().result()
 
-    workers.run([partial(read, reading) for reading in readings], lambda _: None)
+    workers.run([partial(read, reading) for reading in readings], lambda n: readings[n].finish())
 
 
 def _shots(video: Video, reading: Reading, workers: Workers) -> Iterator[Shot]:

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from typecv_tk.kernels.lenses.columns import FX
 from typecv_tk.runtime import on_device
 from typecv_tk.sfm.posing.aligning import align
 from typecv_tk.sfm.posing.anchors import Anchors
 from typecv_tk.sfm.posing.carrying import carry
 from typecv_tk.sfm.posing.fitting import fit, resect
-from typecv_tk.sfm.posing.shots import Shot, small_of
+from typecv_tk.sfm.posing.shots import Shot, small_of, waiting_count
 from typecv_tk.sfm.posing.viewpoints import VIEWPOINT, Sightings, between, project, viewpoints_of
 
 # So many points of each keyframe give a first pose, which so many and such a share must agree on.
@@ -22,8 +23,10 @@ CARRIED_ERROR_PX, MAX_TRIALS = 4.0, 512
 ROUGH_SCALES_PX, FINE_SCALES_PX = (8, 2), (2, 0.5)
 # A frame is placed if so many of the patches offered, and such a share, fit within the error.
 MIN_INLIERS, MIN_INLIER_SHARE, MAX_ERROR_PX = 15, 0.1, 2.0
-# With a smaller share it may be blurred, and its small picture is tried too.
-SHARP_SHARE = 0.3
+# With a smaller share it may be blurred, and its small picture is tried too. That is less
+# exact, so it must find so many times as many.
+SHARP_SHARE, SMALL_HANDICAP = 0.3, 2
+MAX_ALIGNMENTS = 3
 # Its points must also hold its direction to this, for each pixel by which they err.
 MAX_TURN_SIGMA_RAD = np.radians(2)
 # A frame tries again when its neighbour is half as far as before, or at any gain within this.
@@ -54,9 +57,13 @@ class Tracker:
         outer = self._keyframes_beside(shots[0].frame, shots[-1].frame)
         while self._attempt(shots, outer, failed_gaps):
             pass
-        last = max((n for n, shot in enumerate(shots) if shot.frame in self.placed), default=0)
-        kept = [last, *range(max(last + 1, len(shots) - len(batch)), len(shots))]
+        last = [n for n, shot in enumerate(shots) if shot.frame in self.placed][-1:]
+        waiting = range(max(last, default=-1) + 1, len(shots))
+        kept = [*last, *waiting[-waiting_count(self._anchors.frames[0]) :]]
         self._held, self._failed_gaps = [shots[n] for n in kept], failed_gaps[kept]
+
+    def finish(self) -> None:
+        self._held.clear()
 
     def _keyframes_beside(self, first: int, last: int) -> list[Shot]:
         """The nearest before the first of these frames, and after the last."""
@@ -131,19 +138,24 @@ class Tracker:
 
     def _settle(self, shots: list[Shot], rough: np.ndarray) -> None:
         """Place those that the keyframes' own patches confirm."""
-        anchors, best = self._anchors, np.zeros(len(shots))
-        rows = np.arange(len(shots))
-        for small in (False, True):
-            if not len(rows):
-                return
-            own = [shots[row] for row in rows]
-            seen, offered = align(anchors, anchors.lent, own, rough[rows], small=small)
-            found = fit(rough[rows], anchors.points, seen, anchors.sigmas, FINE_SCALES_PX)
+        anchors, (best, shares) = self._anchors, np.zeros((2, len(shots)))
+
+        def confirm(rows: np.ndarray, small: bool) -> np.ndarray:
+            """Gives those that it moved so far that patches may have been missed."""
+            own, start = [shots[row] for row in rows], rough[rows]
+            seen, offered = align(anchors, anchors.lent, own, start, small=small)
+            found = fit(start, anchors.points, seen, anchors.sigmas, FINE_SCALES_PX)
             inliers = seen.where(found.errors_px <= MAX_ERROR_PX).counts(len(rows))
-            shares = inliers / np.maximum(offered, 1)
-            is_firm = (inliers >= MIN_INLIERS) & (shares >= MIN_INLIER_SHARE)
+            is_firm = inliers >= np.maximum(MIN_INLIERS, MIN_INLIER_SHARE * offered)
             is_firm &= found.sigmas[:, :3].max(axis=1) <= MAX_TURN_SIGMA_RAD
-            is_firm &= inliers > 2 * best[rows]
-            for n in np.flatnonzero(is_firm):
-                self.placed[own[n].frame], best[rows[n]] = found.viewpoints[n], inliers[n]
-            rows = rows[~is_firm | (shares < SHARP_SHARE)]
+            is_firm &= inliers > best[rows] * (SMALL_HANDICAP if small else 1)
+            for n, row in zip(np.flatnonzero(is_firm), rows[is_firm], strict=True):
+                self.placed[own[n].frame] = rough[row] = found.viewpoints[n]
+                best[row], shares[row] = inliers[n], inliers[n] / offered[n]
+            turns = np.abs(found.viewpoints["R"] - start["R"]).max(axis=(1, 2))
+            return rows[is_firm & (turns * start["lens"][:, FX] > MAX_ERROR_PX)]
+
+        for small in (False, True):
+            rows = np.flatnonzero(shares < SHARP_SHARE)
+            for _ in range(MAX_ALIGNMENTS):
+                rows = confirm(rows, small) if len(rows) else rows

@@ -1,10 +1,9 @@
 """A pose for every frame of the videos that feed a result's maps."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,52 +11,16 @@ from typecv_tk import threads
 from typecv_tk.camera import Camera, Pose
 from typecv_tk.io.files import PathLike
 from typecv_tk.progress import Progress, Reporter
-from typecv_tk.results import result
 from typecv_tk.sfm.ingest.inputs import Input, find_inputs
 from typecv_tk.sfm.ingest.locating import locate
 from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.ingest.selection import sharpness_of
 from typecv_tk.sfm.posing.anchors import Anchors, FinishedMap, anchors_of
+from typecv_tk.sfm.posing.paths import Tracked, Trajectory
 from typecv_tk.sfm.posing.shots import Reading, Shot, read_shots
 from typecv_tk.sfm.posing.tracker import Tracker
 from typecv_tk.sfm.posing.viewpoints import VIEWPOINT, poses_of
 from typecv_tk.sfm.stages import Stages
-
-
-@result
-class Trajectory:
-    """Every frame of the video `result.sources[source]`, in the world of `result.maps[map]`.
-
-    `frames` are their numbers and `times` their seconds. `poses` and `cameras`, in the source's
-    pixels, are None for a frame that is not `ok`. Under a rolling shutter, a pose is that of the
-    middle row, and `motions` (N, 6) are as in a `Scene`; they are zero otherwise.
-    """
-
-    source: int
-    map: int
-    frames: np.ndarray
-    times: np.ndarray
-    ok: np.ndarray
-    poses: tuple[Pose | None, ...] = field(repr=False)
-    cameras: tuple[Camera | None, ...] = field(repr=False)
-    motions: np.ndarray = field(repr=False)
-
-    @property
-    def centers(self) -> np.ndarray:
-        """Where the camera stood (N, 3); NaN for a frame that is not `ok`."""
-        return np.array([pose.center if pose else np.full(3, np.nan) for pose in self.poses])
-
-
-class Tracked(NamedTuple):
-    """A trajectory, with the viewpoints of the frames that are ok, and every frame's sharpness.
-
-    That is NaN for a frame which may not be exported, since it lacks a mask or was dropped.
-    """
-
-    anchors: Anchors
-    trajectory: Trajectory
-    viewpoints: np.ndarray
-    sharpness: np.ndarray
 
 
 def trajectories_of(
@@ -109,8 +72,12 @@ def track_frames(
             for anchors in own:
                 trackers[anchors].add(batch)
 
+        def finish() -> None:
+            for anchors in own:
+                trackers[anchors].finish()
+
         keyframe, log = own[0].frames[0], logs.setdefault(source, [])
-        return Reading(inputs[source], files[keyframe.content], keyframe, take)
+        return Reading(inputs[source], files[keyframe.content], keyframe, take, finish=finish)
 
     readings = [reading(s, list(own)) for s, own in groupby(every, lambda a: a.source)]
     footage = {anchors.source: anchors.footage for anchors in every}.values()

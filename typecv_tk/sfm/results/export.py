@@ -28,9 +28,8 @@ from typecv_tk.sfm.ingest.inputs import Input, find_inputs
 from typecv_tk.sfm.ingest.locating import locate
 from typecv_tk.sfm.ingest.workers import Workers
 from typecv_tk.sfm.posing.anchors import anchors_of
-from typecv_tk.sfm.posing.trajectories import Trajectory, masked_anew, track_frames
+from typecv_tk.sfm.posing.paths import Trajectory
 from typecv_tk.sfm.results.cutouts import pinhole_of
-from typecv_tk.sfm.results.export_frames import with_frames
 from typecv_tk.sfm.results.export_names import distinct_stems
 from typecv_tk.sfm.results.export_paths import keyframe_path, take_of, write_path
 from typecv_tk.sfm.results.maps import Map, View
@@ -92,11 +91,11 @@ def export_result(
         files = locate((view._frame for view in keyframes), elsewhere)
         every = anchors_of(maps, stages)
         if frames is not None and every:
+            # The tracker's kernels take a while to import.
+            from typecv_tk.sfm.results.export_frames import with_frames
+
             OutputFolder(target, RIVALS).check(["record.json", *_model_names(0)])
-            inputs = masked_anew(inputs, masks)
-            tracked = track_frames(every, inputs, files, reporter, judge_sharpness=True)
-            maps = with_frames(maps, tracked, frame_count, inputs, files, reporter)
-            paths = [own.trajectory for own in tracked]
+            maps, paths = with_frames(maps, every, frame_count, inputs, masks, files, reporter)
         else:
             paths = list(map(keyframe_path, every))
         _Export(maps, keyframes, paths, files, undistort).write(target, record, reporter)

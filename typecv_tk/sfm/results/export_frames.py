@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from typecv_tk import segments
 from typecv_tk.progress import Reporter
 from typecv_tk.scene import Scene
 from typecv_tk.sfm.ingest.inputs import Input
+from typecv_tk.sfm.posing.anchors import Anchors
 from typecv_tk.sfm.posing.observing import Observed, observe
+from typecv_tk.sfm.posing.paths import Tracked, Trajectory
 from typecv_tk.sfm.posing.sampling import choose_frames
-from typecv_tk.sfm.posing.trajectories import Tracked
+from typecv_tk.sfm.posing.trajectories import masked_anew, track_frames
 from typecv_tk.sfm.results.maps import Map, View
 
 
@@ -27,13 +29,17 @@ class _Member(NamedTuple):
 
 def with_frames(
     maps: Sequence[Map],
-    paths: Sequence[Tracked],
+    every: Sequence[Anchors],
     frame_count: int | None,
     inputs: Sequence[Input],
+    masks: Any,
     files: Mapping[str, Path],
     reporter: Reporter,
-) -> list[Map]:
-    """With about so many frames in all, or every one that is placed. Photos and points stay."""
+) -> tuple[list[Map], list[Trajectory]]:
+    """The maps with about so many frames in all, or every one that is placed, and their videos'
+    whole paths. Photos and points stay."""
+    inputs = masked_anew(inputs, masks)
+    paths = track_frames(every, inputs, files, reporter, judge_sharpness=True)
     chosen = choose_frames(paths, frame_count)
     observed = observe(paths, chosen, inputs, files, reporter)
     ids = count(1 + max((view.id for found in maps for view in found.views), default=0))
@@ -42,7 +48,7 @@ def with_frames(
     for path, rows, own in zip(paths, chosen, observed, strict=True):
         number = path.anchors.map
         members[number] += _frames(path, rows, own, known[number], ids)
-    return list(map(_with_members, maps, members))
+    return list(map(_with_members, maps, members)), [path.trajectory for path in paths]
 
 
 def _members(found: Map) -> list[_Member]:

@@ -10,7 +10,7 @@ from typecv_tk.io.decoding import Video
 from typecv_tk.io.gltf import Take
 from typecv_tk.io.trajectories import write_tum
 from typecv_tk.sfm.posing.anchors import Anchors
-from typecv_tk.sfm.posing.trajectories import Trajectory
+from typecv_tk.sfm.posing.paths import Trajectory
 
 # Over frames without a pose, the camera waits until so many frames before the next that has one.
 JUMP_FRAMES = 0.5
