@@ -141,6 +141,16 @@ def test_a_trim_and_masks_hold_for_every_frame(take, tmp_path):
         assert min(point.xy[1] for point in image.points2D) > 20
 
 
+def test_frames_between_sampled_masks_are_posed_but_not_written(walk, path, tmp_path):
+    sampled = range(0, 88, 3)
+    for frame in sampled:
+        mask = Image.fromarray(np.indices((384, 216))[0] > frame)
+        mask.save(tmp_path / f"walk_{frame:06d}.jpg.png")
+    folder = walk.export(tmp_path / "out", frames="all", masks=tmp_path, progress=False)
+    assert frames_in(folder) == list(sampled)
+    assert len(np.loadtxt(folder / "maps/0/walk.tum")) == path.ok.sum()
+
+
 def test_a_video_of_two_places_has_a_path_in_each_map(tmp_path):
     poses = path_of(np.linspace(-200, -160, 25))
     tower = list(tk.samples.render("tower", CAMERA, poses))
