@@ -1,9 +1,8 @@
 """The maps of a reconstruction in 3D, one at a time."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import ipywidgets
 import numpy as np
@@ -20,7 +19,7 @@ from typecv_tk.widgets import keyframe_pictures, map_notes, map_page, palette
 from typecv_tk.widgets.dense_drawing import DenseDrawing
 from typecv_tk.widgets.files import unused_path
 from typecv_tk.widgets.map_drawing import FORMS, MAX_ERROR_PX
-from typecv_tk.widgets.map_edits import Edited, Place
+from typecv_tk.widgets.map_edits import Edited
 from typecv_tk.widgets.map_picking import Ray
 from typecv_tk.widgets.map_ruler import Ruler
 from typecv_tk.widgets.map_stage import Stage
@@ -77,7 +76,7 @@ class ComponentViewer(View):
     @property
     def distance(self) -> float | None:
         """Between the two points that are being measured."""
-        return self._ruler.distance(self._shown) if self._ruler.ends else None
+        return self._ruler.distance
 
     def show(self, result: Reconstruction | None, dense: Dense | None = None) -> None:
         """Show another result in place of this one, starting with its largest or its dense map."""
@@ -88,6 +87,8 @@ class ComponentViewer(View):
 
     def show_edited(self, edited: Edited | None, number: int = 0) -> None:
         self._earlier, self._stage.map = [], None
+        with self.quietly():
+            self._forms.value = "dense" if edited and number in edited.dense else "sparse"
         self._take(edited, number)
 
     def show_growing(self, growing: Map) -> None:
@@ -118,26 +119,21 @@ class ComponentViewer(View):
 
     def measure(self, point_a: int | ArrayLike, point_b: int | ArrayLike) -> float:
         """The distance between two places: indices into the map's `points`, or positions."""
-
-        def end(name: str, point: Any) -> Place:
-            place = self._shown._place(name, point)
-            return int(point) if np.ndim(point) == 0 else tuple(place.tolist())
-
-        self._ruler.ends = [end("point_a", point_a), end("point_b", point_b)]
+        self._ruler.ends = [
+            self._shown._place("point_a", point_a),
+            self._shown._place("point_b", point_b),
+        ]
         self.set(measuring=True)
         return self.distance or 0.0
 
     def scale(self, distance: float) -> None:
         """Size the map so that the two measured points lie `distance` metres apart."""
-        if (before := self.distance) is None:
+        if not self.distance:
             raise ValueError("no two points are being measured: click them, or call measure()")
-        (a, b), distance = self._ruler.ends, checks.positive("distance", distance)
-        edited, gain = (
-            self._editable().scaled(self.settings["map"], a, b, distance),
-            distance / before,
-        )
-        ends = [e if isinstance(e, int) else tuple(gain * own for own in e) for e in (a, b)]
-        self._edit(edited, "scaled", ends)
+        gain = checks.positive("distance", distance) / self.distance
+        done = "scaled" + ", so it has no georeference any more" * bool(self._shown.georeference)
+        edited = self._editable().scaled(self.settings["map"], gain)
+        self._edit(edited, done, [gain * end for end in self._ruler.ends])
 
     def drop(self) -> None:
         """Adjust the map without the `picked` view."""
@@ -147,7 +143,8 @@ class ComponentViewer(View):
         self._status.show(Tag("adjusting…"))
         edited = before.without(self.settings["map"], self._picked)
         done = f"dropped {keyframe_pictures.caption(before.result.keyframes[view.id])}"
-        self._edit(edited, done + map_notes.losses(before.result, edited.result))
+        done += map_notes.losses(before.result, edited.result)
+        self._edit(edited, done + "; the dense map is out of date, and gone" * bool(before.dense))
 
     def undo(self) -> None:
         """Take back the last `scale` or `drop`."""
@@ -180,7 +177,7 @@ class ComponentViewer(View):
                 self._ruler.ends = []
             stage.show_form(settings["form"], edited.dense.get(number) if edited else None)
             stage.filter(settings["max_error_px"], settings["min_track_length"])
-            stage.mark(self._ruler.positions(stage.map))
+            stage.mark(self._ruler.ends, self.distance)
         if self._picked is not None and settings["form"] != self._framed_form:
             self.pick(self._picked)
         self._framed_form = settings["form"]
@@ -246,16 +243,15 @@ class ComponentViewer(View):
             self._troubles,
         )
 
-    def _take(self, edited: Edited | None, number: int, ends: list[Place] | None = None) -> None:
+    def _take(self, edited: Edited | None, number: int, ends: Sequence[np.ndarray] = ()) -> None:
         """An edit of the map on show leaves that as it has been turned."""
         count_before = len(self.result.maps) if self.result and self._stage.map else 0
-        self.edited, self._ruler.ends = edited, ends or []
+        self.edited, self._ruler.ends = edited, list(ends)
         names = map_notes.map_names(edited.result) if edited else []
         number = min(number, len(names) - 1)
         with self.quietly():
             self._maps.options = [(name, n) for n, name in enumerate(names)]
             self._maps.index = number if names else None
-            self._forms.value = "dense" if edited and number in edited.dense else "sparse"
         self.pick(None)
         for words in (self._legend, self._status, self._verdict, self._residuals):
             words.show()
@@ -280,8 +276,8 @@ class ComponentViewer(View):
     def _show_tools(self) -> None:
         edited, shown, settings = self.edited, self._stage.map, self.settings
         is_measuring = bool(edited and shown and settings["measuring"])
-        if edited and shown and is_measuring:
-            self._ruler.show(shown, edited.unit(settings["map"]), self._is_locked)
+        if edited and is_measuring:
+            self._ruler.show(edited.unit(settings["map"]), self._is_locked)
         self._stage.scene.aim(is_measuring)
         self._drop.disabled = self._undo.disabled = self._is_locked
         for slider in self._sliders:
@@ -301,8 +297,7 @@ class ComponentViewer(View):
         if not (self.edited and self.settings["measuring"]):
             self.pick(view)
         elif (place := self._stage.place_under(ray)) is not None:
-            ends = self._ruler.ends
-            self._ruler.ends = [*ends, place] if len(ends) == 1 and ends != [place] else [place]
+            self._ruler.add(place)
             self.refresh()
 
     def _scale_typed(self, text: str) -> None:
@@ -315,14 +310,10 @@ class ComponentViewer(View):
             raise ValueError("there is no finished map to edit: wait for the work to end")
         return self.edited
 
-    def _edit(self, edited: Edited, done: str, ends: list[Place] | None = None) -> None:
-        before, shown = self._editable(), self._shown
-        self._earlier.append(before)
+    def _edit(self, edited: Edited, done: str, ends: Sequence[np.ndarray] = ()) -> None:
+        self._earlier.append(self._editable())
         self._take(edited, self.settings["map"], ends)
-        lost = ["georeference"] * bool(shown.georeference and ends)
-        lost += ["dense map"] * (len(edited.dense) < len(before.dense))
-        also = f"; the {' and the '.join(lost)} had to go" if lost else ""
-        self._status.show(Tag(done + also, palette.WARNING if lost else palette.GOOD))
+        self._status.show(Tag(done))
         self._show_tools()
         self.on_edit(edited)
 

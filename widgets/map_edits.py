@@ -2,18 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 
 from typecv_tk.geometry.similarity import Similarity
+from typecv_tk.sfm.dense.scaling import scaled_with
 from typecv_tk.sfm.reconstruction import Reconstruction
 from typecv_tk.sfm.results.maps import Map
 from typecv_tk.sfm.results.pairs import DROPPED
 from typecv_tk.widgets.dense_drawing import DenseDrawing
-
-# An index into a map's points, or a position.
-Place: TypeAlias = int | tuple[float, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +37,15 @@ class Edited:
     def with_dense(self, dense: DenseDrawing) -> "Edited":
         return replace(self, dense={**self.dense, dense.dense.map: dense})
 
-    def scaled(self, number: int, a: Place, b: Place, distance_m: float) -> "Edited":
-        found = self.result.maps[number].scaled(a, b, distance_m)
-        call = f"result.maps[{number}].scaled({a}, {b}, {float(distance_m)})"
-        return Edited(
-            self.result.with_map(number, found),
-            self.sized | set(_places(found)),
-            {other: dense for other, dense in self.dense.items() if other != number},
-            (*self.code, f"result = result.with_map({number}, {call})"),
-        )
+    def scaled(self, number: int, gain: float) -> "Edited":
+        """The code names no position, which in a surveyor's own world would tell a place."""
+        found = self.result.maps[number].scaled((0, 0, 0), (1, 0, 0), gain)
+        result, dense = self.result.with_map(number, found), dict(self.dense)
+        if number in dense:
+            dense[number] = DenseDrawing(scaled_with(dense[number].dense, found, gain), result)
+        call = f"result.maps[{number}].scaled((0, 0, 0), (1, 0, 0), {gain})"
+        code = *self.code, f"result = result.with_map({number}, {call})"
+        return Edited(result, self.sized | set(_places(found)), dense, code)
 
     def without(self, number: int, view: int) -> "Edited":
         result = self.result.without(self.result.maps[number].views[view], progress=False)

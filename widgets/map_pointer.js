@@ -121,7 +121,7 @@ class MapPointer {
       add("path", { d, class: "tk-halo" });
       add("path", { d, style: `stroke: ${color}` });
       const [x, y] = seen.reduce((sum, point) => plus(sum, point, 1 / seen.length), [0, 0]);
-      add("text", { x: x + 9, y: y - 7 }).textContent = text;
+      add("text", { x, y: y - 10, "text-anchor": "middle" }).textContent = text;
     }
   }
 

@@ -5,17 +5,15 @@ from collections.abc import Callable
 import ipywidgets
 import numpy as np
 
-from typecv_tk.sfm.results.maps import Map
 from typecv_tk.widgets import map_notes, palette
-from typecv_tk.widgets.map_edits import Place
 from typecv_tk.widgets.parts import Tag, Tags, Toolbar, call_on_enter
 
 
 class Ruler(Toolbar):
-    """`on_scale` gets the text of the field."""
+    """`ends` are positions in the map. `on_scale` gets the text of the field."""
 
     def __init__(self, on_scale: Callable[[str], None]):
-        self.ends: list[Place] = []
+        self.ends: list[np.ndarray] = []
         self._reading = Tags()
         self._true = ipywidgets.Text(description="True distance, m").add_class("tk-true")
         call_on_enter(self._true, lambda: on_scale(self._true.value))
@@ -24,15 +22,17 @@ class Ruler(Toolbar):
         super().__init__(self._reading, self._true, self._scale)
         self.add_class("tk-buttons")
 
-    def positions(self, shown: Map) -> np.ndarray:
-        return np.reshape([shown._place("a point", end) for end in self.ends], (-1, 3))
+    @property
+    def distance(self) -> float | None:
+        return float(np.linalg.norm(np.subtract(*self.ends))) if len(self.ends) == 2 else None
 
-    def distance(self, shown: Map) -> float | None:
-        places = self.positions(shown)
-        return float(np.linalg.norm(places[1] - places[0])) if len(places) == 2 else None
+    def add(self, place: np.ndarray) -> None:
+        """The second end, or else the first of a new pair."""
+        is_second = len(self.ends) == 1 and not np.array_equal(self.ends[0], place)
+        self.ends = [*self.ends, place] if is_second else [place]
 
-    def show(self, shown: Map, unit: str, is_locked: bool) -> None:
-        distance = self.distance(shown)
+    def show(self, unit: str, is_locked: bool) -> None:
+        distance = self.distance
         if distance is None:
             self._reading.show(Tag(f"click {'a second' if self.ends else 'a'} point on the map"))
             self._true.value = ""

@@ -19,7 +19,6 @@ from typecv_tk.widgets import (
 )
 from typecv_tk.widgets.canvas import Canvas
 from typecv_tk.widgets.dense_drawing import DenseDrawing
-from typecv_tk.widgets.map_edits import Place
 from typecv_tk.widgets.map_picking import Ray
 from typecv_tk.widgets.map_scene import MapScene
 from typecv_tk.widgets.marks import Dots
@@ -62,6 +61,7 @@ class Stage(ipywidgets.Box):
             ("sparse", None) if form == "sparse" or not dense else (form, dense)
         )
         if self._dense and self._sent.get(form) is not self._dense:
+            self.figures.show(Tag(f"making the {form} view…"))
             self.scene.fill(form, self._dense.layer(form, self.scene.drawing))
             self._sent[form] = self._dense
         self.scene.reveal(self._form)
@@ -85,27 +85,22 @@ class Stage(ipywidgets.Box):
             return self._dense.mesh().vertices if self._form == "mesh" else self._dense.points
         return self.map.points[self.kept] if self.map else np.zeros((0, 3))
 
-    def place_under(self, ray: Ray) -> Place | None:
+    def place_under(self, ray: Ray) -> np.ndarray | None:
         drawing = self.scene.drawing
         assert drawing
         ray, points = ray._replace(eye=drawing.origin + drawing.radius * ray.eye), self.points
         if self._dense and self._form == "mesh":
-            place = map_picking.surface_under(ray, points, self._dense.mesh().faces)
-            return None if place is None else tuple(place.tolist())
+            return map_picking.surface_under(ray, points, self._dense.mesh().faces)
         found = map_picking.point_under(ray, points, map_drawing.point_size(len(points)))
-        if found is None:
-            return None
-        return tuple(points[found].tolist()) if self._dense else int(self.kept.nonzero()[0][found])
+        return None if found is None else points[found]
 
-    def mark(self, ends: np.ndarray) -> None:
-        """The control points, and the ends (N, 3) of a ruler."""
+    def mark(self, ends: list[np.ndarray], distance: float | None) -> None:
+        """The control points, and the ends of a ruler."""
         assert self.map and self.scene.drawing
         marks = map_notes.landmarks(self.map)
-        if len(ends) == 2:
-            text = map_notes.length(float(np.linalg.norm(ends[1] - ends[0])), self._unit)
-            marks.append(map_notes.Landmark(ends, text, palette.SELECTED))
-        elif len(ends):
-            marks.append(map_notes.Landmark(ends, "", palette.SELECTED))
+        if ends:
+            text = "" if distance is None else map_notes.length(distance, self._unit)
+            marks.append(map_notes.Landmark(np.array(ends), text, palette.SELECTED))
         self.scene.mark(self.scene.drawing.marks(marks))
 
     def open_frame(self, view: int, keyframe: Keyframe) -> None:

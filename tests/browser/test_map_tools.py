@@ -39,7 +39,8 @@ def test_two_clicks_and_a_number_scale_the_map_and_a_camera_is_dropped(notebook)
     for spot in spots:
         notebook.page.mouse.click(*spot)
     expect(notebook.tag("units apart")).to_be_visible()
-    picked = notebook.value("view._ruler.ends")
+    index_of = "(result.maps[0].points == end).all(axis=1).argmax()"
+    picked = notebook.value(f"[{index_of} for end in view._ruler.ends]")
     rings = on_screen(notebook, notebook.canvas("Map"), f"drawing.points[{picked}]")
     assert np.abs(rings - spots).max() < 4
     assert len(notebook.where("Map", palette.SELECTED)) > 50

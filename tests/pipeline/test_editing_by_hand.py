@@ -2,9 +2,11 @@
 
 import json
 import re
+from dataclasses import astuple
 
 import numpy as np
 import pytest
+import trimesh
 
 import typecv_tk as tk
 from tests.reference.footage import assert_same_maps
@@ -127,7 +129,7 @@ def test_the_lab_takes_gps_and_control_points_and_shows_no_place(takes, tmp_path
     assert not any(re.search(r"-33\.91|151\.25", text) for text in shown)
 
 
-def test_the_lab_makes_a_map_dense_and_exports_it_until_the_map_changes(takes, tmp_path, two_sides):
+def test_the_lab_makes_a_map_dense_and_exports_it_at_the_size_given(takes, tmp_path, two_sides):
     lab = tk.widgets.Lab(takes["east"], folder=tmp_path / "lab", max_features=600)
     run(lab)
     lab.make_dense(edge=128)
@@ -148,9 +150,20 @@ def test_the_lab_makes_a_map_dense_and_exports_it_until_the_map_changes(takes, t
     assert len(list((tmp_path / "out/images").iterdir())) == 4
     assert (tmp_path / "out/maps/0/mesh.ply").exists()
 
-    lab.viewer.measure(0, 1)
+    before, gain = lab.dense, 3 / lab.viewer.measure(0, 1)
     lab.viewer.scale(3)
-    assert lab.dense is None and "the dense map had to go" in words(lab.viewer)
+    assert lab.dense.depth(2) == pytest.approx(gain * before.depth(2), rel=1e-5, nan_ok=True)
+    lab.export(tmp_path / "out")
+    lab.wait()
+    cloud, mesh = (trimesh.load(tmp_path / f"out/maps/0/{n}.ply") for n in ("dense", "mesh"))
+    assert np.allclose(cloud.vertices, gain * before.points, atol=1e-5 * gain)
+    assert mesh.area == pytest.approx(
+        gain**2 * trimesh.Trimesh(*astuple(before.mesh(progress=False))[:2]).area, rel=0.1
+    )
+
+    lab.viewer.pick(0)
+    lab.viewer.drop()
+    assert lab.dense is None and "the dense map is out of date" in words(lab.viewer)
     lab.export(tmp_path / "out")
     lab.wait()
     assert not (tmp_path / "out/maps/0/dense.ply").exists()
