@@ -219,7 +219,7 @@ class ComponentViewer(View):
             ),
         ).add_class("tk-buttons")
         self._drop = button("Drop this camera", "trash", self.drop)
-        self._undo = button("Undo", "undo", self.undo)
+        self._undo = button("Take back", "undo", self.undo)
         self._tools = Toolbar(self._ruler, self._drop, self._undo, self._status, self._code)
         color = ipywidgets.ToggleButtons(options=map_notes.COLORINGS, description="Colour by")
         error = ipywidgets.FloatSlider(

@@ -32,7 +32,8 @@ class Edited:
     def unit(self, number: int) -> str:
         """That of a map's lengths, if it has one."""
         found = self.result.maps[number]
-        return "m" if found.georeference or not self.sized.isdisjoint(_places(found)) else ""
+        is_sized = self.sized and not self.sized.isdisjoint(_places(found))
+        return "m" if found.georeference or is_sized else ""
 
     def with_dense(self, dense: DenseDrawing) -> "Edited":
         return replace(self, dense={**self.dense, dense.dense.map: dense})

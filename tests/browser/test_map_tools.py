@@ -63,7 +63,7 @@ def test_two_clicks_and_a_number_scale_the_map_and_a_camera_is_dropped(notebook)
     notebook.button("Drop this camera").click()
     expect(notebook.tag(f"{count - 1} views").first).to_be_visible()
     expect(notebook.output.locator(".tk-code")).to_contain_text("result.without(")
-    notebook.button("Undo").click()
+    notebook.button("Take back").click()
     expect(notebook.tag(f"{count} views").first).to_be_visible()
 
 

@@ -104,6 +104,13 @@ def test_the_lab_takes_gps_and_control_points_and_shows_no_place(takes, tmp_path
     lab = tk.widgets.Lab(flight, folder=tmp_path / "lab", max_features=600)
     assert run(lab).maps[0].georeference.by == "gps"
     assert "in metres, east, north and up, by 9 GPS fixes" in words(lab.viewer)
+    true_m = span(lab.result)
+    lab.viewer.scale(2 * lab.viewer.measure(0, 1))
+    assert "no georeference any more" in words(lab.viewer)
+    lab.viewer.pick(4)
+    lab.viewer.drop()
+    for later in (lab.result, run(lab)):
+        assert span(later) == pytest.approx(2 * true_m, rel=0.005)
     lab.set(gps=False)
     assert lab.wait().maps[0].georeference is None and "metres" not in words(lab.viewer)
     lab.set(control_points=tmp_path / "none.txt")
