@@ -125,7 +125,7 @@ def test_a_thing_that_moves_stays_empty(tmp_path):
             picture[place] = board[..., None] * (0, 0, 1) + (0, 60, 0)
 
     dense = true_map(tmp_path, CAMERA, POSES, add_board).dense()
-    assert all(np.isnan(dense.depth(n)[place][4:-4, 4:-4]).all() for n, place in enumerate(places))
+    assert np.mean([np.isfinite(dense.depth(n)[own]) for n, own in enumerate(places)]) < 0.02
     assert np.isfinite(dense.depth(3)).mean() > 0.3
 
 
@@ -136,7 +136,6 @@ def test_blurred_and_noisy_pictures_still_give_depth(tmp_path):
 
     truth = true_map(tmp_path, CAMERA.resized(384, 216), POSES, spoil)
     share, errors = judged(truth, truth.dense())
-    print(share, np.median(errors))
     assert share > 0.6 and np.median(errors) < 0.01
 
 

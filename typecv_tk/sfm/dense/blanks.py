@@ -6,14 +6,14 @@ A window beside an outline matches well, and would lend them the depth of what s
 import cv2
 import numpy as np
 
-# A square of so many cells each way is blank if it is mostly unmeasured, and its greys deviate by
-# less than this. Like the greys below, that is a share of the picture's highlights.
-SIDE, MAX_DEVIATION = 7, 0.006
-# Squares this dark and this calm are a backdrop, measured or not, if they fill this share of it.
-BLACK, MAX_BLACK_DEVIATION, BACKDROP_SHARE = 0.22, 0.03, 0.3
+# A square of so many cells each way is calm if its greys deviate by less than this. Like the greys
+# below, that is a share of the highlights. It is blank if it is also mostly unmeasured.
+SIDE, MAX_DEVIATION = 7, 0.025
+# Calm squares this dark are a backdrop, measured or not, if they fill this share of it.
+BLACK, BACKDROP_SHARE = 0.22, 0.3
 # Towards an outline of this contrast, a blank runs on for so many cells, through those whose greys
 # are within this share of the contrast from its own.
-MIN_CONTRAST, FRINGE, LIKENESS = 0.12, 5, 0.3
+MIN_CONTRAST, FRINGE, LIKENESS = 0.2, 5, 0.3
 
 
 def blank_cells(grey: np.ndarray, is_measured: np.ndarray) -> np.ndarray:
@@ -26,16 +26,17 @@ def blank_cells(grey: np.ndarray, is_measured: np.ndarray) -> np.ndarray:
     )
     highlights, means = np.quantile(greys[::4, ::4], 0.99), _mean(greys, SIDE)
     variances = _mean(squares, SIDE) - means**2 - _ramp_variances(greys)
-    is_bare = (variances < (MAX_DEVIATION * highlights) ** 2) & (_mean(is_measured, SIDE) < 0.25)
-    is_black = (variances < (MAX_BLACK_DEVIATION * highlights) ** 2) & (means < BLACK * highlights)
-    is_blank = _highest(is_bare | is_black & (is_black.mean() > BACKDROP_SHARE), SIDE)
+    is_calm = variances < (MAX_DEVIATION * highlights) ** 2
+    is_black = is_calm & (means < BLACK * highlights)
+    is_backdrop = is_black & (is_black.mean() > BACKDROP_SHARE)
+    is_blank = _highest(is_backdrop | is_calm & (_mean(is_measured, SIDE) < 0.25), SIDE)
 
     side = 2 * FRINGE + 1
     nearby = _mean(is_blank, side)
     shade = _mean(is_blank * greys, side) / np.maximum(nearby, 1e-6)
     contrast = _highest(greys, side + 2) + _highest(-greys, side + 2)
     is_fringe = (nearby > 0.5 / side**2) & (np.abs(greys - shade) < LIKENESS * contrast)
-    return (is_fringe & (contrast > MIN_CONTRAST * highlights)) | (is_blank > 0)
+    return is_fringe & (contrast > MIN_CONTRAST * highlights) | (_highest(is_backdrop, SIDE) > 0)
 
 
 def masked_cells(grey: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ PatchMatch finds the right surface, and Lucas–Kanade puts the plane on it to a
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -25,6 +26,8 @@ FIRST_SEARCH, MIDDLE_SEARCH, LAST_SEARCH = (4, 6), (2, 3), (1, 0)
 # A cell is measured three times: by a wide window at half the size and at the full size, and then
 # by the search's own. A deviation of so many pixels' widths is precise enough.
 WIDE_SAMPLES, WIDE_STEPS, STEPS, PRECISE_PX = 64, 3, 2, 0.4
+# A cell is near a step if it lies so many pixels' widths off the mean of so many cells each way.
+STEP_PX, STEP_REACH = 6.0, 15
 # The difference in grey at which a sample counts a quarter.
 LIKENESS = 50.0
 # Guesses reach this many times nearer than nearly all of a view's sparse points.
@@ -120,13 +123,26 @@ def measure(
     trials = _find_planes(batch, filled, sparse, levels)
 
     def best(own: int) -> np.ndarray:
-        cells = _finest_precise([trial[own] for trial in trials], batch.lenses[own, 0])
+        *coarse, wide, narrow = (trial[own] for trial in trials)
+        smooth = [_without_steps(cells, batch.lenses[own]) for cells in coarse]
+        cells = _finest_precise([*smooth, wide, narrow], batch.lenses[own, 0])
         cells[masked_cells(greys[own])] = 0
         return cells
 
     found = threads.each(best, range(len(sparse)))
     advance(len(found))
     return found
+
+
+def _without_steps(cells: np.ndarray, lens: np.ndarray) -> np.ndarray:
+    """The largest window spills far over an outline, so it counts only away from steps in depth."""
+    x, y = (
+        (2 * np.arange(side) + 0.5 - lens[2 + k]) / lens[k]
+        for k, side in enumerate(cells.shape[1::-1])
+    )
+    inverses = (cells[..., 0] * x + cells[..., 1] * y[:, None] + cells[..., 2]).astype(np.float32)
+    bulges = np.abs(inverses - cv2.blur(inverses, (STEP_REACH, STEP_REACH)))
+    return cells * (bulges * lens[0] < STEP_PX * inverses)[..., None]
 
 
 def _finest_precise(trials: Sequence[np.ndarray], focal_px: float) -> np.ndarray:
