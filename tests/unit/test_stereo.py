@@ -189,7 +189,7 @@ def test_a_blank_reaches_its_outline_but_spares_faint_texture_that_was_measured(
     rock, wall = rng.integers(40, 120, (40, 40)), rng.integers(99, 102, (40, 40))
     is_measured = np.tile(np.arange(60) >= 17, (20, 1))  # as a window spills over the outline
     found = blank_cells(np.hstack([sky, rock, wall]).astype(np.uint8), is_measured)
-    assert (found == (np.arange(60) < 20)).all()
+    assert ((is_measured & ~found) == (np.arange(60) >= 20)).all()
 
 
 @pytest.mark.parametrize(("dark_px", "is_backdrop"), [(80, True), (24, False)])

@@ -151,7 +151,7 @@ def _finest_precise(trials: Sequence[np.ndarray], focal_px: float) -> np.ndarray
     Failing that, it is the most precise. A small window follows the surface closely, but blurred
     or faint texture needs a large one.
     """
-    best, least_px = np.zeros_like(trials[0]), np.float32(MAX_SIGMA_PX)
+    best, least_px = np.zeros_like(trials[0]), np.array(MAX_SIGMA_PX, np.float32)
     for cells in trials:
         sigmas_px = cells[..., 3:] * np.float32(focal_px)
         is_better = (sigmas_px > 0) & (sigmas_px < np.maximum(least_px, PRECISE_PX))
