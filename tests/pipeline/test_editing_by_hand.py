@@ -163,6 +163,10 @@ def test_the_lab_makes_a_map_dense_and_exports_it_at_the_size_given(takes, tmp_p
     lab.export(tmp_path / "out")
     lab.wait()
     cloud, mesh = (trimesh.load(tmp_path / f"out/maps/0/{n}.ply") for n in ("dense", "mesh"))
+    cameras = json.loads((tmp_path / "out/maps/0/depth/cameras.json").read_text())
+    assert np.allclose(
+        [own["t"] for own in cameras.values()], lab.result.maps[0].scene.poses[..., 3]
+    )
     assert np.allclose(cloud.vertices, gain * before.points, atol=1e-5 * gain)
     assert mesh.area == pytest.approx(
         gain**2 * trimesh.Trimesh(*astuple(before.mesh(progress=False))[:2]).area, rel=0.1
