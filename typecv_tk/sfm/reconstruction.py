@@ -1,6 +1,5 @@
 """The main job, and its result."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from typecv_tk.io.pages import write_page
 from typecv_tk.progress import Progress, Reporter
 from typecv_tk.results import result
 from typecv_tk.runtime import init
+from typecv_tk.scene import Scene
 from typecv_tk.sfm.ingest.inputs import (
     Input,
     find_inputs,
@@ -21,13 +21,18 @@ from typecv_tk.sfm.ingest.inputs import (
 )
 from typecv_tk.sfm.ingest.locating import locate
 from typecv_tk.sfm.ingest.mask_finding import with_masks
+from typecv_tk.sfm.ingest.survey import Survey, read_survey
 from typecv_tk.sfm.ingest.trims import with_trims
-from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mapping.solution import Placement, Solution
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.results.export import export_maps
+from typecv_tk.sfm.results.dropping import stages_without, with_dropped
+from typecv_tk.sfm.results.export import export_result
+from typecv_tk.sfm.results.importing import import_models
 from typecv_tk.sfm.results.maps import Map, publish_map
+from typecv_tk.sfm.results.misfit import with_misfit
 from typecv_tk.sfm.results.pairs import Keyframe, Pair, list_keyframes, list_pairs, source_numbers
 from typecv_tk.sfm.results.record import make_record
+from typecv_tk.sfm.results.replacing import with_moved, with_scene
 from typecv_tk.sfm.results.saving import read_saved, write_saved
 from typecv_tk.sfm.results.sources import Source, describe_sources
 from typecv_tk.sfm.spreading import spread_over
@@ -63,7 +68,9 @@ class Reconstruction:
     ) -> "Reconstruction":
         """A new result with some settings changed. Only the stages that they affect run again.
 
-        `masks` and `trim` replace all the masks or trims, and every stage runs.
+        `masks` and `trim` replace all the masks or trims, and every stage runs. `control_points`
+        replaces the list, and None removes it. A function given as `features`, `matcher` or
+        `pairs` always runs, and None goes back to ours.
         """
         earlier, inputs = self._stages, list(self._inputs)
         has_new_pixels = "masks" in settings or "trim" in settings
@@ -71,14 +78,17 @@ class Reconstruction:
             inputs = with_masks(inputs, settings.pop("masks"))
         if "trim" in settings:
             inputs = with_trims(inputs, settings.pop("trim"))
+        survey = earlier.survey
+        if "control_points" in settings:
+            survey = read_survey(settings.pop("control_points"), inputs)
         options = earlier.options.changed(settings, inputs)
         if has_new_pixels or first_stage_affected(earlier.options, options) == 0:
             locate(earlier.views.frames)
 
         def stages(run: Run) -> Stages:
-            return run.all_stages() if has_new_pixels else run.after(earlier)
+            return run.all_stages(earlier) if has_new_pixels else run.after(earlier)
 
-        return reconstruct_inputs(inputs, options, progress, on_growth, client, stages)
+        return reconstruct_inputs(inputs, options, progress, on_growth, client, stages, survey)
 
     def add(
         self,
@@ -91,6 +101,9 @@ class Reconstruction:
         camera: Camera | dict[PathLike, Camera] | None = None,
         lens: str | dict[PathLike, str] = "auto",
         shutter: str | dict[PathLike, str] = "auto",
+        features: Callable[..., Any] | None = None,
+        matcher: Callable[..., Any] | None = None,
+        pairs: Callable[..., Any] | None = None,
         progress: Progress = True,
         on_growth: OnGrowth = None,
         client: object = None,
@@ -100,65 +113,68 @@ class Reconstruction:
         No finished work is done again, and the earlier files need not exist. With `keep`, the
         largest map's poses, points and cameras stay bit for bit, and the others move to it.
         `masks`, `trim`, `focal_ratio`, `camera`, `lens` and `shutter` are for the new inputs.
+        `features`, `matcher` and `pairs` stay those of this result; a loaded one needs them again.
         """
         keep, old = checks.flag("keep", keep), self._inputs
         new = with_trims(with_masks(find_inputs(inputs), masks, old), trim)
         given = {"focal_ratio": focal_ratio, "camera": camera, "lens": lens, "shutter": shutter}
-        return add_inputs(self, new, given, keep, progress, on_growth, client)
+        functions = {"features": features, "matcher": matcher, "pairs": pairs}
+        return add_inputs(self, new, given, keep, progress, on_growth, client, functions)
 
-    def with_map(self, number: int, moved: Map) -> "Reconstruction":
-        """A new result in which map `number` is `moved`: its `transformed` or `scaled` copy.
+    def without(self, sources_or_views: Any, *, progress: Progress = True) -> "Reconstruction":
+        """A new result, adjusted without some sources, views or keyframes: one, or several.
 
-        That is how a size or a position gets into an export or a saved file.
+        A path or a name stands for an input or a photo. Maps keep their worlds, and one that falls
+        apart is split. What is dropped stays out through `save`, `add` and `rerun`.
+        """
+        dropped = with_dropped(sources_or_views, self._inputs, self.sources, self._stages)
+        with Reporter(progress) as reporter:
+            init()
+            stages, earlier = (
+                stages_without(self._stages, dropped, reporter),
+                self._stages.solutions,
+            )
+            stages.solutions = [stages.placer.after(own, earlier) for own in stages.solutions]
+            return _finished(self._inputs, stages, reporter)
+
+    def with_map(self, number: int, moved: Map | Scene) -> "Reconstruction":
+        """A new result in which map `number` is `moved`: its `transformed` or `scaled` copy, or a
+        `Scene` of its views, as `bundle_adjust` returns it.
+
+        That is how a size, a position or an adjustment gets into an export or a saved file.
         """
         number = checks.integer("number", number, 0, len(self.maps) - 1)
-        old = self.maps[number]
-        if not isinstance(moved, Map) or moved.errors_px is not old.errors_px:
-            raise ValueError(
-                f"moved is no copy of map {number}: give its transformed() or scaled()"
-            )
-        stages = copy.copy(self._stages)
-        stages.solutions = list(stages.solutions)
-        scene = copy.deepcopy(moved.scene)
-        stages.solutions[number] = replace(
-            stages.solutions[number],
-            poses=scene.poses,
-            motions=scene.view_motions,
-            points=scene.points,
-        )
+        old = self._stages.solutions[number]
+        if isinstance(moved, Scene):
+            stages = with_scene(self._stages, number, self.maps[number], moved)
+            stages.solutions[number] = stages.placer.after_edit(stages.solutions[number], old)
+            with Reporter(False) as reporter:
+                return _finished(self._inputs, stages, reporter)
+        stages = with_moved(self._stages, number, self.maps[number], moved)
         maps = (*self.maps[:number], moved, *self.maps[number + 1 :])
-        return replace(self, maps=maps, _stages=stages)
+        if moved is not self.maps[number]:
+            placement = Placement(moved.detail, moved.georeference, moved.georeference is None)
+            stages.solutions[number] = replace(stages.solutions[number], placement=placement)
+        sources = describe_sources(self._inputs, stages, self.keyframes, maps)
+        return replace(self, sources=sources, maps=maps, _stages=stages)
 
-    def export(
-        self,
-        folder: PathLike,
-        *,
-        sources: Paths | None = None,
-        undistort: bool = True,
-        progress: Progress = True,
-    ) -> Path:
-        """Write undistorted `images/` and, for each map, a COLMAP model, a PLY, a
-        `transforms.json` and TUM trajectories. Masks go with their images, in `masks/`.
+    def trajectories(self, **settings: Any) -> Any:
+        from typecv_tk.sfm.posing.trajectories import trajectories_of
 
-        The images are centred pinholes with a global shutter: a fisheye's central part, a
-        panorama's cube faces. With `undistort=False` they are as taken, under COLMAP's own models.
-        `sources` are files or folders in which to find inputs that have moved, by their content.
-        An earlier export is replaced. If any other file is in the way, this raises
-        `FileExistsError` and changes nothing.
-        """
-        target, frames = as_path("folder", folder), self._stages.views.frames
-        elsewhere = [] if sources is None else find_inputs(sources)
-        with Reporter(progress) as reporter:
-            export_maps(
-                target,
-                self.maps,
-                frames,
-                elsewhere,
-                self.record,
-                checks.flag("undistort", undistort),
-                reporter,
-            )
-        return target
+        return trajectories_of(self.maps, self._inputs, self._stages, **settings)
+
+    def locate(self, image: Any, camera: Camera | None = None, **settings: Any) -> Any:
+        from typecv_tk.sfm.posing.locating import locate_picture
+
+        return locate_picture(self.maps, self._stages, image, camera, **settings)
+
+    def dense(self, map: int = 0, edge: int | None = None, **settings: Any) -> Any:
+        from typecv_tk.sfm.dense.making import make_dense
+
+        return make_dense(self.maps, self._stages.views.frames, map, edge, **settings)
+
+    def export(self, folder: PathLike, **settings: Any) -> Path:
+        return export_result(self.maps, self._inputs, self._stages, self.record, folder, **settings)
 
     def save(self, path: PathLike) -> Path:
         """Write one file that `tk.load` reads, whole or not at all. It needs no video."""
@@ -192,6 +208,7 @@ class Reconstruction:
                 f"map {number}: {len(m.views)} views, {len(m.points):,} points,"
                 f" mean error {m.mean_error_px:.2f} px, {m.verdict}"
             )
+            lines += [f"  {m.detail}"] * bool(m.detail)
             lines += [f"  doubt ({doubt.kind}): {doubt.text}" for doubt in m.doubts]
         return lines or ["no map"]
 
@@ -201,6 +218,7 @@ def reconstruct(
     *,
     masks: Any = None,
     trim: Any = None,
+    control_points: PathLike | None = None,
     progress: Progress = True,
     on_growth: OnGrowth = None,
     client: object = None,
@@ -219,6 +237,9 @@ def reconstruct(
     `trim` is the (start, end) of a video to use, in seconds from its first frame, for all videos or
     in a dict by input. Either may be None. Frame numbers and times stay the video's own.
 
+    A map is in metres, east, north and up, if `control_points` (OpenDroneMap's gcp_list.txt) or
+    else its GPS fixes can place it; `gps=False` ignores the fixes (docs/position-and-scale.md).
+
     `progress` is True for a bar, False, or a function of (stage, done, total); an exception
     from it cancels the run. `on_growth` is called with the growing `Map` after each round of
     mapping. A Dask `client` spreads the work over its cluster. The settings, with their defaults,
@@ -231,19 +252,38 @@ def reconstruct(
     - pairs: `retrieval="vlad"`, `temporal=3`, `k=10`, `reserve=3`, `expansion=False`,
       `max_features=4096` (photos 8192), `ratio=0.8`, `min_matches=30`, `max_error_px=2`,
       `min_edge_inliers=25`
+    - functions of your own (docs/other-tools.md): `features(grey)` gives points and descriptors,
+      `matcher(a, b)` pairs of their indices, and `pairs(keyframes)` the pairs to match
     - maps: `growth="auto"`, `refine_tracks=True`, `min_component_views=5`, `min_pnp_inliers=12`,
       `min_video_share=0.5`, `seed=0`
     """
     found = with_trims(with_masks(find_inputs(inputs), masks), trim)
-    return reconstruct_inputs(
-        found, Options().changed(settings, found), progress, on_growth, client
-    )
+    options, survey = Options().changed(settings, found), read_survey(control_points, found)
+    return reconstruct_inputs(found, options, progress, on_growth, client, survey=survey)
 
 
 def load(path: PathLike) -> Reconstruction:
     """The result that `save` wrote. Raises `InputError` for a missing, damaged or newer file."""
     inputs, stages, record = read_saved(as_path("path", path))
     return Reconstruction(*_published(inputs, stages), record, inputs, stages)
+
+
+def read_colmap(
+    model: PathLike, images: PathLike | None = None, *, masks: Any = None, progress: Progress = True
+) -> Reconstruction:
+    """A result with the poses, lenses and points of a COLMAP model, in the model's own world.
+
+    `model` is a folder of binary or text files, or holds such folders as `0`, `1`, ... or under
+    `sparse`: each becomes a map. `images` is the folder of its pictures, by default `images` beside
+    `sparse`. Raises `InputError` for what is missing or damaged, and for a lens that we lack.
+    """
+    paths = as_path("model", model), None if images is None else as_path("images", images)
+    with Reporter(progress) as reporter:
+        init()
+        inputs, stages = import_models(*paths, masks, reporter)
+        own_world = Placement(is_by_hand=True)
+        stages.solutions = [replace(found, placement=own_world) for found in stages.solutions]
+        return _finished(inputs, stages, reporter)
 
 
 def checked(result: object) -> Reconstruction:
@@ -260,11 +300,14 @@ def reconstruct_inputs(
     on_growth: OnGrowth = None,
     client: object = None,
     stages_of: Callable[[Run], Stages] = Run.all_stages,
+    survey: Survey | None = None,
 ) -> Reconstruction:
     """`reconstruct`, once the inputs are found and the settings checked."""
     if on_growth is not None and not callable(on_growth):
         raise ValueError(f"on_growth={on_growth!r}: give a function of a tk.Map")
     spread = spread_over(client)
+    for own in options.own_functions:
+        spread.check_travels(own.name, own)
     if not any(item.masks for item in inputs):
         inputs = with_masks(inputs, None)
 
@@ -275,12 +318,9 @@ def reconstruct_inputs(
 
     with Reporter(progress) as reporter:
         init()
-        run = Run(inputs, options, reporter, on_growth and grown, spread)
-        stages, inputs = stages_of(run), run.inputs
-        with reporter.stage("results", 1):
-            sources, maps, graph = _published(inputs, stages)
-    record = make_record(stages, sources, maps, reporter.seconds)
-    return Reconstruction(sources, maps, graph, record, tuple(inputs), stages)
+        run = Run(inputs, options, reporter, on_growth and grown, spread, survey=survey)
+        stages = stages_of(run)
+        return _finished(run.inputs, stages, reporter)
 
 
 def add_inputs(
@@ -291,23 +331,35 @@ def add_inputs(
     progress: Progress,
     on_growth: OnGrowth = None,
     client: object = None,
+    functions: Mapping[str, Any] | None = None,
 ) -> Reconstruction:
     """`add`, once the inputs are found. `by_input` has the settings for the new ones."""
     old = earlier._inputs
     new = without_known_photos(new, old)
-    options = earlier._stages.options.extended(old, new, by_input)
+    options = earlier._stages.options.extended(old, new, by_input).with_functions(functions or {})
 
     def stages(run: Run) -> Stages:
         run.known, run.keep = earlier._stages, keep
-        return run.all_stages()
+        return run.all_stages(earlier._stages)
 
-    return reconstruct_inputs([*old, *new], options, progress, on_growth, client, stages)
+    survey = earlier._stages.survey and earlier._stages.survey.among(new)
+    return reconstruct_inputs([*old, *new], options, progress, on_growth, client, stages, survey)
+
+
+def _finished(inputs: Sequence[Input], stages: Stages, reporter: Reporter) -> Reconstruction:
+    with reporter.stage("results", 1):
+        sources, maps, graph = _published(inputs, stages)
+    record = make_record(stages, sources, maps, reporter.seconds)
+    return Reconstruction(sources, maps, graph, record, tuple(inputs), stages)
 
 
 def _published(
     inputs: Sequence[Input], stages: Stages
 ) -> tuple[tuple[Source, ...], tuple[Map, ...], tuple[Pair, ...]]:
     numbers = source_numbers(inputs, stages.views)
-    maps = tuple(publish_map(s, stages.views.frames, numbers) for s in stages.solutions)
+    maps = tuple(
+        with_misfit(publish_map(s, stages.views.frames, numbers), s, stages.options.max_error_px)
+        for s in stages.solutions
+    )
     keyframes = list_keyframes(stages, numbers, [i.label for i in with_distinct_labels(inputs)])
     return describe_sources(inputs, stages, keyframes, maps), maps, list_pairs(stages, keyframes)
