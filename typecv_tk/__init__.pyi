@@ -28,6 +28,8 @@ from .flow.stabilization import Stabilization as Stabilization
 from .flow.stabilization import stabilize as stabilize
 from .geometry.adjustment import Adjustment as Adjustment
 from .geometry.adjustment import bundle_adjust as bundle_adjust
+from .geometry.georeference import ControlPoint as ControlPoint
+from .geometry.georeference import Georeference as Georeference
 from .geometry.planar import Homography as Homography
 from .geometry.planar import homography as homography
 from .geometry.resection import AbsolutePose as AbsolutePose
@@ -51,8 +53,12 @@ from .panorama import mosaic as mosaic
 from .runtime import backend as backend
 from .runtime import init as init
 from .scene import Scene as Scene
+from .sfm.dense.cloud import Dense as Dense
+from .sfm.dense.meshing import Mesh as Mesh
 from .sfm.live.mapper import LiveFrame as LiveFrame
 from .sfm.live.mapper import LiveMapper as LiveMapper
+from .sfm.posing.locating import Location as Location
+from .sfm.posing.paths import Trajectory as Trajectory
 from .sfm.reconstruction import Reconstruction as Reconstruction
 from .sfm.reconstruction import load as load
 from .sfm.reconstruction import read_colmap as read_colmap

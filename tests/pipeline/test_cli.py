@@ -11,6 +11,7 @@ from dataclasses import fields
 import pytest
 from PIL import Image
 
+import typecv_tk as tk
 from typecv_tk import cli
 from typecv_tk.progress import Reporter
 from typecv_tk.sfm.options import Options
@@ -129,3 +130,44 @@ def test_one_bad_photo_among_good_ones_is_named(photos, tmp_path, capsys):
         assert cli.main(command) == 1
         assert "unreadable: images: torn.png" in capsys.readouterr().err
         assert json.loads((tmp_path / "record.json").read_text())["counts"]["keyframes"] == 8
+
+
+@pytest.fixture(scope="module")
+def written(takes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("written")
+    words = f"-o {folder}/out --save {folder}/a.typecv --frames 5 --dense --dense-edge 96 -q"
+    assert cli.main(["reconstruct", str(takes["east"].path), *words.split()]) == 0
+    return folder
+
+
+def test_frames_and_a_dense_map_come_in_one_command(written):
+    assert len(list((written / "out/images").iterdir())) == 5
+    files = {file.name for file in (written / "out/maps/0").iterdir()}
+    assert {"dense.ply", "mesh.ply", "depth", "scene.glb"} <= files
+
+
+def test_photos_are_located_and_a_stranger_is_named(written, takes, tmp_path, capsys):
+    view = tk.load(written / "a.typecv").maps[0].views[2]
+    Image.fromarray(next(tk.read_frames(takes["east"], [view.frame]))).save(tmp_path / "a.png")
+    Image.fromarray(tk.samples.texture(size=(384, 216))).save(tmp_path / "b.png")
+    photos = [str(tmp_path / name) for name in ("a.png", "b.png")]
+    assert cli.main(["locate", str(written / "a.typecv"), *photos]) == 1
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["center"] == pytest.approx(view.pose.center, abs=0.02)
+    assert printed.err.startswith("typecv: b.png: ")
+
+
+def test_a_colmap_model_is_exported_without_a_photo(photos, tmp_path):
+    tk.reconstruct(photos, max_features=400, progress=False).export(tmp_path / "a", progress=False)
+    words = f"export {tmp_path}/a -o {tmp_path}/b --without 3.jpg -q"
+    assert cli.main(words.split()) == 0
+    assert sorted(file.stem for file in (tmp_path / "b/images").iterdir()) == list("0124567")
+
+
+def test_functions_and_control_points_reach_the_job(photos, tmp_path, capsys):
+    (tmp_path / "own.py").write_text("def chosen(keyframes):\n    return [(0, 1)]")
+    words = ["reconstruct", str(photos), "-o", str(tmp_path / "out"), "--max-features", "100"]
+    assert cli.main([*words, "--pairs", f"{tmp_path}/own.py:chosen"]) == 1
+    assert "there is no map" in capsys.readouterr().err
+    assert cli.main([*words, "--control-points", str(tmp_path / "gone.txt")]) == 2
+    assert "gone.txt: no such file" in capsys.readouterr().err

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from typecv_tk import checks
 from typecv_tk.camera import Camera
@@ -37,6 +39,12 @@ from typecv_tk.sfm.results.saving import read_saved, write_saved
 from typecv_tk.sfm.results.sources import Source, describe_sources
 from typecv_tk.sfm.spreading import spread_over
 from typecv_tk.sfm.stages import Run, Stages, first_stage_affected
+
+# These take a while to import, so each waits until its method is called.
+if TYPE_CHECKING:
+    from typecv_tk.sfm.dense.cloud import Dense
+    from typecv_tk.sfm.posing.locating import Location
+    from typecv_tk.sfm.posing.paths import Trajectory
 
 OnGrowth: TypeAlias = Callable[[Map], object] | None
 Paths: TypeAlias = PathLike | Iterable[PathLike]
@@ -158,23 +166,78 @@ class Reconstruction:
         sources = describe_sources(self._inputs, stages, self.keyframes, maps)
         return replace(self, sources=sources, maps=maps, _stages=stages)
 
-    def trajectories(self, **settings: Any) -> Any:
+    def trajectories(
+        self, *, sources: Paths | None = None, masks: Any = None, progress: Progress = True
+    ) -> "tuple[Trajectory, ...]":
+        """A pose for every frame, for each video and each map that it feeds.
+
+        A frame that cannot be placed is not `ok`. The videos are read again: `sources` finds those
+        that have moved, and `masks` gives theirs again, if they have moved or were not saved.
+        """
         from typecv_tk.sfm.posing.trajectories import trajectories_of
 
-        return trajectories_of(self.maps, self._inputs, self._stages, **settings)
+        given = self.maps, self._inputs, self._stages
+        return trajectories_of(*given, sources=sources, masks=masks, progress=progress)
 
-    def locate(self, image: Any, camera: Camera | None = None, **settings: Any) -> Any:
+    def locate(
+        self,
+        image: ArrayLike | PathLike,
+        camera: Camera | None = None,
+        *,
+        features: Callable[..., Any] | None = None,
+        matcher: Callable[..., Any] | None = None,
+    ) -> "Location":
+        """Where a new picture, or the photo in a file, was taken. Nothing changes.
+
+        Without a `camera`, its lens is found too. Raises `GeometryEstimationError` if it fits no
+        map. A loaded result needs its own `features` and `matcher` again, if it had any.
+        """
         from typecv_tk.sfm.posing.locating import locate_picture
 
-        return locate_picture(self.maps, self._stages, image, camera, **settings)
+        given = self.maps, self._stages, image, camera
+        return locate_picture(*given, features=features, matcher=matcher)
 
-    def dense(self, map: int = 0, edge: int | None = None, **settings: Any) -> Any:
+    def dense(
+        self,
+        map: int = 0,
+        edge: int | None = None,
+        *,
+        sources: Paths | None = None,
+        progress: Progress = True,
+        client: object = None,
+    ) -> "Dense":
+        """A dense cloud of one map, with depth maps and a mesh, by multi-view stereo.
+
+        `edge` is the long side at which pictures are matched; None suits it to the backend. The
+        files are read again, and `sources` finds those that have moved. Raises
+        `GeometryEstimationError` if the map has too little parallax.
+        """
         from typecv_tk.sfm.dense.making import make_dense
 
-        return make_dense(self.maps, self._stages.views.frames, map, edge, **settings)
+        given = self.maps, self._stages.views.frames, map, edge
+        return make_dense(*given, sources=sources, progress=progress, client=client)
 
-    def export(self, folder: PathLike, **settings: Any) -> Path:
-        return export_result(self.maps, self._inputs, self._stages, self.record, folder, **settings)
+    def export(
+        self,
+        folder: PathLike,
+        *,
+        frames: int | Literal["all"] | None = None,
+        sources: Paths | None = None,
+        masks: Any = None,
+        undistort: bool = True,
+        progress: Progress = True,
+    ) -> Path:
+        """Write pictures, COLMAP models, PLYs, `transforms.json`, trajectories and `scene.glb`.
+
+        By default they hold the keyframes. `frames=300` writes about so many frames, sharp and
+        evenly spread, and "all" every one; the trajectories and the scene then have a camera at
+        every frame. `sources` and `masks` are as for `trajectories`. `undistort=False` writes the
+        pictures as they were taken. It replaces an earlier export, and no other file.
+        """
+        return export_result(
+            self.maps, self._inputs, self._stages, self.record, folder,
+            frames=frames, sources=sources, masks=masks, undistort=undistort, progress=progress,
+        )  # fmt: skip
 
     def save(self, path: PathLike) -> Path:
         """Write one file that `tk.load` reads, whole or not at all. It needs no video."""

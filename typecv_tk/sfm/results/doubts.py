@@ -15,8 +15,8 @@ MAX_FOCAL_SIGMA, MAX_CENTER_SIGMA = 0.02, 0.02
 class Doubt:
     """A reason not to trust some of a map's `views`, given as indices into `map.views`.
 
-    `kind` is "focal length", "depth", "weak link", "look-alike", "moving object", "flat ground"
-    or, for a map that is still growing, "unfinished".
+    `kind` is "focal length", "depth", "weak link", "look-alike", "moving object", "flat ground",
+    "poor fit" or, for a map that is still growing, "unfinished".
     """
 
     kind: str
