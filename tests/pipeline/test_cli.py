@@ -149,7 +149,9 @@ def test_frames_and_a_dense_map_come_in_one_command(written):
 def test_photos_are_located_and_a_stranger_is_named(written, takes, tmp_path, capsys):
     view = tk.load(written / "a.typecv").maps[0].views[2]
     Image.fromarray(next(tk.read_frames(takes["east"], [view.frame]))).save(tmp_path / "a.png")
-    Image.fromarray(tk.samples.texture(size=(384, 216))).save(tmp_path / "b.png")
+    Image.fromarray(next(tk.samples.clip("tower", size=(384, 216)).frames())).save(
+        tmp_path / "b.png"
+    )
     photos = [str(tmp_path / name) for name in ("a.png", "b.png")]
     assert cli.main(["locate", str(written / "a.typecv"), *photos]) == 1
     printed = capsys.readouterr()
