@@ -1,7 +1,7 @@
 """One video's keyframes in one map: what its other frames are placed by."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -42,7 +42,15 @@ class FinishedMap(Protocol):
 class Anchors:
     """The views `members` of the map number `map`, which are those of the input `source`."""
 
-    def __init__(self, source: int, map: int, scene: Scene, members: np.ndarray, stages: Stages):
+    def __init__(
+        self,
+        source: int,
+        map: int,
+        scene: Scene,
+        members: np.ndarray,
+        stages: Stages,
+        points_by_view: Callable[[], tuple[np.ndarray, np.ndarray]],
+    ):
         solution = stages.solutions[map]
         source_id = stages.views.source_ids[stages.views.sources[solution.views[members[0]]]]
         self.source, self.map, self.members, self.points = source, map, members, scene.points
@@ -55,6 +63,7 @@ class Anchors:
         self.poses, self.footage = scene.poses[members], stages.views.footage[source_id]
         self.viewpoints = viewpoints_of(self.poses, lens_rows, scene.view_motions[members])
         self.dropped = stages.dropped.marks.get(source_id, frozenset())
+        self._points_by_view = points_by_view
         self._scene, self._changes = scene, solution.changes[members].any(axis=0)
 
     @cached_property
@@ -74,13 +83,9 @@ class Anchors:
 
         They lie where they project, so that a frame like a keyframe gets that keyframe's pose.
         """
-        scene = self._scene
-        ranks = np.full(len(scene.poses), -1, np.int32)
-        ranks[self.members] = np.arange(len(self.members))
-        views = ranks.take(scene.observed_views)
-        views, numbers = views[views >= 0], scene.observed_points[views >= 0]
-        order = np.lexsort((-np.bincount(scene.observed_points)[numbers], views))
-        views, numbers = views[order], numbers[order]
+        offsets, every = self._points_by_view()
+        offsets, rows = segments.select(offsets, self.members)
+        views, numbers = segments.owners(offsets), every.take(rows)
         pixels, is_seen = project(self.viewpoints, views, self.points.take(numbers, axis=0))
         return Sightings(views, numbers, pixels, np.ones(len(views))).where(is_seen)
 
@@ -121,12 +126,22 @@ class Anchors:
         return rows, sides // 2, nearness.ravel()[sides]
 
 
+def _points_by_view(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets by view, and the numbers of the points that each sees, the longest tracks first."""
+    lengths = np.bincount(scene.observed_points).astype(np.int32)
+    shortfalls = (lengths.max() - lengths).take(scene.observed_points)
+    by_length = segments.group_by(shortfalls, int(lengths.max()))[1]
+    offsets, order = segments.group_by(scene.observed_views.take(by_length), len(scene.poses))
+    return offsets, scene.observed_points.take(by_length.take(order))
+
+
 def anchors_of(maps: Sequence[FinishedMap], stages: Stages) -> list[Anchors]:
     """For each video, in the order of the inputs, and each map that it feeds."""
     found = []
     for number, (own, solution) in enumerate(zip(maps, stages.solutions, strict=True)):
         sources = np.array([view.source for view in own.views])
+        by_view = cache(partial(_points_by_view, own.scene))
         for source in np.unique(sources[stages.views.in_video[solution.views]]).tolist():
             members = np.flatnonzero(sources == source)
-            found.append(Anchors(source, number, own.scene, members, stages))
+            found.append(Anchors(source, number, own.scene, members, stages, by_view))
     return sorted(found, key=lambda anchors: (anchors.source, anchors.map))

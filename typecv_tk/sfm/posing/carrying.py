@@ -19,33 +19,30 @@ METHOD = Method((13, 13), iterations=10, epsilon_px=0.05, gain_bias=True, search
 
 @on_device
 def carry(
-    sources: Sequence[np.ndarray],
-    targets: Sequence[np.ndarray],
+    pictures: Sequence[np.ndarray],
     size: np.ndarray,
     pairs: np.ndarray,
     starts: np.ndarray,
     guesses: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where each start in the source of its pair lies in the target, and flags for those found.
+    """Where each start in the first picture of its pair (N, 2) lies in the second, and flags for
+    those found.
 
-    Points are in the pixels of a picture of `size`. The pairs are stacked, to share each launch.
+    Points are in the pixels of a picture of `size`. The pictures are stacked, to share each launch.
     """
-    height, width = sources[0].shape
+    height, width = pictures[0].shape
     pitch = pyramid.round_up(height + 2 * RIM_PX, 1 << LEVELS)
-    stacks = [_stacked(pictures, pitch) for pictures in (sources, targets)]
-    first, second = pyramid.build(stacks, LEVELS)
-    zooms = np.array([width, height]) / size
-    in_stack = zoomed(starts, zooms)
-    in_stack[:, 1] += RIM_PX + pitch * pairs
-    flow, fits, _ = follow(
-        first, second, in_stack.astype(np.float32), (guesses - starts) * zooms, METHOD
-    )
-    ends = starts + flow / zooms
+    stack = np.empty((len(pictures), pitch, width), np.uint8)
+    np.stack(pictures, out=stack[:, RIM_PX : RIM_PX + height])
+    stack[:, :RIM_PX] = stack[:, RIM_PX, None]
+    stack[:, RIM_PX + height :] = stack[:, RIM_PX + height - 1, None]
+    (levels,) = pyramid.build([stack.reshape(-1, width)], LEVELS)
+
+    zooms, tops = np.array([width, height]) / size, (RIM_PX + pitch * pairs)[:, :, None] * (0, 1)
+    in_stack, leaps = zoomed(starts, zooms) + tops[:, 0], tops[:, 1] - tops[:, 0]
+    expected = (guesses - starts) * zooms + leaps
+    flow, fits, _ = follow(levels, levels, in_stack.astype(np.float32), expected, METHOD)
+    ends = starts + (flow - leaps) / zooms
     is_alike = fits[:, sparse.RESIDUAL] <= MAX_RESIDUAL
     is_settled = fits[:, sparse.OUTCOME] == sparse.CONVERGED
     return ends, is_alike & is_settled & is_inside(ends, (size[0], size[1]))
-
-
-def _stacked(pictures: Sequence[np.ndarray], pitch: int) -> np.ndarray:
-    rims = (0, 0), (RIM_PX, pitch - RIM_PX - len(pictures[0])), (0, 0)
-    return np.pad(np.array(pictures), rims, "edge").reshape(len(pictures) * pitch, -1)

@@ -93,7 +93,7 @@ def fit(
     best, strayed, steps = start.copy(), np.zeros((count, size)), np.zeros((count, size))
     for scale_px in scales_px:
         errors_px, equations = linearized(best, scale_px)
-        damping = np.full(count, FIRST_DAMPING)
+        damping, least = np.full(count, FIRST_DAMPING), costs(errors_px, strayed, scale_px)
         for _ in range(max_steps):
             hessians = equations[:, :, free] + np.diag(priors + _RIDGE**2)
             slopes = equations[:, :, -1:] + (priors * strayed[:, free])[..., None]
@@ -102,15 +102,15 @@ def fit(
                 break
             trial = _stepped(best, kinds, steps)
             new_errors_px, new_equations = linearized(trial, scale_px)
-            before = costs(errors_px, strayed, scale_px)
-            gains = costs(new_errors_px, strayed + steps, scale_px) < before
+            cost = costs(new_errors_px, strayed + steps, scale_px)
+            gains, least = cost < least, np.minimum(cost, least)
             best[gains], equations[gains] = trial[gains], new_equations[gains]
             errors_px = np.where(gains[seen.views], new_errors_px, errors_px)
             strayed[gains] += steps[gains]
             damping = np.array(list(map(next_damping, damping, gains)))
     variances = np.zeros((count, size))
     variances[:, free] = np.einsum("nii->ni", np.linalg.inv(_damped(hessians, np.array([_RIDGE]))))
-    supports = costs(np.inf, 0 * strayed, scale_px) - costs(errors_px, strayed, scale_px)
+    supports = costs(np.inf, 0 * strayed, scale_px) - least
     return Fit(best, errors_px, np.sqrt(np.abs(variances)), supports)
 
 

@@ -21,7 +21,7 @@ from typecv_tk.sfm.ingest.masks import MaskedPicture, masked_pictures
 from typecv_tk.sfm.ingest.workers import Workers
 
 # A batch takes a fraction of a second on a CPU, and fills a GPU.
-CPU_BATCH_PIXELS, GPU_BATCH_PIXELS, MAX_BATCH = 1 << 23, 1 << 26, 128
+CPU_BATCH_PIXELS, GPU_BATCH_PIXELS, MAX_BATCH = 1 << 23, 1 << 27, 256
 # Frames that could not be placed wait for a later one that is, in so much memory.
 WAITING_PIXELS = 1 << 26
 # One is being read, and one tracked in a copy.

@@ -26,7 +26,8 @@ MIN_INLIERS, MIN_INLIER_SHARE, MAX_ERROR_PX = 15, 0.1, 2.0
 # With a smaller share it may be blurred, and its small picture is tried too. That is less
 # exact, so it must find so many times as many.
 SHARP_SHARE, SMALL_HANDICAP = 0.3, 2
-MAX_ALIGNMENTS = 3
+# So many patches of each keyframe are sought, again after each large correction.
+PATCHES, MAX_ALIGNMENTS = 200, 3
 # Its points must also hold its direction to this, for each pixel by which they err.
 MAX_TURN_SIGMA_RAD = np.radians(2)
 # A frame tries again when its neighbour is half as far as before, or at any gain within this.
@@ -114,15 +115,11 @@ class Tracker:
         expected, in_target = project(guesses, views, anchors.points[numbers])
         is_seen = in_source & in_target
         offered = Sightings(views, numbers, starts, np.ones(len(rows))).where(is_seen)
-        smalls = ([shot.small for shot in own] for own in (sources, targets))
-        ends, is_found = carry(
-            next(smalls),
-            next(smalls),
-            anchors.size,
-            offered.views,
-            offered.pixels,
-            expected[is_seen],
-        )
+        shots = [*sources, *targets]
+        frames = [shot.frame for shot in shots]
+        _, firsts, places = np.unique(frames, return_index=True, return_inverse=True)
+        smalls, pairs = [shots[n].small for n in firsts], places.reshape(2, -1).T[offered.views]
+        ends, is_found = carry(smalls, anchors.size, pairs, offered.pixels, expected[is_seen])
         seen = offered._replace(pixels=ends).where(is_found)
         needed = np.maximum(MIN_CARRIED, MIN_CARRIED_SHARE * offered.counts(count))
         # A rigid pose only approximates a frame with a zoom or a skew of its own.
@@ -143,7 +140,7 @@ class Tracker:
         def confirm(rows: np.ndarray, small: bool) -> np.ndarray:
             """Gives those that it moved so far that patches may have been missed."""
             own, start = [shots[row] for row in rows], rough[rows]
-            seen, offered = align(anchors, anchors.lent, own, start, small=small)
+            seen, offered = align(anchors, anchors.lent, own, start, small=small, at_most=PATCHES)
             found = fit(start, anchors.points, seen, anchors.sigmas, FINE_SCALES_PX)
             inliers = seen.where(found.errors_px <= MAX_ERROR_PX).counts(len(rows))
             is_firm = inliers >= np.maximum(MIN_INLIERS, MIN_INLIER_SHARE * offered)
