@@ -18,6 +18,7 @@ ARGUMENTS = {
     "startup": [FOLDERS[SETS.index("video-tsukuba")]],
     "cores": [FOLDERS[SETS.index("video-redkitchen")]],
     "retrieval": FOLDERS[:3],
+    "posing": [FOLDERS[0], FOLDERS[2], FOLDERS[3], FOLDERS[-1]],
     **{name: [] for name in ("growth", "geometry", "features", "flow", "flow_accuracy", "views")},
 }
 

@@ -12,6 +12,8 @@ import pytest
 from PIL import Image
 
 import typecv_tk as tk
+from tests.reference import places
+from tests.reference.footage import CAMERA, arc
 from typecv_tk import cli
 from typecv_tk.progress import Reporter
 from typecv_tk.sfm.options import Options
@@ -149,7 +151,7 @@ def test_frames_and_a_dense_map_come_in_one_command(written):
 def test_photos_are_located_and_a_stranger_is_named(written, takes, tmp_path, capsys):
     view = tk.load(written / "a.typecv").maps[0].views[2]
     Image.fromarray(next(tk.read_frames(takes["east"], [view.frame]))).save(tmp_path / "a.png")
-    Image.fromarray(next(tk.samples.clip("tower", size=(384, 216)).frames())).save(
+    Image.fromarray(tk.samples.render("tower", CAMERA, takes["east"].poses[:1])[0]).save(
         tmp_path / "b.png"
     )
     photos = [str(tmp_path / name) for name in ("a.png", "b.png")]
@@ -173,3 +175,20 @@ def test_functions_and_control_points_reach_the_job(photos, tmp_path, capsys):
     assert "there is no map" in capsys.readouterr().err
     assert cli.main([*words, "--control-points", str(tmp_path / "gone.txt")]) == 2
     assert "gone.txt: no such file" in capsys.readouterr().err
+
+
+def test_only_one_exported_file_tells_the_place(tmp_path):
+    poses = arc(-195, -135, 8, 8, 2.5)
+    (tmp_path / "photos").mkdir()
+    for number, picture in enumerate(tk.samples.render("rock", CAMERA, poses)):
+        exif = places.exif_at(10 * poses[number].center)
+        Image.fromarray(picture).save(tmp_path / f"photos/{number}.jpg", exif=exif, quality=95)
+    words = f"reconstruct {tmp_path}/photos -o {tmp_path}/out --max-features 600 -q"
+    assert cli.main(words.split()) == 0
+    place = tmp_path / "out/maps/0/georeference.json"
+    origin = json.loads(place.read_text())["origin"]
+    assert (origin["latitude"], origin["longitude"]) == pytest.approx((-33.91, 151.25), abs=0.01)
+    files = [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
+    assert [file for file in files if b"-33.91" in file.read_bytes()] == [place]
+    assert cli.main([*words.split(), "--no-gps"]) == 0
+    assert not place.exists()

@@ -161,6 +161,7 @@ class _Export:
             "record.json",
         ]
         for number, found in enumerate(self.maps):
+            names += [f"maps/{number}/georeference.json"] * bool(found.georeference)
             names += _model_names(number, self.undistort or fits_transforms(found.scene.cameras))
         with OutputFolder(folder, RIVALS).replacing(names) as draft:
             with reporter.stage("export", len(self.views)) as advance:
@@ -210,6 +211,9 @@ class _Export:
         found, takes = self.maps[number], []
         points, colors = found.points, found.colors
         write_points(folder / f"maps/{number}/points.ply", points, colors)
+        if found.georeference:
+            text = json.dumps(found.georeference.document(), indent=2)
+            (folder / f"maps/{number}/georeference.json").write_text(text + "\n")
         if number == 0:
             write_points(folder / FIRST_POINTS, points, colors)
         # The reference splat trainer would make this copy itself, and prefer it ever after.
