@@ -89,7 +89,7 @@ def calcOpticalFlowPyrLK(
         pyramid.levels_that_fit([side], window + 1, most)
         for side, window in zip(first[0].shape, (height, width), strict=True)
     )
-    before, after = pyramid.build([first, second], levels)
+    before, after = pyramid.build([first, second], levels, for_following=True)
     tame = [np.fmin(np.fmax(values, -_FAR_PX), _FAR_PX) for values in (starts, guess)]  # NaN too
     flow, fits, _ = follow(before, after, tame[0], tame[1], method)
 

@@ -3,15 +3,14 @@
 import taichi as ti
 
 from typecv_tk.kernels.flow.images import MARGIN, index, mirrored
-from typecv_tk.kernels.flow.lanes import LANES, MAX_INDEX, filled, load, runs_in, store
-from typecv_tk.kernels.launch import kernel
-from typecv_tk.kernels.schedule import heavy_tasks, on_cpu
+from typecv_tk.kernels.flow.lanes import LANES, filled, load, load_pixels, runs_in, store
+from typecv_tk.kernels.launch import kernel, simd_kernel
+from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, vec2i, vec4i
-from typecv_tk.kernels.vectorising import RUN
 
 X, Y = 0, 1
-_BAND, _RIM, _AROUND = 16, 2, ti.Vector([-2, -1, 0, 1, 2])
-SPARE = 2 * RUN + 16  # the cells that a scratch array needs beyond its image's
+_RIM, _PAIRED_TAPS = 2, ((0, (1.0, 4.0)), (2, (6.0, 2.0)), (3, (2.0, 1.0)))
+BANDS, SPARE = 64, 4 * MARGIN  # halving needs so many rows of scratch, each this much longer
 
 
 @ti.func
@@ -86,46 +85,70 @@ def blur(image: Array[f32], layout: vec4i, channels: i32, taps: Array[f32], scra
 
 @ti.func
 def _binomial(a, b, c, d, e):
-    return (a + e + 4 * (b + d) + 6 * c) / 16
+    return a + e + 4 * (b + d) + 6 * c
 
 
 @ti.func
-def _halve_row(image: Template, fine, coarse, row, scratch: Template, own):
+def _halve_row(images: Template, fine, coarse, row, scale, scratch: Template, own):
     """Filter down the columns into a row of scratch with a mirrored rim, and then along that."""
-    ys = row // coarse.y * fine.y + mirrored(2 * (row % coarse.y) + _AROUND, fine.y)
-    starts, target = index(fine, 0, ys), index(coarse, 0, row)
-    for run in range(runs_in(fine.x)):
-        x = run * LANES.run
-        a, b, c, d, e = [load(image, starts[k] + x) for k in ti.static(range(5))]
-        store(scratch, own + x, _binomial(a, b, c, d, e))
+    source, target = ti.static(images)
+    starts, first = index(fine, 0, _rows_above(fine, coarse, row)), index(coarse, 0, row)
+    wide = ti.static(LANES.wide)
+    for run in range((fine.x + wide - 1) // wide):
+        a, b, c, d, e = [
+            load_pixels(source, starts[k] + run * wide, wide) for k in ti.static(range(5))
+        ]
+        store(scratch, own + run * wide, _binomial(a, b, c, d, e))
     for k in range(_RIM):
         for x in ti.static((-1 - k, fine.x + k)):
             scratch[own + x] = scratch[own + mirrored(x, fine.x)]
-    for part in range((coarse[3] + RUN - 1) // RUN):
-        first = (own - _RIM + 2 * RUN * part) & MAX_INDEX
-        even, odd = ti.Vector.zero(f32, RUN + 4), ti.Vector.zero(f32, RUN + 4)
-        for x in range(RUN + 4):
-            even[x], odd[x] = scratch[first + 2 * x], scratch[first + 2 * x + 1]
-        for x in ti.static(range(0, RUN, LANES.run)):
-            if RUN * part + x < coarse[3]:
-                a, c, e = [even[x + k : x + k + LANES.run] for k in ti.static(range(3))]
-                b, d = [odd[x + k : x + k + LANES.run] for k in ti.static(range(2))]
-                store(image, target + RUN * part + x, _binomial(a, b, c, d, e))
+    for run in range((coarse.x + wide - 1) // wide):
+        left = own + 2 * run * wide - _RIM
+        # Each pair of neighbours holds the two halves of one output, so that few loads do.
+        halves = filled(0.0, 2 * wide)
+        for k, pair in ti.static(_PAIRED_TAPS):
+            halves += load(scratch, left + k, 2 * wide) * ti.Vector(pair * wide)
+        evens = ti.Vector([halves[2 * k] for k in ti.static(range(wide))])
+        odds = ti.Vector([halves[2 * k + 1] for k in ti.static(range(wide))])
+        store(target, first + run * wide, scale * (evens + odds))
 
 
-@kernel
-def halve(image: Array[f32], fine: vec4i, coarse: vec4i, channels: i32, scratch: Array[f32]):
+@ti.func
+def _rows_above(fine: Template, coarse: Template, row):
+    """The five rows of the finer level that a row of the coarser one is made of."""
+    return row // coarse.y * fine.y + _around(2 * (row % coarse.y), fine.y)
+
+
+@ti.func
+def _around(i, size):
+    return ti.Vector([mirrored(i + k, size) for k in ti.static(range(-_RIM, _RIM + 1))])
+
+
+@simd_kernel
+def halve(
+    source: Array[None],
+    fine: vec4i,
+    unit: f32,
+    target: Array[f32],
+    coarse: vec4i,
+    channels: i32,
+    scratch: Array[f32],
+):
     """The next level of a pyramid: its pixel (x, y) lies on the finer level's (2x, 2y)."""
-    binomial = ti.Vector([1.0, 4.0, 6.0, 4.0, 1.0]) / 16
     if ti.static(on_cpu()):
         # A band of rows shares one row of scratch, which then stays in the nearest cache.
-        rows = channels * coarse.y
         heavy_tasks()
-        for band in range((rows + _BAND - 1) // _BAND):
-            own = band * (fine[3] + SPARE) + _RIM
-            for row in range(band * _BAND, ti.min((band + 1) * _BAND, rows)):
-                _halve_row(image, fine, coarse, row, scratch, own)
+        for band in range(BANDS):
+            rows, own = channels * coarse.y, band * (fine[3] + SPARE) + MARGIN
+            for row in range(band * rows // BANDS, (band + 1) * rows // BANDS):
+                _halve_row((source, target), fine, coarse, row, unit / 256, scratch, own)
     else:
-        between = vec4i(fine.x, coarse.y, 0, fine[3])
-        _filter((image, scratch), fine, between, channels, binomial, (Y, 5, 2))
-        _filter((scratch, image), between, coarse, channels, binomial, (X, 5, 2))
+        light_tasks()
+        for row, x in ti.ndrange(channels * coarse.y, coarse.x):
+            starts, xs = index(fine, 0, _rows_above(fine, coarse, row)), _around(2 * x, fine.x)
+            columns = ti.Vector.zero(f32, 5)
+            for k in ti.static(range(5)):
+                columns[k] = _binomial(
+                    *[f32(source[starts[j] + xs[k]]) for j in ti.static(range(5))]
+                )
+            target[index(coarse, x, row)] = unit / 256 * _binomial(*columns)

@@ -7,11 +7,17 @@ images may share one array.
 
 import taichi as ti
 
-from typecv_tk.kernels.types import Template, i32, vec2, vec3, vec4, vec4i
+from typecv_tk.kernels.types import Template, i32, vec2, vec2i, vec3, vec4, vec4i
 
 # Zeros at each end of an array, and a row more at the far end, so that a run may overhang.
-MARGIN = 16
+MARGIN = 32
 LINEAR, CUBIC = 2, 4  # an interpolation is named by the pixels that it reads along each axis
+NOWHERE = -1e9  # outside on every level, where a point costs next to nothing
+
+
+@ti.func
+def is_somewhere(point: Template):
+    return point.x > NOWHERE
 
 
 @ti.func
@@ -38,8 +44,8 @@ def tap_weights(t, taps: Template):
 def sample_linear(image: Template, layout, position):
     """Beyond the border, the nearest pixel counts."""
     inside = ti.math.clamp(position, 0, layout.xy - 1)
-    low = ti.cast(inside, i32)
-    t, high = inside - low, ti.min(low + 1, layout.xy - 1)
+    low = vec2i(inside.x, inside.y)
+    t, high = inside - low, vec2i(ti.min(low.x + 1, layout.x - 1), ti.min(low.y + 1, layout.y - 1))
     left = vec2(image[index(layout, low.x, low.y)], image[index(layout, low.x, high.y)])
     right = vec2(image[index(layout, high.x, low.y)], image[index(layout, high.x, high.y)])
     return ti.math.mix(left, right, t.x).dot(vec2(1 - t.y, t.y))

@@ -4,12 +4,14 @@ On CUDA a *team* of 32 threads, its *lanes*, shares one window, and each takes a
 Elsewhere a team is one thread, which takes a *run* of eight pixels: on the CPU, one SIMD vector.
 """
 
+from string import ascii_letters
+
 import taichi as ti
 
 from typecv_tk.kernels.schedule import on_cpu, on_cuda
-from typecv_tk.kernels.types import Template, f32, i32, u32
+from typecv_tk.kernels.types import Template, f32, i32, u8, u32
 
-LONGEST_RUN = 8
+RUN, LONGEST_RUN = 8, 16
 LARGEST_TEAM = 32
 _ALL_LANES = 0xFFFFFFFF
 # Masking an index tells LLVM that the next few cannot overflow, so that it loads them as one.
@@ -21,12 +23,12 @@ class _Lanes:
 
     @property
     def run(self) -> int:
-        return LONGEST_RUN if self.team == 1 else 1
+        return 1 if on_cuda() else RUN
 
     @property
-    def terms(self) -> int:
-        """How many terms a loop adds to a sum at a time. LLVM widens such a loop by itself."""
-        return 1 if on_cpu() else self.run
+    def wide(self) -> int:
+        """The run for long rows, which would leave half of a window's last run empty."""
+        return LONGEST_RUN if on_cpu() else self.run
 
     @property
     def team(self) -> int:
@@ -37,15 +39,15 @@ LANES = _Lanes()
 
 
 @ti.func
-def filled(value):
+def filled(value, length: Template = None):
     """A run of one value."""
-    return ti.Vector([value for _ in ti.static(range(LANES.run))])
+    return ti.Vector([value for _ in ti.static(range(length or LANES.run))])
 
 
 @ti.func
-def columns(x):
+def columns(x, length: Template = None):
     """The columns of the run that starts at x."""
-    return ti.Vector([x + k for k in ti.static(range(LANES.run))])
+    return ti.Vector([x + k for k in ti.static(range(length or LANES.run))])
 
 
 @ti.func
@@ -56,15 +58,49 @@ def load(array: Template, start, length: Template = None):
 
 
 @ti.func
+def load_pixels(pixels: Template, start, length: Template):
+    """`load`, for an image. One of bytes is the caller's own array, which has no margins."""
+    if ti.static(pixels.get_type().element_type != u8):
+        return load(pixels, start, length)
+    run = filled(0.0, length)
+    if (start >= 0) & (start <= pixels.shape[0] - length):
+        run = load(pixels, start, length)
+    else:
+        rim = filled(0.0, length)
+        for k in range(ti.max(-start, 0), ti.min(pixels.shape[0] - start, length)):
+            rim[k] = pixels[start + k]
+        run = rim
+    return run
+
+
+@ti.func
 def store(array: Template, start, run):
     first = start & MAX_INDEX
     values = run
     if ti.static(on_cpu()):
         # Taichi fetches the array's address anew after each store, which keeps LLVM from joining
         # the stores. This load, which LLVM then drops, makes it find all the addresses first.
-        values = ti.select(first >= 0, run, load(array, start))
-    for k in ti.static(range(LANES.run)):
+        values = ti.select(first >= 0, run, load(array, start, run.n))
+    for k in ti.static(range(run.n)):
         array[first + k] = values[k]
+
+
+@ti.func
+def each(function: Template, vector):
+    """A function of one number, for a `simd_kernel`, which would refuse to take a vector to it."""
+    return ti.Vector([function(vector[k]) for k in ti.static(range(vector.n))])
+
+
+@ti.func
+def get(vectors: Template, i: Template):
+    """`vectors[i]`, entry by entry. A `simd_kernel` would take the whole to be aligned."""
+    return ti.Vector([vectors[i][k] for k in ti.static(range(vectors[i].n))])
+
+
+@ti.func
+def put(vectors: Template, i: Template, vector):
+    for k in ti.static(range(vector.n)):
+        vectors[i][k] = vector[k]
 
 
 @ti.func
@@ -96,3 +132,45 @@ def team_sum(part):
                 other = ti.simt.warp.shfl_xor_i32(u32(_ALL_LANES), bits, 1 << bit)
                 total[k] += ti.bit_cast(other, f32)
     return total
+
+
+@ti.func
+def team_max(part):
+    """The greatest of each lane's integer."""
+    most = part
+    if ti.static(LANES.team > 1):
+        for bit in range(ti.static(LANES.team.bit_length() - 1)):
+            most = ti.max(most, ti.simt.warp.shfl_xor_i32(u32(_ALL_LANES), most, 1 << bit))
+    return most
+
+
+@ti.func
+def sums(count: Template):
+    """So many runs of zeros, each a variable of its own, to `add` to."""
+    return ti.Struct({ascii_letters[k]: filled(0.0) for k in ti.static(range(count))})
+
+
+@ti.func
+def add(sums: Template, terms: Template):
+    for name, term in ti.static(zip(sums.keys, terms, strict=True)):
+        sums[name] += term
+
+
+@ti.func
+def add_scaled(sums: Template, others: Template, factors):
+    for name in ti.static(sums.keys):
+        sums[name] += factors * others[name]
+
+
+@ti.func
+def _folded(run):
+    """The sum of a run's entries, by halves."""
+    if ti.static(run.n == 1):
+        return run[0]
+    return _folded(run[: run.n // 2] + run[run.n // 2 :])
+
+
+@ti.func
+def total(sums: Template):
+    """Each of the `sums`, over its run and over the team."""
+    return team_sum(ti.Vector([_folded(sums[name]) for name in ti.static(sums.keys)]))

@@ -1,4 +1,4 @@
-"""Lucas–Kanade at chosen points, on one level of a pyramid.
+"""Lucas–Kanade at chosen points, down the levels of a pyramid.
 
 The template T is the window in the first image. Each iteration warps the second image by the flow
 w, takes It = I(x + w) − T(x), and solves M Δw = −Σ g ∇T It, where M = Σ g ∇T ∇Tᵀ.
@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import taichi as ti
 
-from typecv_tk.kernels.flow import windows
+from typecv_tk.kernels.flow import lanes, windows
+from typecv_tk.kernels.flow.images import is_somewhere
 from typecv_tk.kernels.flow.lanes import LANES
 from typecv_tk.kernels.flow.tensor import eigenvalues
-from typecv_tk.kernels.flow.windows import TEMPLATE, WARPED, Patch, Shape, Window
-from typecv_tk.kernels.launch import kernel
+from typecv_tk.kernels.flow.windows import Image, Shape, Window
+from typecv_tk.kernels.launch import simd_kernel
 from typecv_tk.kernels.schedule import on_cpu
-from typecv_tk.kernels.types import Array, Array3, Template, f32, i32, vec2, vec3, vec4i
+from typecv_tk.kernels.types import Array, Array2, Array3, Template, f32, i32, vec2, vec3, vec4i
 
 CONVERGED, FLAT, OUTSIDE, UNSETTLED = range(4)
 # What is known of a point. COARSE_RESIDUAL is the least on the levels above the finest, or 0.
@@ -34,6 +35,8 @@ Rules: Any = ti.types.struct(
 
 Run: Any = ti.types.struct(flow=vec2, outcome=i32, residual=f32, mean_abs_it=f32)
 
+_BELLS = len(Shape.members) + len(Rules.members)  # where the weights start, among the settings
+
 NO_STEP = -1.0  # ends a level's history
 UNRELATED = 2**0.5  # the residual between two patches that have nothing in common
 _SINGULAR, _LEAST_GAIN = 1e-6, 0.01
@@ -49,7 +52,6 @@ class _Task(NamedTuple):
     window: Window
     image: Any
     centre: Any
-    box: Any
     rules: Any
     history: Any
     point: Any
@@ -57,7 +59,10 @@ class _Task(NamedTuple):
 
 
 def pack(**settings: float) -> list[float]:
-    """A `Shape` and `Rules` as one list. A launch takes twice as long with structs as arguments."""
+    """A `Shape` and `Rules` as one list. A launch takes twice as long with structs as arguments.
+
+    The weights of the finest level's window must follow, and then those of the others.
+    """
     return [settings[name] for name in (*Shape.members, *Rules.members)]
 
 
@@ -67,57 +72,60 @@ def _unpack(struct: Template, values: Template, start: Template):
 
 
 @ti.func
-def _solve(m, b):
-    """Δ with m Δ = b, for a structure tensor m that may be singular."""
-    size = ti.max(m.trace(), 1e-30)
-    return (m / size + _SINGULAR * ti.Matrix.identity(f32, 2)).inverse() @ (b / size)
+def _solve(diagonal, off_diagonal, b):
+    """Δ with M Δ = b, for a structure tensor M that may be singular."""
+    scale = 1 / ti.max(diagonal.sum(), 1e-30)
+    d, o = diagonal * scale + _SINGULAR, off_diagonal * scale
+    return (d.yx * b - o * b.yx) * (scale / (d.x * d.y - o * o))
 
 
 @ti.func
 def _step(patch: Template, difference: Template, gain_bias: Template):
     """The Gauss–Newton step, and the RMS difference over the template's contrast."""
-    mean_f = patch.mean_f
-    m, b = patch.mean_ff[:2, :2], difference.mean_f_it.xy
-    variance = ti.max(patch.mean_ff[2, 2] - mean_f.z**2, 1e-30)
+    mean_f, b = patch.mean_f, difference.mean_f_it.xy
+    diagonal, off_diagonal = patch.mean_squares.xy, patch.mean_products.x
+    variance = ti.max(patch.mean_squares.z - mean_f.z**2, 1e-30)
     mismatch = difference.mean_it_it / variance
     if gain_bias:
         # In I(x + w) = gain · T(x) + bias, the bias explains the means, and the gain explains
         # whatever looks like T. The motion is left with the rest.
-        t_gradient = patch.mean_ff[:2, 2] - mean_f.xy * mean_f.z
+        t_gradient = patch.mean_products.yz - mean_f.xy * mean_f.z
         t_it = (difference.mean_f_it.z - mean_f.z * difference.mean_it) / variance
-        m -= mean_f.xy.outer_product(mean_f.xy) + t_gradient.outer_product(t_gradient / variance)
-        b -= mean_f.xy * difference.mean_it + t_gradient * t_it
+        explained = t_gradient / variance
+        diagonal = diagonal - mean_f.xy * mean_f.xy - t_gradient * explained
+        off_diagonal -= mean_f.x * mean_f.y + t_gradient.x * explained.y
+        b = b - mean_f.xy * difference.mean_it - t_gradient * t_it
         mismatch -= difference.mean_it**2 / variance
         gain = ti.sqrt(ti.max(1 + 2 * t_it + mismatch, 0))  # the ratio of the two contrasts
         if gain > _LEAST_GAIN:
             b, mismatch = b / gain, ti.max(mismatch - (gain - 1) ** 2, 0) / gain
         else:
             b, mismatch = vec2(0), UNRELATED**2
-    return -_solve(m, b), ti.sqrt(mismatch)
+    return _solve(diagonal, off_diagonal, -1 * b), ti.sqrt(mismatch)
 
 
 @ti.func
-def _iterate(task: Template, patch: Template, start, iterations):
+def _iterate(task: Template, patch: Template, box, start, iterations):
     """Warp, compare and step from the flow `start`, until a step is small."""
     window = ti.static(task.window)
     rules = task.rules
-    run, last_step, box = Run(start, UNSETTLED, UNRELATED, 0), vec2(0), task.box
+    run, last_step = Run(start, UNSETTLED, UNRELATED, 0), vec2(0)
     # The last pass takes no step. It measures the residual, which coarse levels can do without.
     for done in range(iterations + 1):
-        corner, seen = windows.locate(window, task.centre + run.flow)
+        corner, seen = windows.locate(window, task.image, task.centre + run.flow)
         # The box only shrinks, or a window on the border could flip between two answers.
-        box = vec4i(ti.max(box.xy, seen.xy), ti.min(box.zw, seen.zw))
+        box = windows.overlap(box, seen)
         if windows.is_empty(box):
             run.outcome, run.residual = OUTSIDE, UNRELATED
             break
-        windows.restrict(window, patch, box)
-        windows.sample(window, WARPED, task.image, corner, box)
-        difference = windows.compare(window, patch)
+        if (box - patch.box).norm_sqr() > 0:
+            patch = windows.measure(window, box)
+        difference = windows.compare(window, patch, task.image, corner)
         step, residual = _step(patch, difference, rules.gain_bias)
 
         if rules.history and done > 0 and window.lane == 0:
-            task.history[task.point, task.level, done - 1] = vec3(run.flow, residual)
-            task.history[task.point, task.level, done].z = NO_STEP
+            lanes.put(task.history, (task.point, task.level, done - 1), vec3(run.flow, residual))
+            task.history[task.point, task.level, done][2] = NO_STEP
         if task.level == 0 or run.outcome != CONVERGED:
             run.residual, run.mean_abs_it = residual, difference.mean_abs_it
         if run.outcome == CONVERGED or done == iterations:
@@ -140,14 +148,14 @@ def _search(task: Template, patch: Template, guess):
     """Iterate from the guess. If that fits poorly, look over a grid, and iterate from its best."""
     rules = task.rules
     probes = ti.select(rules.search and task.level == rules.coarsest, _GRID_SIDE**2, 0)
-    best, whole_weight = Run(), patch.weight
+    best, box, whole_weight = Run(), patch.box, patch.weight
     start, least = guess, UNRELATED
     # One loop serves all three stages, since each call of `_iterate` would be compiled anew.
     for attempt in range(-1, probes + 1):
         is_probe = 0 <= attempt < probes
         node = vec2(attempt % _GRID_SIDE, attempt // _GRID_SIDE) - _GRID_SIDE // 2
         begin = ti.select(is_probe, guess + _GRID_STEP_PX * node, start)
-        run = _iterate(task, patch, begin, ti.select(is_probe, 0, rules.iterations))
+        run = _iterate(task, patch, box, begin, ti.select(is_probe, 0, rules.iterations))
         if not is_probe:
             best, least = run, run.residual
         elif run.residual < least and patch.weight > 0.5 * whole_weight:
@@ -158,13 +166,31 @@ def _search(task: Template, patch: Template, guess):
     return best
 
 
-@kernel
-def refine(
-    image0: Array[f32],
-    image1: Array[f32],
-    layout: vec4i,
-    shift1: i32,
-    level: i32,
+@ti.func
+def _refine(task: Template, first: Template, guess):
+    """A point's run on one level, and the eigenvalues of its window."""
+    corner, box = windows.locate(task.window, first, task.centre)
+    inner = box + vec4i(1, 1, -1, -1)  # the outermost cells have no gradient
+    run, smaller, larger = Run(guess, OUTSIDE, UNRELATED, 0), 0.0, 0.0
+    if not windows.is_empty(inner):
+        windows.take_template(task.window, first, corner, box)
+        patch = windows.measure(task.window, inner)
+        squares = patch.mean_squares
+        smaller, larger = eigenvalues(squares.x, patch.mean_products.x, squares.y)
+        run.outcome, run.residual = FLAT, 0  # a flat window speaks against no flow
+        if smaller > task.rules.min_eigenvalue and smaller >= task.rules.min_roundness * larger:
+            run = _search(task, patch, guess)
+    return run, smaller, larger
+
+
+@simd_kernel
+def descend(
+    pixels0: Array[None],
+    pixels1: Array[None],
+    layouts: Array2[vec4i],
+    finest: i32,
+    unit0: f32,
+    unit1: f32,
     points: Array[vec2],
     flows: Array[vec2],
     fits: Array[Fit],
@@ -174,40 +200,41 @@ def refine(
     teams: i32,
     taps: Template,
 ):
-    """Improve each point's flow. Points and flows are in full-size pixels, the history is not."""
+    """Improve each point's flow on some levels, whose `layouts` in each image start at `finest`.
+
+    Points and flows are in full-size pixels, the history is not.
+    """
     ti.loop_config(block_dim=ti.static(1 if on_cpu() else 64))
     for thread in range(teams * LANES.team):
-        team, lane, scale = thread // LANES.team, thread % LANES.team, f32(1 << level)
+        team, lane = thread // LANES.team, thread % LANES.team
         shape = _unpack(Shape, settings, 0)
         rules = _unpack(Rules, settings, ti.static(len(Shape.members)))
-        shape.falloff *= level == 0  # on the coarser levels, uniform weights reach further
         start = team * windows.PLANES * shape.plane
-        window = ti.static(Window(scratch, shape, start, lane, layout, taps))
-        patch = Patch()
         share = (points.shape[0] + teams - 1) // teams
         for i in range(team * share, ti.min((team + 1) * share, points.shape[0])):
-            centre = points[i] / scale
-            corner, box = windows.locate(window, centre)
-            windows.sample(window, TEMPLATE, (image0, 0), corner, box)
-            windows.differentiate(window)
-            box += vec4i(1, 1, -1, -1)  # its outermost cells have no gradient
+            flow, fit = lanes.get(flows, i), lanes.get(fits, i)
+            point = lanes.get(points, i)
+            if not is_somewhere(point):
+                fit = Fit(0, 0, UNRELATED, UNRELATED, 0, OUTSIDE)
+            for done in range(ti.select(is_somewhere(point), layouts.shape[0], 0)):
+                row = layouts.shape[0] - 1 - done
+                level, scale = finest + row, f32(1 << (finest + row))
+                bell = _BELLS + ti.select(level == 0, 0, shape.pitch + shape.height + 2)
+                window = ti.static(Window(scratch, shape, start, lane, settings, bell, taps))
+                layout0, layout1 = [lanes.get(layouts, (row, k)) for k in ti.static((0, 1))]
+                centre = point / scale
+                first = ti.static(Image(pixels0, layout0, unit0))
+                second = ti.static(Image(pixels1, layout1, unit1))
+                task = ti.static(_Task(window, second, centre, rules, history, i, level))
+                run, smaller, larger = _refine(task, first, flow / scale)
 
-            run, smaller, larger = Run(flows[i] / scale, OUTSIDE, UNRELATED, 0), 0.0, 0.0
-            if not windows.is_empty(box):
-                patch.weight = 0
-                windows.restrict(window, patch, box)
-                m = patch.mean_ff
-                smaller, larger = eigenvalues(m[0, 0], m[0, 1], m[1, 1])
-                run.outcome, run.residual = FLAT, 0  # a flat window speaks against no flow
-                if smaller > rules.min_eigenvalue and smaller >= rules.min_roundness * larger:
-                    image = ti.static((image1, shift1))
-                    task = ti.static(_Task(window, image, centre, box, rules, history, i, level))
-                    run = _search(task, patch, run.flow)
-
-            if lane == 0:
-                coarse = ti.select(level == rules.coarsest, 0.0, fits[i][COARSE_RESIDUAL])
+                coarse = ti.select(level == rules.coarsest, 0.0, fit[COARSE_RESIDUAL])
                 if level > 0 and (level == rules.coarsest or run.residual < coarse):
                     coarse = run.residual
-                fits[i] = Fit(smaller, larger, run.residual, coarse, run.mean_abs_it, run.outcome)
+                fit = Fit(smaller, larger, run.residual, coarse, run.mean_abs_it, run.outcome)
                 if level == 0 or run.outcome != OUTSIDE:
-                    flows[i] = run.flow * scale
+                    flow = run.flow * scale
+            lanes.team_wait()
+            if lane == 0:
+                lanes.put(flows, i, flow)
+                lanes.put(fits, i, fit)

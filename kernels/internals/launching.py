@@ -23,7 +23,17 @@ from typecv_tk.progress import compiling
 _Setter = Callable[[Any, Any], object]
 
 
-def kernel(function: Callable[..., None]) -> Callable[..., None]:
+def simd_kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """A `kernel` whose vectors stay whole on the CPU, and so fill its widest registers.
+
+    Taichi otherwise takes them apart, and its LLVM joins only four again on a processor that is
+    newer than itself. Such a kernel may do arithmetic on vectors, but gets a comparison of them
+    wrong, and aborts on their cast, `abs`, negation (so `-=` too) and integer `min` or `max`.
+    """
+    return kernel(function, whole_vectors=True)
+
+
+def kernel(function: Callable[..., None], whole_vectors: bool = False) -> Callable[..., None]:
     """Arguments are positional arrays, numbers, matrices or templates. Results go into arrays.
 
     A template is a number or a module of this package: its text must tell it from any other.
@@ -47,7 +57,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
                 setter(context, args[i])
             runtime.prog.launch_kernel(code, context)
             return
-        with compiling(), own_settings(), quick_translation(function, key):
+        with compiling(), own_settings(whole_vectors), quick_translation(function, key):
             checked(*args)
             program = runtime.prog
             source = taichi_kernel.compiled_kernels[taichi_kernel.ensure_compiled(*args)]

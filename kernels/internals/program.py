@@ -33,7 +33,6 @@ _COMPILER_SETTINGS = {
         "make_thread_local",
         "move_loop_invariant_outside_if",
         "opt_level",
-        "real_matrix_scalarize",
     )
 }
 _UNCHECKED = {"debug": False, "check_out_of_bound": False}
@@ -83,11 +82,12 @@ def expected_field_trees() -> int:
 
 
 @contextlib.contextmanager
-def own_settings() -> Iterator[None]:
+def own_settings(whole_vectors: bool) -> Iterator[None]:
     """Put this round a kernel's first call. `TI_DEBUG=1` keeps Taichi's checks in it."""
     checks = {} if os.environ.get("TI_DEBUG") == "1" else _UNCHECKED
+    apart = not (whole_vectors and config().arch == ti.cpu)
     with (
-        replaced(config(), **_COMPILER_SETTINGS, **checks),
+        replaced(config(), **_COMPILER_SETTINGS, **checks, real_matrix_scalarize=apart),
         replaced(impl.get_runtime(), **_TRANSLATOR_SETTINGS, **_APART),
     ):
         yield

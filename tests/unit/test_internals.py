@@ -23,14 +23,22 @@ def kernel(function):
     plain.is_plain = True
     return plain
 
-launch.kernel = kernel
+def simd_kernel(function):
+    plain = kernel(function)
+    def call(*args):
+        ti.cfg.real_matrix_scalarize = ti.cfg.arch != ti.cpu
+        plain(*args)
+        ti.cfg.real_matrix_scalarize = True
+    return call
+
+launch.kernel, launch.simd_kernel = kernel, simd_kernel
 arrays.allocate = lambda sizes, element, cleared: ti.ndarray(element, sizes)
 arrays.on_cuda = lambda: False  # so that Taichi makes the copies
 ti.init(ti.{backend}, make_cpu_multithreading_loop=False, cfg_optimization=False)
 
 from tests.reference.fingerprint import fingerprint
 from typecv_tk.kernels.flow import filters
-assert filters.halve.is_plain
+assert filters.take_in.is_plain
 print(fingerprint())
 """
 

@@ -11,8 +11,9 @@ import typecv_tk as tk
 from tests.reference import flow as oracle
 from tests.reference import flow_data
 from typecv_tk import TrackStatus
-from typecv_tk.flow import following
+from typecv_tk.flow import following, scanning, sparse
 from typecv_tk.flow.pyramid import pyramid_levels
+from typecv_tk.runtime import download
 
 SIZE = (320, 240)
 TEXTURE = tk.samples.texture(size=SIZE)
@@ -100,6 +101,28 @@ def test_points_on_the_border_are_tracked_by_what_is_visible(backend):
     found = tk.track(TEXTURE, moved, points, max_backward_px=None)
     assert found.ok.all()
     np.testing.assert_allclose(found.flow, [(3.3, 2.6)] * 6, atol=0.15)
+
+
+@pytest.mark.parametrize("interpolation", ["linear", "auto"])
+@pytest.mark.parametrize("size", [(61, 43), (7, 30)])
+def test_bytes_are_tracked_as_floats_are_up_to_the_arrays_ends(size, interpolation):
+    (width, height), texture = size, ndimage.gaussian_filter(TEXTURE, 1)
+    pair = [flow_data.as_bytes(i[:height, :width]) for i in (texture, shifted(texture, 0.3, 0.4))]
+    points = [(x, y) for x in (1, width / 2, width - 2.5) for y in (1, height / 2, height - 2.5)]
+    settings = {"window": 7, "interpolation": interpolation, "rivals": False}
+    found = tk.track(*pair, points, **settings)
+    expected = tk.track(*(image / 255 for image in pair), points, **settings)
+    assert found.ok.sum() >= 6
+    np.testing.assert_array_equal(found.status, expected.status)
+    np.testing.assert_allclose(found.flow[found.ok], expected.flow[found.ok], atol=1e-3)
+
+
+def test_tracks_that_hold_are_read_back_once(backend, monkeypatch):
+    reads = []
+    for module in (following, scanning, sparse):
+        monkeypatch.setattr(module, "download", lambda array: reads.append(1) or download(array))
+    assert tk.track(TEXTURE, shifted(TEXTURE, 2.5, 1), INNER[:8]).ok.all()
+    assert len(reads) == 1
 
 
 def test_a_point_gets_the_same_bits_alone_in_a_batch_and_with_history(backend, monkeypatch):

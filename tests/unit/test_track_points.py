@@ -59,6 +59,14 @@ def test_a_scan_finds_the_oracles_best_match(backend, spacing, reach, hole):
         assert (*places[row], scores[row]) == pytest.approx((*place, score), abs=1e-3)
 
 
+@on_device
+def test_of_equal_matches_a_scan_takes_the_first(backend):
+    tiles = np.tile(PAIR.image0[:8, :8], (10, 12))
+    (first,), (second,) = pyramid.build([tiles, tiles], 1)
+    (places,), _, _ = best_matches([(first, second)], TWO, TWO, reaches=[20])
+    np.testing.assert_array_equal(places, TWO - 16)
+
+
 def test_points_are_followed_with_the_same_bits_each_time(backend):
     found = track_points(SHORT.frames, TWO)
     assert found.ok.all()
@@ -108,6 +116,18 @@ def test_without_anchors_it_is_chained_tracking():
     step = tk.track(*frames[:2], found.points[0], levels=1, interpolation="linear")
     np.testing.assert_array_equal(found.points[1], step.points)
     assert found.ok.T.tolist() == [[True] * 4, [True, True, False, False]]
+
+
+def test_frames_may_share_one_buffer_and_change_their_type():
+    def filmed():
+        buffer = SHORT.frames[0].copy()
+        for buffer[:] in SHORT.frames[:3]:
+            yield buffer
+        yield SHORT.frames[3] / 255
+
+    found, expected = (track_points(f, TWO, anchored=False) for f in (filmed(), SHORT.frames))
+    assert found.ok.all()
+    np.testing.assert_allclose(found.points, expected.points, atol=1e-3)
 
 
 def test_a_point_that_leaves_the_frame_is_found_when_it_returns():

@@ -5,18 +5,9 @@ import numpy as np
 from typecv_tk.flow import sparse
 from typecv_tk.flow.following import Follower
 from typecv_tk.flow.pyramid import Pyramid
-from typecv_tk.flow.sparse import TrackStatus
-from typecv_tk.kernels.flow import chaining
-from typecv_tk.kernels.types import vec2, vec3
-from typecv_tk.runtime import download, upload, zeros
-
-_STATUS_OF_OUTCOME = np.array(
-    [
-        TrackStatus[name]
-        for name in ("OK", "FLAT_OR_EDGE", "LEFT_IMAGE", "NOT_CONVERGED", "RESIDUAL")
-    ],
-    np.uint8,
-)
+from typecv_tk.kernels.flow import verdicts
+from typecv_tk.kernels.types import i32, vec2, vec2i
+from typecv_tk.runtime import download, empty, upload, zeros
 
 
 class Chain:
@@ -28,14 +19,13 @@ class Chain:
         self._follower = Follower(len(points), first, sparse.usual_method(window, grey))
         self._previous, self._max_residual = first, max_residual
         self._state = upload(points.copy(), vec2), zeros(len(points), vec2)
-        self._reports = zeros(len(points), vec3)
+        self._reports = empty(len(points), vec2i), zeros(len(points), i32)
         self.points, self.status = points, np.zeros(len(points), np.uint8)
 
     def advance(self, current: Pyramid) -> None:
         self._follower.run(self._previous, current, *self._state)
         limits = current[0].size, self._max_residual
-        chaining.move_on(*limits, self._follower.fits, *self._state, self._reports)
-        reports, self._previous = download(self._reports), current
-        self.status = _STATUS_OF_OUTCOME.take(reports[:, 2].astype(np.uint8))
-        self.points = np.column_stack([reports[:, 0], reports[:, 1]])
-        self.points[np.flatnonzero(self.status)] = np.nan
+        verdicts.move_on(*limits, self._follower.fits, *self._state, *self._reports)
+        place_bits, status = map(download, self._reports)
+        self.points, self.status = place_bits.view(np.float32).copy(), status.astype(np.uint8)
+        self._previous = current

@@ -1,23 +1,33 @@
 """Follows points from one pyramid to another: the core of `track`, `KLTTracker` and `tk.cv`."""
 
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from typecv_tk.flow.pyramid import Level, Pyramid, coarse_to_fine, round_up
+from typecv_tk.flow.pyramid import Level, Pyramid, round_up, side_by_side
 from typecv_tk.kernels.flow import lanes, sparse, windows
 from typecv_tk.kernels.flow.images import CUBIC, LINEAR
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, vec2, vec3
-from typecv_tk.runtime import DeviceArray, download, empty, upload, zeros
+from typecv_tk.runtime import (
+    DeviceArray,
+    constant,
+    current_program,
+    download,
+    empty,
+    reused,
+    upload,
+)
 from typecv_tk.threads import core_count
 
 # A launch on the CPU blocks Python, so it takes only so many window pixels.
 _CPU_BATCH_PIXELS = 20_000_000
 _CPU_TEAMS = 16 * core_count()
-# More teams than this would push each other's windows out of a GPU's nearest cache.
-_GPU_THREADS, _GPU_SCRATCH_CELLS = 65_536, 48_000_000
+_GPU_TEAMS, _GPU_SCRATCH_CELLS = 16_384, 48_000_000
 
 
 @dataclass(frozen=True)
@@ -48,15 +58,26 @@ def follow(
     first: Pyramid, second: Pyramid, points: np.ndarray, guess: np.ndarray, method: Method
 ) -> Followed:
     """Run Lucas–Kanade from finite `points` and a guess of their flow."""
+    parts = in_batches(partial(_follow, first, second, method=method), points, guess, method)
+    return Followed(*parts)
+
+
+def in_batches(
+    work: Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]],
+    points: np.ndarray,
+    guess: np.ndarray,
+    method: Method,
+) -> Sequence[np.ndarray]:
+    """`work(points, guess)`, whose arrays have a row for each point, as suits the backend."""
     if not on_cpu() or len(points) < 2:
-        return _follow(first, second, points, guess, method)
+        return work(points, guess)
     # Going down the image keeps it in the caches.
     order, batch = np.argsort(points[:, 1]), max(_CPU_BATCH_PIXELS // max(method.window) ** 2, 1)
     batches = (order[start : start + batch] for start in range(0, len(points), batch))
-    parts = (_follow(first, second, points[rows], guess[rows], method) for rows in batches)
+    parts = (work(points.take(rows, axis=0), guess.take(rows, axis=0)) for rows in batches)
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
-    return Followed(*(np.concatenate(own).take(places, axis=0) for own in zip(*parts, strict=True)))
+    return [np.concatenate(own).take(places, axis=0) for own in zip(*parts, strict=True)]
 
 
 def _follow(
@@ -68,54 +89,72 @@ def _follow(
     follower = Follower(len(points), first, method)
     starts, flows = upload(points, vec2), upload(guess.astype(np.float32), vec2)
     flow = download(follower.run(first, second, starts, flows))
-    steps = download(follower.history) if method.history else np.zeros((len(flow), 0))
-    return Followed(flow, download(follower.fits), steps)
+    return Followed(flow, download(follower.fits), follower.steps())
 
 
 class Follower:
     """The device's memory for following `count` points between pyramids like this one."""
 
     def __init__(self, count: int, like: Pyramid, method: Method):
-        (width, height), channels = method.window, like[0].channels
-        pitch = round_up(width + 2, lanes.LONGEST_RUN)
-        area = round_up((channels * (height + 2) - 2) * pitch, lanes.LARGEST_TEAM)
-        plane = round_up(area + 2 * pitch + 1, lanes.LARGEST_TEAM)
-        room = min(_GPU_THREADS // lanes.LANES.team, _GPU_SCRATCH_CELLS // (windows.PLANES * plane))
-        teams = min(count, _CPU_TEAMS if on_cpu() else room)
-        scratch = zeros(teams * windows.PLANES * plane, f32)
-        steps = (count, len(like), method.iterations + 1) if method.history else (1, 1, 1)
+        self._settings, cells = _settings(method, like[0].channels, len(like), current_program())
+        most = _CPU_TEAMS if on_cpu() else min(_GPU_TEAMS, max(_GPU_SCRATCH_CELLS // cells, 1))
+        self._teams = min(count, most)
+        self._scratch = reused("windows", self._teams * cells, f32, at_least=True)
+        self._taps = [CUBIC if method.smooth else method.taps] + [method.taps] * (len(like) - 1)
         self.fits = empty(count, sparse.Fit)
-        self.history = upload(np.full((*steps, 3), sparse.NO_STEP, np.float32), vec3)
-        settings = sparse.pack(
-            width=width,
-            height=height,
-            channels=channels,
-            falloff=0.5 / method.sigma**2,
-            cross_smoothing=method.cross_smoothing,
-            pitch=pitch,
-            area=area,
-            plane=plane,
-            iterations=method.iterations,
-            epsilon_px=method.epsilon_px,
-            min_eigenvalue=method.min_eigenvalue,
-            min_roundness=method.min_roundness,
-            gain_bias=method.gain_bias,
-            history=method.history,
-            search=method.search and len(like) > 1,
-            coarsest=like[-1].index,
-        )
-        self._shared = self.fits, self.history, scratch, upload(settings, f32), teams
-        self._taps = [CUBIC if method.smooth else method.taps] + [method.taps] * like[-1].index
+        self._count, self._keeps_history = count, method.history
+        self._history = constant(((((0, 0, 0),),),), vec3)
+        if method.history:
+            shape = count, len(like), method.iterations + 1, 3
+            self._history = upload(np.full(shape, sparse.NO_STEP, np.float32), vec3)
 
     def run(
         self, first: Pyramid, second: Pyramid, points: DeviceArray, flows: DeviceArray
     ) -> DeviceArray:
-        """Improve the `flows` in place, and fill `fits` and `history`. Nothing is read back."""
+        """Improve the `flows` in place, and fill `fits`. Nothing is read back."""
+        shared = points, flows, self.fits, self._history, self._scratch, self._settings, self._teams
 
-        def refine(level0: Level, level1: Level, flows: DeviceArray) -> DeviceArray:
-            shift = level1.layout[2] - level0.layout[2]
-            images = level0.pixels, level1.pixels, level0.layout, shift, level0.index
-            sparse.refine(*images, points, flows, *self._shared, self._taps[level0.index])
-            return flows
+        def kind(pair: tuple[Level, Level]) -> tuple[int, int, int]:
+            return self._taps[pair[0].index], id(pair[0].pixels), id(pair[1].pixels)
 
-        return coarse_to_fine(first, second, refine, flows)
+        # One launch takes all the levels that are stored and read alike.
+        for (taps, *_), alike in itertools.groupby(
+            zip(first[::-1], second[::-1], strict=True), kind
+        ):
+            pairs = list(alike)[::-1]
+            sparse.descend(*side_by_side(pairs), *(level.unit for level in pairs[0]), *shared, taps)
+        return flows
+
+    def steps(self) -> np.ndarray:
+        """As in `Followed`. They are empty unless the method keeps a history."""
+        return download(self._history) if self._keeps_history else np.zeros((self._count, 0))
+
+
+@lru_cache(maxsize=16)
+def _settings(
+    method: Method, channels: int, levels: int, program: object
+) -> tuple[DeviceArray, int]:
+    """As `sparse.descend` reads them, and the cells of scratch that a team needs."""
+    width, height = method.window
+    pitch = round_up(width + 2, lanes.RUN)
+    plane = round_up(channels * (height + 2) * pitch + lanes.LARGEST_TEAM, lanes.LARGEST_TEAM)
+    settings = sparse.pack(
+        width=width,
+        height=height,
+        channels=channels,
+        cross_smoothing=method.cross_smoothing,
+        pitch=pitch,
+        plane=plane,
+        iterations=method.iterations,
+        epsilon_px=method.epsilon_px,
+        min_eigenvalue=method.min_eigenvalue,
+        min_roundness=method.min_roundness,
+        gain_bias=method.gain_bias,
+        history=method.history,
+        search=method.search and levels > 1,
+        coarsest=levels - 1,
+    )
+    offsets = np.r_[np.arange(pitch) - (width + 1) / 2, np.arange(height + 2) - (height + 1) / 2]
+    bell = np.exp(-0.5 * (offsets / method.sigma) ** 2)
+    # On the coarser levels, uniform weights reach further.
+    return upload(np.r_[settings, bell, np.ones_like(bell)], f32), windows.PLANES * plane

@@ -102,7 +102,7 @@ def track_points(
     reach = checks.integer("search_px", search_px, 0, MAX_REACH)
     recording = open_recording("frames", frames, fps, grey=True)
     begin = partial(Pursuit, search_px=reach) if checks.flag("anchored", anchored) else Chain
-    stream = PyramidStream(window, levels)
+    stream = PyramidStream(window, levels, for_following=not anchored)
     pursuit: Pursuit | Chain | None = None
     measured: list[tuple[np.ndarray, np.ndarray, float]] = []
 

@@ -13,10 +13,12 @@ from typecv_tk.flow.arguments import grey_holding, level_count
 from typecv_tk.kernels.flow import filters
 from typecv_tk.kernels.flow.images import CUBIC, LINEAR, MARGIN
 from typecv_tk.kernels.flow.lanes import LONGEST_RUN, MAX_INDEX
-from typecv_tk.kernels.types import f32, u8
-from typecv_tk.runtime import DeviceArray, current_program, download, on_device, upload, zeros
+from typecv_tk.kernels.schedule import on_cpu
+from typecv_tk.kernels.types import f32, u8, vec4i
+from typecv_tk.runtime import DeviceArray, constant, download, on_device, reused, upload, zeros
 
 Estimate = TypeVar("Estimate")
+Layout = tuple[int, int, int, int]  # width, height, start, pitch
 
 INTERPOLATIONS = {"linear": LINEAR, "cubic": CUBIC}
 # The inverse of the cubic B-spline's [1, 4, 1] / 6, cut off where f32 no longer tells.
@@ -28,9 +30,10 @@ class Level:
     """An image in a device array; its pixel (x, y) is the full-size image's (x, y) · 2**index."""
 
     pixels: DeviceArray
-    layout: tuple[int, int, int, int]  # width, height, start, pitch
+    layout: Layout
     index: int
     channels: int  # images of this layout that follow one another
+    unit: float = 1  # the intensity of a value of 1; only a level of bytes has another
 
     @property
     def size(self) -> tuple[int, int]:
@@ -39,7 +42,7 @@ class Level:
     def part(self, first: int, channels: int) -> "Level":
         width, height, start, pitch = self.layout
         layout = width, height, start + first * height * pitch, pitch
-        return Level(self.pixels, layout, self.index, channels)
+        return Level(self.pixels, layout, self.index, channels, self.unit)
 
     def to_host(self) -> np.ndarray:
         width, height, start, pitch = self.layout
@@ -48,8 +51,6 @@ class Level:
 
 
 Pyramid = list[Level]  # the finest first
-
-_kept: dict[str, tuple[object, DeviceArray]] = {}
 
 
 def coarse_to_fine(
@@ -64,6 +65,13 @@ def coarse_to_fine(
     return estimate
 
 
+def side_by_side(pairs: Sequence[tuple[Level, Level]]) -> tuple[DeviceArray, ...]:
+    """Neighbouring levels of two pyramids, for one launch: arrays, layouts and finest level."""
+    (first, second), *_ = pairs
+    layouts = constant(tuple((level0.layout, level1.layout) for level0, level1 in pairs), vec4i)
+    return first.pixels, second.pixels, layouts, first.index
+
+
 def build(
     greys: Sequence[np.ndarray],
     levels: int,
@@ -71,33 +79,54 @@ def build(
     spline: bool = False,
     lasting: bool = False,
     gains: Sequence[float] = (),
+    for_following: bool = False,
 ) -> list[Pyramid]:
     """The pyramids of `images.grey`s of one shape, or of stacks (channels, H, W) of them.
 
     With `spline` they hold cubic B-spline coefficients. Unless they are `lasting`, the next call
-    may take their memory. `gains` multiply the images.
+    may take their memory. `gains` multiply the images. If the finest level is only `for_following`,
+    it may stay bytes: on the CPU, converting it takes as long as following a thousand points.
     """
     height, width = greys[0].shape[-2:]
     channels = greys[0].size // (height * width)
     sizes = [(-(-width >> i), -(-height >> i)) for i in range(levels)]
-    stacked = allocate(sizes, channels * len(greys), lasting)
+    is_plain = not (presmooth or spline or gains) and all(g.dtype == np.uint8 for g in greys)
+    skipped = int(for_following and is_plain and on_cpu())
+    stacked = allocate(sizes[skipped:], channels * len(greys), lasting, finest=skipped)
     pyramids = [
         [level.part(i * channels, channels) for level in stacked] for i in range(len(greys))
     ]
-    for grey, (finest, *_), gain in zip(greys, pyramids, gains or [1] * len(greys), strict=True):
+    for grey, own, gain in zip(greys, pyramids, gains or [1] * len(greys), strict=True):
         values = upload(grey.ravel(), u8 if grey.dtype == np.uint8 else f32)
-        filters.take_in(values, gain * unit_of(grey), finest.pixels, finest.layout, channels)
+        if skipped:
+            values = values.copy() if lasting else values
+            own.insert(0, Level(values, (width, height, 0, width), 0, channels, unit_of(grey)))
+            _halve(own[:2])
+        else:
+            filters.take_in(values, gain * unit_of(grey), own[0].pixels, own[0].layout, channels)
     if presmooth:
         blur(stacked[:1], gaussian_taps(presmooth))
-    for fine, coarse in itertools.pairwise(stacked):
-        filters.halve(fine.pixels, fine.layout, coarse.layout, fine.channels, _scratch(stacked[0]))
+    _halve(stacked)
     if spline:
         blur(stacked, SPLINE_TAPS)
     return pyramids
 
 
-def allocate(sizes: list[tuple[int, int]], channels: int, lasting: bool) -> list[Level]:
+def _halve(levels: list[Level]) -> None:
+    """Fill each level from the one before."""
+    for fine, coarse in itertools.pairwise(levels):
+        count = filters.BANDS * (fine.layout[3] + filters.SPARE)
+        target = coarse.pixels, coarse.layout, fine.channels
+        scratch = reused("rows", count, f32, at_least=True)
+        filters.halve(fine.pixels, fine.layout, fine.unit, *target, scratch)
+
+
+def allocate(
+    sizes: list[tuple[int, int]], channels: int, lasting: bool, finest: int = 0
+) -> list[Level]:
     """Images of these widths and heights, the widest first, in one array."""
+    if not sizes:
+        return []
     layouts, end = [], MARGIN
     for width, height in sizes:
         pitch = round_up(width, LONGEST_RUN)
@@ -107,28 +136,17 @@ def allocate(sizes: list[tuple[int, int]], channels: int, lasting: bool) -> list
     if count > MAX_INDEX:
         raise ValueError(f"{channels} image planes of {sizes[0]} pixels are too many: shrink them")
     # Sums run through the padding of rows with a weight of zero, which would not cancel a NaN.
-    pixels = zeros(count, f32) if lasting else _reused("pyramids", count)
-    return [Level(pixels, layout, index, channels) for index, layout in enumerate(layouts)]
+    pixels = zeros(count, f32) if lasting else reused("pyramids", count, f32)
+    return [Level(pixels, layout, index, channels) for index, layout in enumerate(layouts, finest)]
 
 
 def blur(levels: list[Level], taps: np.ndarray) -> None:
     """Filter images in place along both axes, mirrored at their borders. The first is largest."""
-    scratch, on_device_taps = _scratch(levels[0]), upload(taps, f32)
+    _, height, _, pitch = levels[0].layout
+    scratch = reused("blur", levels[0].channels * height * pitch + MARGIN, f32)
+    on_device_taps = upload(taps, f32)
     for level in levels:
         filters.blur(level.pixels, level.layout, level.channels, on_device_taps, scratch)
-
-
-def _scratch(level: Level) -> DeviceArray:
-    _, height, _, pitch = level.layout
-    return _reused("scratch", level.channels * height * pitch + filters.SPARE)
-
-
-def _reused(role: str, count: int) -> DeviceArray:
-    """Touching fresh memory takes longer than tracking a thousand points, so the last is kept."""
-    key = count, current_program()
-    if role not in _kept or _kept[role][0] != key:
-        _kept[role] = key, zeros(count, f32)
-    return _kept[role][1]
 
 
 def gaussian_taps(sigma: float, radius: int | None = None) -> np.ndarray:

@@ -4,19 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from typecv_tk.flow.following import Method, follow
+from typecv_tk.flow.following import Follower, Method, follow
 from typecv_tk.flow.pyramid import Pyramid
-from typecv_tk.flow.scanning import best_matches
+from typecv_tk.flow.scanning import Scanner, best_matches
+from typecv_tk.kernels.flow import rivalry
 from typecv_tk.kernels.flow.sparse import CONVERGED, OUTCOME, RESIDUAL, UNSETTLED
+from typecv_tk.kernels.types import vec2
+from typecv_tk.runtime import DeviceArray, empty
 
 # In a level's own pixels. Each level looks from its hole out to where the next one takes over.
 _HOLE, _REACH, _COARSEST_REACH = 3, 7, 19
-# A match is worth a fit if it correlates so well, and not much less than the track's own.
-_LEAST_SCORE, _SCORE_SLACK = 0.7, 0.15
-_APART_PX = 2
-# A fit is as good as another if its squared residual is within this factor, and this much more.
-_FACTOR, _EXTRA = 2.5, 0.05**2
-_MOST_EXTRA = 0.25**2  # what the factor may add: a poor fit is rivalled by chance
 _ALIKE_RESIDUAL = 0.4
 
 
@@ -28,21 +25,26 @@ class Rivalry:
     second: Pyramid
     method: Method
 
-    def is_ambiguous(
-        self, starts: np.ndarray, ends: np.ndarray, residuals: np.ndarray
-    ) -> np.ndarray:
-        """Whether another end suits each start as well, or another start its end."""
-        bar = np.minimum(_FACTOR * residuals**2, residuals**2 + _MOST_EXTRA) + _EXTRA
-        rivals = self._best_other(starts, ends)
+    def mark_ambiguous(self, points: DeviceArray, flows: DeviceArray, reports: DeviceArray) -> None:
+        """Where another end suits a point as well, or another start its end. It uses up both."""
+        reaches = [_REACH] * (len(self.first) - 2) + [_COARSEST_REACH]
+        scanner, count = (
+            Scanner(points.shape[0], reaches, hole=_HOLE),
+            points.shape[0] * len(reaches),
+        )
+        follower = Follower(count, self.first[:2], self._trial_method())
+        trial_points, trial_flows = empty(count, vec2), empty(count, vec2)
         # If the true end is hidden or gone, the look-alike that was taken belongs to another start.
-        rows = np.flatnonzero((rivals**2 > bar) & np.isfinite(rivals))
-        rivals[rows] = self._reversed()._best_other(ends[rows], starts[rows])
-        return rivals**2 <= bar
+        for first, second in (self.first, self.second), (self.second, self.first):
+            found = scanner.run(list(zip(first[1:], second[1:], strict=True)), points, flows)
+            rivalry.propose(points, found, trial_points, trial_flows)
+            follower.run(first[:2], second[:2], trial_points, trial_flows)
+            rivalry.weigh(trial_flows, follower.fits, points, flows, reports)
 
     def far_matches(self, starts: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows whose best match on the coarsest level is mutual and fits, and their flow."""
         places, scores = self._coarsest_matches(starts, starts + guess)
-        rows = np.flatnonzero(scores >= _LEAST_SCORE)
+        rows = np.flatnonzero(scores >= rivalry.LEAST_SCORE)
         moves, residuals = self._tried(starts[rows], places[rows])
         rows, moves = rows[residuals <= _ALIKE_RESIDUAL], moves[residuals <= _ALIKE_RESIDUAL]
         ends = starts[rows] + moves
@@ -58,22 +60,13 @@ class Rivalry:
         (places,), (scores,), _ = best_matches([pair], starts, ends, reaches=[_COARSEST_REACH])
         return places, scores
 
-    def _best_other(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """The least residual at another end. Each coarse level names one to try."""
-        pairs = list(zip(self.first[1:], self.second[1:], strict=True))
-        reaches = [_REACH] * (len(pairs) - 1) + [_COARSEST_REACH]
-        places, scores, own = best_matches(pairs, starts, ends, reaches=reaches, hole=_HOLE)
-        levels, rows = np.nonzero(scores >= np.maximum(own - _SCORE_SLACK, _LEAST_SCORE))
-        moves, residuals = self._tried(starts[rows], places[levels, rows])
-        is_other = np.hypot(*(starts[rows] + moves - ends[rows]).T) > _APART_PX
-        least = np.full(len(starts), np.inf)
-        np.minimum.at(least, rows[is_other], residuals[is_other])
-        return least
+    def _trial_method(self) -> Method:
+        return replace(self.method, search=False, history=False, iterations=10)
 
     def _tried(self, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The flow and the residual that Lucas–Kanade reaches from these ends."""
-        plain = replace(self.method, search=False, history=False, iterations=10)
-        flow, fits, _ = follow(self.first[:2], self.second[:2], starts, ends - starts, plain)
+        pyramids = self.first[:2], self.second[:2]
+        flow, fits, _ = follow(*pyramids, starts, ends - starts, self._trial_method())
         return flow, np.where(
             np.isin(fits[:, OUTCOME], (CONVERGED, UNSETTLED)), fits[:, RESIDUAL], np.inf
         )

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from typecv_tk.flow.pyramid import Level
+from typecv_tk.flow.pyramid import Level, side_by_side
 from typecv_tk.kernels.flow import scanning
-from typecv_tk.kernels.types import f32, i32, vec4
-from typecv_tk.runtime import download, empty, upload
+from typecv_tk.kernels.types import f32, i32, vec2, vec4
+from typecv_tk.runtime import DeviceArray, constant, download, empty, upload
 
 
 class Matches(NamedTuple):
@@ -16,6 +16,31 @@ class Matches(NamedTuple):
     places: np.ndarray  # (P, N, 2), in full-size pixels
     scores: np.ndarray  # (P, N), correlations from 0 to 1
     hole_scores: np.ndarray  # (P, N), the best in the hole
+
+
+class Scanner:
+    """The device's memory for scanning for `count` points, on as many levels as have `reaches`.
+
+    `reaches`, `spacing` and `hole` are in a level's own pixels, as `scanning.scan` explains.
+    """
+
+    def __init__(self, count: int, reaches: list[int], spacing: int = 1, hole: int = 0):
+        self._area = spacing, constant(tuple(reaches), i32), hole
+        self._patches = empty((len(reaches) * count, scanning.SIDE**2), f32)
+        self._found = empty(len(reaches) * count, vec4)
+
+    def run(
+        self,
+        pairs: list[tuple[Level, Level]],
+        points: DeviceArray,
+        flows: DeviceArray,
+        backs: DeviceArray = None,
+    ) -> DeviceArray:
+        """What `scanning.scan` finds on neighbouring levels, the finest first."""
+        backs = constant(((1, 0, 0, 1),), vec4) if backs is None else backs
+        queries = points, flows, backs
+        scanning.scan(*side_by_side(pairs), *self._area, *queries, self._patches, self._found)
+        return self._found
 
 
 def best_matches(
@@ -30,18 +55,15 @@ def best_matches(
 ) -> Matches:
     """On each pair of levels, the best match of each point around where it is `expected`.
 
-    `reaches`, `spacing` and `hole` are in a level's own pixels, as `scanning.scan` explains.
     `linear` (N, 2, 2) is how the first image is turned and stretched in the second.
     """
     count = len(points)
     if count == 0:
         return Matches(np.zeros((len(pairs), 0, 2)), *np.zeros((2, len(pairs), 0)))
-    back = np.tile((1, 0, 0, 1), (count, 1)) if linear is None else np.linalg.inv(linear)
-    queries = upload(np.hstack([points, back.reshape(count, 4), expected]), scanning.Query)
-    scratch = empty((count, scanning.SIDE**2), f32), empty((count, 2), i32)
-    results = [empty(count, vec4) for _ in pairs]
-    for (first, second), reach, result in zip(pairs, reaches, results, strict=True):
-        images = first.pixels, first.layout, second.pixels, second.layout, first.index
-        scanning.scan(*images, spacing, reach, hole, queries, *scratch, result)
-    found = np.array([download(result) for result in results])
-    return Matches(expected + found[..., :2], found[..., 2], found[..., 3])
+    backs = None
+    if linear is not None:
+        backs = upload(np.linalg.inv(linear).transpose(0, 2, 1).reshape(count, 4), vec4)
+    queries = upload(points, vec2), upload(expected - points, vec2), backs
+    found = download(Scanner(count, reaches, spacing, hole).run(pairs, *queries))
+    found = found.reshape(len(pairs), count, 4)
+    return Matches(points + found[..., :2], found[..., 2], found[..., 3])

@@ -1,7 +1,9 @@
 """Sparse pyramidal Lucas–Kanade, with the reason why each lost point was lost."""
 
+import itertools
 from dataclasses import replace
 from enum import IntEnum
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,20 +11,19 @@ from numpy.typing import ArrayLike
 
 from typecv_tk import checks, images
 from typecv_tk.flow import arguments, pyramid
-from typecv_tk.flow.following import Method, follow
+from typecv_tk.flow.following import Follower, Method, in_batches
 from typecv_tk.flow.pyramid import Pyramid
 from typecv_tk.flow.rivals import Rivalry
-from typecv_tk.kernels.flow import sparse
-from typecv_tk.kernels.flow.images import LINEAR
+from typecv_tk.kernels.flow import sparse, verdicts
+from typecv_tk.kernels.flow.images import LINEAR, NOWHERE
+from typecv_tk.kernels.types import vec2
 from typecv_tk.results import result
-from typecv_tk.runtime import on_device
+from typecv_tk.runtime import download, empty, on_device, upload
 
 # What min_eigenvalue="auto" asks: a share of the image's gradient energy, and of the larger one.
 AUTO_SHARE, AUTO_ROUNDNESS = 0.005, 0.01
 MAX_RESIDUAL, MAX_BACKWARD_PX = 0.6, 0.2
 MIN_LEVEL_SIDE = 8
-_MAX_POLISH_PX = 0.25  # linear interpolation never errs by more
-_NOWHERE = -1e9  # outside on every level
 
 
 class TrackStatus(IntEnum):
@@ -141,23 +142,19 @@ def track(
     rivals = checks.flag("rivals", rivals)
     levels = pyramid.levels_that_fit(first.shape, MIN_LEVEL_SIDE, levels)
     spline = interpolation == "cubic"
-    before, after = pyramid.build([first, second], levels, presmooth, spline)
-    rivalry = Rivalry(before, after, method)
+    before, after = pyramid.build([first, second], levels, presmooth, spline, for_following=True)
 
     def attempt(points: np.ndarray, flow: np.ndarray) -> Tracks:
-        found = track_between(before, after, points, flow, method, residual_limit, backward_limit)
-        if rivals and levels > 1:
-            rows = np.flatnonzero(found.ok)
-            twinned = rivalry.is_ambiguous(points[rows], found.points[rows], found.residual[rows])
-            found.status[rows[twinned]] = TrackStatus.AMBIGUOUS
-        return found
+        limits = residual_limit, backward_limit
+        return track_between(before, after, points, flow, method, *limits, rivals)
 
     found = attempt(starts, guess)
     if method.search and levels > 1:
         is_lost = ~found.ok & (found.status != TrackStatus.FLAT_OR_EDGE)
         rows = np.flatnonzero(is_lost & is_inside(starts, before[0].size))
-        matched, moves = rivalry.far_matches(starts[rows], guess[rows])
-        found = _merged(found, rows[matched], attempt(starts[rows[matched]], moves))
+        matched, moves = Rivalry(before, after, method).far_matches(starts[rows], guess[rows])
+        if len(matched):
+            found = _merged(found, rows[matched], attempt(starts[rows[matched]], moves))
     smaller, larger = (v * scale.unit**2 for v in (found.min_eigenvalue, found.max_eigenvalue))
     return replace(found, min_eigenvalue=smaller, max_eigenvalue=larger)
 
@@ -170,56 +167,56 @@ def track_between(
     method: Method,
     max_residual: float,
     max_backward_px: float,
+    rivals: bool = False,
 ) -> Tracks:
-    """`track`, on pyramids that are already built."""
-    size = first[0].size
-    strays = np.flatnonzero(~is_inside(points, size))
-    starts = points.clip(_NOWHERE, -_NOWHERE).astype(np.float32)
-    starts[strays] = _NOWHERE
-    is_polished, method = method.smooth, replace(method, smooth=False)
-    flow, fits, steps = follow(first, second, starts, guess, method)
-    smaller, larger, residual, _, _, outcome = fits.T
+    """One attempt of `track`, on pyramids that are already built."""
+    strays = np.flatnonzero(~is_inside(points, first[0].size))
+    starts = points.clip(NOWHERE, -NOWHERE).astype(np.float32)
+    starts[strays] = NOWHERE
+    work = partial(_checked_runs, first, second, method, max_residual, max_backward_px, rivals)
+    reports, *steps = in_batches(work, starts, guess, method)
+    flow, measures = reports[:, :2].copy(), reports[:, 2:].T.copy()
     flow[strays] = np.nan
-    ends = starts + flow
+    measures[measures == verdicts.UNMEASURED] = np.nan
+    smaller, larger, residual, backward_px, status, is_polished = measures
+    history = tuple(map(_history, is_polished, *steps)) if method.history else None
+    status = status.astype(np.uint8)
+    return Tracks(starts + flow, flow, status, smaller, larger, residual, backward_px, history)
 
-    status = _statuses(fits, ends, size, max_residual)
-    residual[(outcome == sparse.FLAT) | (outcome == sparse.OUTSIDE)] = np.nan
 
-    backward_px = np.full(len(points), np.nan, np.float32)
+def _checked_runs(
+    first: Pyramid,
+    second: Pyramid,
+    method: Method,
+    max_residual: float,
+    max_backward_px: float,
+    rivals: bool,
+    starts: np.ndarray,
+    guess: np.ndarray,
+) -> list[np.ndarray]:
+    """Each point's `verdicts.Report`, and its steps forward and in polishing, in one read-back."""
+    count, plain = len(starts), replace(method, smooth=False)
+    if count == 0:
+        return [np.zeros((0, verdicts.Report.n), np.float32), np.zeros(0)]
+    runs = {verdicts.FORWARD: (first, second, plain)}
     if max_backward_px < np.inf:
-        rows = np.flatnonzero(status == TrackStatus.OK)
-        there, undone = ends.take(rows, axis=0), -guess.take(rows, axis=0)
-        back = follow(second, first, there, undone, replace(method, history=False)).flow
-        backward_px[rows] = np.hypot(*(flow.take(rows, axis=0) + back).T)
-        status[backward_px > max_backward_px] = TrackStatus.INCONSISTENT
-
-    history = list(map(_history, steps)) if method.history else []
-    if is_polished:
-        rows = np.flatnonzero(status == TrackStatus.OK)
-        last = follow(first[:1], second[:1], starts[rows], flow[rows], replace(method, smooth=True))
-        stays = np.hypot(*(last.flow - flow[rows]).T) <= _MAX_POLISH_PX
-        kept = stays & (last.fits[:, sparse.OUTCOME] == sparse.CONVERGED)
-        flow[rows[kept]], residual[rows[kept]] = last.flow[kept], last.fits[kept, sparse.RESIDUAL]
-        ends = starts + flow
-        status[rows[~is_inside(ends[rows], size)]] = TrackStatus.LEFT_IMAGE
-        for row, more in zip(rows[kept], last.steps[kept], strict=True) if history else ():
-            parts = zip(vars(history[row]).values(), vars(_history(more)).values(), strict=True)
-            history[row] = TrackHistory(*map(np.concatenate, parts))
-    histories = tuple(history) if method.history else None
-    return Tracks(ends, flow, status, smaller, larger, residual, backward_px, histories)
-
-
-def _statuses(
-    fits: np.ndarray, ends: np.ndarray, size: tuple[int, int], max_residual: float
-) -> np.ndarray:
-    """From the least telling reason to the most, so that the later one wins."""
-    _, _, residual, coarse_residual, _, outcome = fits.T
-    status = np.zeros(len(ends), np.uint8)
-    status[outcome == sparse.UNSETTLED] = TrackStatus.NOT_CONVERGED
-    status[np.maximum(residual, coarse_residual) > max_residual] = TrackStatus.RESIDUAL
-    status[(outcome == sparse.OUTSIDE) | ~is_inside(ends, size)] = TrackStatus.LEFT_IMAGE
-    status[outcome == sparse.FLAT] = TrackStatus.FLAT_OR_EDGE
-    return status
+        runs[verdicts.BACKWARD] = second, first, replace(plain, history=False)
+    if method.smooth:
+        runs[verdicts.POLISH] = first[:1], second[:1], method
+    given = upload(starts, vec2), upload(guess, vec2)
+    points, flows = upload(starts.copy(), vec2), upload(guess.astype(np.float32), vec2)
+    reports, steps = empty(count, verdicts.Report), []
+    limits = first[0].size, min(max_residual, -NOWHERE), min(max_backward_px, -NOWHERE)
+    for run, next_run in itertools.pairwise([*runs, verdicts.FORWARD]):
+        here, there, own_method = runs[run]
+        follower = Follower(count, here, own_method)
+        follower.run(here, there, points, flows)
+        verdicts.review(run, next_run, *limits, *given, follower.fits, points, flows, reports)
+        if own_method.history:
+            steps.append(follower.steps())
+    if rivals and len(first) > 1:
+        Rivalry(first, second, method).mark_ambiguous(points, flows, reports)
+    return [download(reports), *steps]
 
 
 def _merged(tracks: Tracks, rows: np.ndarray, again: Tracks) -> Tracks:
@@ -253,12 +250,16 @@ def is_inside(points: np.ndarray, size: tuple[int, int], margin_px: float = 0) -
     return (x >= low) & (x <= right) & (y >= low) & (y <= bottom)
 
 
-def _history(steps: np.ndarray) -> TrackHistory:
-    taken = np.logical_and.accumulate(steps[..., 2] != sparse.NO_STEP, axis=1)
-    from_coarsest, iteration = np.nonzero(taken[::-1])
-    level = len(steps) - 1 - from_coarsest
-    rows = steps[level, iteration]
-    return TrackHistory(np.ldexp(rows[:, :2], level[:, None]), level, rows[:, 2])
+def _history(is_polished: bool, *runs: np.ndarray) -> TrackHistory:
+    """From a point's steps forward and in polishing."""
+    parts = []
+    for steps in runs if is_polished else runs[:1]:
+        taken = np.logical_and.accumulate(steps[..., 2] != sparse.NO_STEP, axis=1)
+        from_coarsest, iteration = np.nonzero(taken[::-1])
+        level = len(steps) - 1 - from_coarsest
+        rows = steps[level, iteration]
+        parts.append((np.ldexp(rows[:, :2], level[:, None]), level, rows[:, 2]))
+    return TrackHistory(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def eigenvalue_bounds(
@@ -284,4 +285,4 @@ def _initial_flow(value: ArrayLike | None, points: np.ndarray) -> np.ndarray:
         "initial_flow", np.broadcast_to(array, points.shape) if array.shape == (2,) else array
     )
     checks.same_length(points=points, initial_flow=flow)
-    return flow.clip(_NOWHERE, -_NOWHERE)
+    return flow.clip(NOWHERE, -NOWHERE)

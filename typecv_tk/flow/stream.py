@@ -13,8 +13,8 @@ from typecv_tk.runtime import current_program
 class PyramidStream:
     """Holds frames to one size, one backend and, while it serves, one scale of intensities."""
 
-    def __init__(self, window: int, levels: int):
-        self._window, self._levels = window, levels
+    def __init__(self, window: int, levels: int, for_following: bool = False):
+        self._window, self._levels, self._for_following = window, levels, for_following
         self._program: object = None
         self._size_text = ""
         self._scale: images.Scale | None = None
@@ -35,4 +35,5 @@ class PyramidStream:
         self._scale = images.scale_of(frame, like=self._scale)
         grey = self._scale.levels(grey)
         levels = pyramid.levels_that_fit(grey.shape, sparse.MIN_LEVEL_SIDE, self._levels)
-        return pyramid.build([grey], levels, lasting=True)[0], grey
+        [built] = pyramid.build([grey], levels, lasting=True, for_following=self._for_following)
+        return built, grey

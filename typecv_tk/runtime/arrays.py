@@ -1,5 +1,6 @@
 """Arrays that kernels take. Use them under `on_device`; none outlives a change of backend."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -15,6 +16,9 @@ from typecv_tk.runtime import cuda
 
 # A Taichi ndarray on a GPU. On the CPU it is a NumPy array, which kernels use in place.
 DeviceArray: TypeAlias = Any
+
+_CACHE_LINE_BYTES = 64
+_kept: dict[str, tuple[object, DeviceArray]] = {}
 
 
 class Resident:
@@ -44,6 +48,36 @@ def zeros(shape: int | tuple[int, ...], element: Any) -> DeviceArray:
 def empty(shape: int | tuple[int, ...], element: Any) -> DeviceArray:
     """An array that a kernel will fill."""
     return _allocate(shape, element, cleared=False)
+
+
+def reused(role: str, count: int, element: Any, at_least: bool = False) -> DeviceArray:
+    """An array of a scalar type: the last one in this role, as it was left, or else zeros.
+
+    Touching fresh memory takes longer than tracking a thousand points. With `at_least`, a longer
+    array serves too.
+    """
+    program, array = _kept.get(role, (None, None))
+    length = array.shape[0] if program is current_program() else 0
+    if length < count or (length > count and not at_least):
+        array = _aligned_zeros(count, element) if on_cpu() else zeros(count, element)
+        _kept[role] = current_program(), array
+    return array
+
+
+def _aligned_zeros(count: int, element: Any) -> np.ndarray:
+    """A SIMD vector that straddles two lines of the cache costs two loads."""
+    spare = np.zeros(count + _CACHE_LINE_BYTES, layout(element)[0])
+    return spare[-spare.ctypes.data % _CACHE_LINE_BYTES // spare.itemsize :][:count]
+
+
+def constant(values: tuple[Any, ...], element: Any) -> DeviceArray:
+    """A small array that no kernel writes to. The last few stay on the device."""
+    return _constant(values, element, current_program())
+
+
+@functools.lru_cache(maxsize=64)
+def _constant(values: tuple[Any, ...], element: Any, program: object) -> DeviceArray:
+    return upload(values, element)
 
 
 def upload(values: ArrayLike, element: Any) -> DeviceArray:
