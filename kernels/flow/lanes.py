@@ -67,8 +67,8 @@ def load_pixels(pixels: Template, start, length: Template):
         run = load(pixels, start, length)
     else:
         rim = filled(0.0, length)
-        for k in range(ti.max(-start, 0), ti.min(pixels.shape[0] - start, length)):
-            rim[k] = pixels[start + k]
+        for k in range(length):
+            rim[k] = pixels[ti.math.clamp(start + k, 0, pixels.shape[0] - 1)]
         run = rim
     return run
 

@@ -92,7 +92,7 @@ def video():
             ends = step(before, after, ends)[0]
 
     def frame_ms(call):
-        short, long = median_ms(partial(call, frames[:2]), partial(call, frames), rounds=1)
+        short, long = median_ms(partial(call, frames[:2]), partial(call, frames), rounds=2)
         return (long - short) / (len(frames) - 2)
 
     one_way = frame_ms(partial(peer, partial(cv2.calcOpticalFlowPyrLK, nextPts=None)))

@@ -96,11 +96,12 @@ class Follower:
     """The device's memory for following `count` points between pyramids like this one."""
 
     def __init__(self, count: int, like: Pyramid, method: Method):
-        self._settings, cells = _settings(method, like[0].channels, len(like), current_program())
+        levels = range(like[0].index, like[-1].index + 1)
+        self._settings, cells = _settings(method, like[0].channels, levels, current_program())
         most = _CPU_TEAMS if on_cpu() else min(_GPU_TEAMS, max(_GPU_SCRATCH_CELLS // cells, 1))
         self._teams = min(count, most)
         self._scratch = reused("windows", self._teams * cells, f32, at_least=True)
-        self._taps = [CUBIC if method.smooth else method.taps] + [method.taps] * (len(like) - 1)
+        self._taps = [CUBIC if method.smooth else method.taps] + [method.taps] * levels[-1]
         self.fits = empty(count, sparse.Fit)
         self._count, self._keeps_history = count, method.history
         self._history = constant(((((0, 0, 0),),),), vec3)
@@ -118,9 +119,8 @@ class Follower:
             return self._taps[pair[0].index], id(pair[0].pixels), id(pair[1].pixels)
 
         # One launch takes all the levels that are stored and read alike.
-        for (taps, *_), alike in itertools.groupby(
-            zip(first[::-1], second[::-1], strict=True), kind
-        ):
+        coarsest_first = zip(first[::-1], second[::-1], strict=True)
+        for (taps, *_), alike in itertools.groupby(coarsest_first, kind):
             pairs = list(alike)[::-1]
             sparse.descend(*side_by_side(pairs), *(level.unit for level in pairs[0]), *shared, taps)
         return flows
@@ -132,7 +132,7 @@ class Follower:
 
 @lru_cache(maxsize=16)
 def _settings(
-    method: Method, channels: int, levels: int, program: object
+    method: Method, channels: int, levels: range, program: object
 ) -> tuple[DeviceArray, int]:
     """As `sparse.descend` reads them, and the cells of scratch that a team needs."""
     width, height = method.window
@@ -151,8 +151,8 @@ def _settings(
         min_roundness=method.min_roundness,
         gain_bias=method.gain_bias,
         history=method.history,
-        search=method.search and levels > 1,
-        coarsest=levels - 1,
+        search=method.search and len(levels) > 1,
+        coarsest=levels[-1],
     )
     offsets = np.r_[np.arange(pitch) - (width + 1) / 2, np.arange(height + 2) - (height + 1) / 2]
     bell = np.exp(-0.5 * (offsets / method.sigma) ** 2)
