@@ -31,6 +31,11 @@ class _Lanes:
         return LONGEST_RUN if on_cpu() else self.run
 
     @property
+    def rows(self) -> int:
+        """How many rows a lane takes at a time. A CUDA thread would else wait for each in turn."""
+        return 8 if on_cuda() else 1
+
+    @property
     def team(self) -> int:
         return LARGEST_TEAM if on_cuda() else 1
 

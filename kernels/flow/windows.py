@@ -68,6 +68,20 @@ def _turns(cells: Template):
 
 
 @ti.func
+def _blocks(rows: Template):
+    return ti.raw_div(rows + (LANES.rows - 1), LANES.rows)
+
+
+@ti.func
+def _row(box: Template, block: Template, k: Template):
+    """Row k of a block, and whether it is in the box. The box's last stands in for any beyond."""
+    y = box.y + block * LANES.rows + k
+    if ti.static(k == 0):
+        return y, True
+    return ti.min(y, box.w - 1), y < box.w
+
+
+@ti.func
 def _meets(x: Template, box: Template):
     return (box.x - LANES.run < x) & (x < box.z)
 
@@ -93,13 +107,14 @@ def is_empty(box: Template):
 
 
 @ti.func
-def _reader(window: Template, image: Template, corner: Template, channel, x, y):
-    """Ready to interpolate a run of a plane's columns from row y down. All share their weights."""
+def _reader(window: Template, image: Template, corner: Template, channel, x, box: Template):
+    """Ready to interpolate a run of a box's columns from the top. All share their weights."""
     taps = ti.static(window.taps)
     whole = lanes.each(i32, ti.floor(corner))
-    first = whole - (taps // 2 - 1) + vec2i(x, channel * image.layout.y + y)
+    first = whole - (taps // 2 - 1) + vec2i(x, channel * image.layout.y + box.y)
     reader = ti.Struct(
         source=index(image.layout, first.x, first.y),
+        last=index(image.layout, first.x, first.y + box.w - box.y + taps - 2),
         across=tap_weights(corner.x - whole.x, taps),
         down=tap_weights(corner.y - whole.y, taps) * image.unit,
         oldest=filled(0.0),
@@ -123,6 +138,8 @@ def _next_row(image: Template, reader: Template):
         row += reader.down[1] * reader.older + reader.down[0] * reader.oldest
         reader.oldest, reader.older = reader.older, reader.old
     reader.old, reader.source = new, reader.source + image.layout[3]
+    if ti.static(LANES.rows > 1):
+        reader.source = ti.min(reader.source, reader.last)
     return row
 
 
@@ -135,9 +152,13 @@ def take_template(window: Template, image: Template, corner: Template, box: Temp
         for turn in range(_turns(box.z)):
             x = _column(window, turn)
             if _meets(x, box):
-                reader = _reader(window, image, corner, channel, x, box.y)
-                for y in range(top + box.y, top + box.w):
-                    store(window.scratch, _cell(window, TEMPLATE, x, y), _next_row(image, reader))
+                reader = _reader(window, image, corner, channel, x, box)
+                for block in range(_blocks(box.w - box.y)):
+                    rows = [_next_row(image, reader) for _ in ti.static(range(LANES.rows))]
+                    for k in ti.static(range(LANES.rows)):
+                        y, is_inside = _row(box, block, k)
+                        if is_inside:
+                            store(window.scratch, _cell(window, TEMPLATE, x, top + y), rows[k])
     lanes.team_wait()
     _differentiate(window)
     lanes.team_wait()
@@ -148,15 +169,20 @@ def _differentiate(window: Template):
     """Differences along one axis, smoothed along the other."""
     side, pitch = 0.5 * window.shape.cross_smoothing, window.shape.pitch
     middle, cell = 0.5 - 2 * side, _cell(window, TEMPLATE, 0, 1)
-    for turn in range(_turns((window.shape.channels * (window.shape.height + 2) - 2) * pitch)):
-        x = _column(window, turn)
-        dx, dy = middle * _rise(window, cell + x, 1), middle * _rise(window, cell + x, pitch)
+    turns = _turns((window.shape.channels * (window.shape.height + 2) - 2) * pitch)
+    for block in range(_blocks(turns)):
+        own = [ti.min(block * LANES.rows + k, turns - 1) for k in ti.static(range(LANES.rows))]
+        xs = [_column(window, turn) for turn in ti.static(own)]
+        dx = [middle * _rise(window, cell + x, 1) for x in ti.static(xs)]
+        dy = [middle * _rise(window, cell + x, pitch) for x in ti.static(xs)]
         if side > 0:
-            for k in range(2):
-                dx += side * _rise(window, cell + x + (2 * k - 1) * pitch, 1)
-                dy += side * _rise(window, cell + x + (2 * k - 1), pitch)
-        store(window.scratch, _cell(window, GRADIENT_X, x, 1), dx)
-        store(window.scratch, _cell(window, GRADIENT_Y, x, 1), dy)
+            for way in range(2):
+                for k in ti.static(range(LANES.rows)):
+                    dx[k] += side * _rise(window, cell + xs[k] + (2 * way - 1) * pitch, 1)
+                    dy[k] += side * _rise(window, cell + xs[k] + (2 * way - 1), pitch)
+        for k in ti.static(range(LANES.rows)):
+            store(window.scratch, _cell(window, GRADIENT_X, xs[k], 1), dx[k])
+            store(window.scratch, _cell(window, GRADIENT_Y, xs[k], 1), dy[k])
 
 
 @ti.func
@@ -165,8 +191,13 @@ def _rise(window: Template, cell, step):
 
 
 @ti.func
-def _read(window: Template, plane: Template, x: Template, y: Template):
-    return load(window.scratch, _cell(window, plane, x, y))
+def _read(window: Template, channel, x, box: Template, block, k: Template):
+    """The weight of row k of a block, and the run of each plane in it."""
+    y, is_inside = _row(box, block, k)
+    weight = window.bells[window.bell_start + window.shape.pitch + y]
+    y += channel * (window.shape.height + 2)
+    tx, t, ty = [load(window.scratch, _cell(window, i, x, y)) for i in ti.static(range(PLANES))]
+    return ti.select(is_inside, weight, 0.0), tx, t, ty
 
 
 @ti.func
@@ -178,28 +209,19 @@ def _column_weights(window: Template, x: Template, box: Template):
 
 
 @ti.func
-def _row_weight(window: Template, y: Template):
-    return window.bells[window.bell_start + window.shape.pitch + y]
-
-
-@ti.func
 def measure(window: Template, box: Template):
     """The template's means over a box."""
     grey = window.scratch[_cell(window, TEMPLATE, (box.x + box.z) >> 1, (box.y + box.w) >> 1)]
     totals = lanes.sums(10)
     for channel in range(window.shape.channels):
-        top = channel * (window.shape.height + 2)
         for turn in range(_turns(box.z)):
             x = _column(window, turn)
             if _meets(x, box):
                 own = lanes.sums(10)
-                for y in range(box.y, box.w):
-                    tx, t, ty = [_read(window, k, x, top + y) for k in ti.static(range(PLANES))]
-                    g, t = _row_weight(window, y), t - grey
-                    gx, gy, gt = g * tx, g * ty, g * t
-                    lanes.add(
-                        own, (g, gx, gy, gt, gx * tx, gy * ty, gt * t, gx * ty, gx * t, gy * t)
-                    )
+                for block in range(_blocks(box.w - box.y)):
+                    for k in ti.static(range(LANES.rows)):
+                        g, tx, t, ty = _read(window, channel, x, box, block, k)
+                        _add_moments(own, g, tx, ty, t - grey)
                 lanes.add_scaled(totals, own, _column_weights(window, x, box))
     sums = lanes.total(totals)
     weight = ti.max(sums[0], 1e-30)
@@ -208,21 +230,32 @@ def measure(window: Template, box: Template):
 
 
 @ti.func
+def _add_moments(sums: Template, g, x, y, t):
+    gx, gy, gt = g * x, g * y, g * t
+    lanes.add(sums, (g, gx, gy, gt, gx * x, gy * y, gt * t, gx * y, gx * t, gy * t))
+
+
+@ti.func
 def compare(window: Template, patch: Template, image: Template, corner: Template):
     """The weighted means that hold It, which is the image from `corner` on, less the template."""
     box, totals = patch.box, lanes.sums(6)
     for channel in range(window.shape.channels):
-        top = channel * (window.shape.height + 2)
         for turn in range(_turns(box.z)):
             x = _column(window, turn)
             if _meets(x, box):
-                reader, own = _reader(window, image, corner, channel, x, box.y), lanes.sums(6)
-                for y in range(box.y, box.w):
-                    tx, t, ty = [_read(window, k, x, top + y) for k in ti.static(range(PLANES))]
-                    it = _next_row(image, reader) - t
-                    git = _row_weight(window, y) * it
-                    size, t = lanes.each(ti.abs, git), t - patch.grey
-                    lanes.add(own, (git * tx, git * ty, git * t, git, git * it, size))
+                reader, own = _reader(window, image, corner, channel, x, box), lanes.sums(6)
+                for block in range(_blocks(box.w - box.y)):
+                    for k in ti.static(range(LANES.rows)):
+                        g, tx, t, ty = _read(window, channel, x, box, block, k)
+                        _add_differences(
+                            own, g, tx, ty, t - patch.grey, _next_row(image, reader) - t
+                        )
                 lanes.add_scaled(totals, own, _column_weights(window, x, box))
     means = lanes.total(totals) * (1 / patch.weight)
     return Difference(means[:3], means[3], means[4], means[5])
+
+
+@ti.func
+def _add_differences(sums: Template, g, x, y, t, it):
+    git = g * it
+    lanes.add(sums, (git * x, git * y, git * t, git, git * it, lanes.each(ti.abs, git)))

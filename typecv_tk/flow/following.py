@@ -27,7 +27,7 @@ from typecv_tk.threads import core_count
 # A launch on the CPU blocks Python, so it takes only so many window pixels.
 _CPU_BATCH_PIXELS = 20_000_000
 _CPU_TEAMS = 16 * core_count()
-_GPU_TEAMS, _GPU_SCRATCH_CELLS = 16_384, 48_000_000
+_GPU_THREADS, _GPU_SCRATCH_CELLS = 131_072, 48_000_000
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,8 @@ class Follower:
     def __init__(self, count: int, like: Pyramid, method: Method):
         levels = range(like[0].index, like[-1].index + 1)
         self._settings, cells = _settings(method, like[0].channels, levels, current_program())
-        most = _CPU_TEAMS if on_cpu() else min(_GPU_TEAMS, max(_GPU_SCRATCH_CELLS // cells, 1))
-        self._teams = min(count, most)
+        room = min(_GPU_THREADS // lanes.LANES.team, _GPU_SCRATCH_CELLS // cells)
+        self._teams = min(count, _CPU_TEAMS if on_cpu() else room)
         self._scratch = reused("windows", self._teams * cells, f32, at_least=True)
         self._taps = [CUBIC if method.smooth else method.taps] + [method.taps] * levels[-1]
         self.fits = empty(count, sparse.Fit)

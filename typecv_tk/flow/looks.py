@@ -20,17 +20,27 @@ class Looks:
         appearance.remember(level.pixels, level.layout, self._window, *places, self._cells)
 
     def fit(
-        self, level: Level, slots: np.ndarray, warps: np.ndarray, moves: DeviceArray = None
+        self, level: Level, slots: np.ndarray, warps: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The affine warps (N, 2, 3) that fit best, starting from these, and their residuals."""
         if len(slots) == 0:
             return warps, np.zeros(0, np.float32)
-        moves = zeros(len(slots), vec2) if moves is None else moves
-        starts = upload(slots, i32), upload(warps, appearance.Affine), moves
-        refits, settings = empty(len(slots), appearance.Refit), (self._window, self._iterations)
+        starts = upload(slots, i32), upload(warps, appearance.Affine), zeros(len(slots), vec2)
+        return read_fits(self.start_fit(level, *starts))
+
+    def start_fit(
+        self, level: Level, slots: DeviceArray, warps: DeviceArray, moves: DeviceArray
+    ) -> DeviceArray:
+        """As `fit`, from warps that are shifted by `moves`. The result is for `read_fits`."""
+        refits, settings = empty(slots.shape[0], appearance.Refit), (self._window, self._iterations)
+        starts = slots, warps, moves
         appearance.refit(level.pixels, level.layout, *settings, self._cells, *starts, refits)
-        found = download(refits)
-        return found[:, :6].reshape(-1, 2, 3), found[:, 6]
+        return refits
+
+
+def read_fits(refits: DeviceArray) -> tuple[np.ndarray, np.ndarray]:
+    found = download(refits)
+    return found[:, :6].reshape(-1, 2, 3), found[:, 6]
 
 
 def unwarped(points: np.ndarray) -> np.ndarray:

@@ -104,29 +104,33 @@ def track_points(
     begin = partial(Pursuit, search_px=reach) if checks.flag("anchored", anchored) else Chain
     stream = PyramidStream(window, levels, for_following=not anchored)
     pursuit: Pursuit | Chain | None = None
-    measured: list[tuple[np.ndarray, np.ndarray, float]] = []
+    times: list[float] = []
+    reports: list[tuple[np.ndarray, np.ndarray]] = []
 
     @on_device
-    def measure(frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def measure(frame: np.ndarray) -> None:
+        """A frame is reported once the next is taken in, so that a GPU need not wait for that."""
         nonlocal pursuit
-        current, grey = stream.take(f"frames[{len(measured)}]", frame)
-        if len(starts) == 0:
-            return np.zeros((0, 2), np.float32), np.zeros(0, np.uint8)
-        if pursuit is None:
+        current, grey = stream.take(f"frames[{len(times)}]", frame)
+        if pursuit is not None:
+            reports.append(pursuit.report())
+            pursuit.advance(current)
+        elif len(starts):
             _check_inside(starts, labels, current[0].size)
             pursuit = begin(current, grey, starts.astype(np.float32), window, limit)
-        else:
-            pursuit.advance(current)
-        return pursuit.points, pursuit.status
 
     with Reporter(progress) as reporter, reporter.stage("tracking", recording.length) as advance:
         for time, frame in recording.frames:
-            measured.append((*measure(frame), time))
+            measure(frame)
+            times.append(time)
             advance(1)
-    if not measured:
+        if pursuit is not None:
+            reports.append(on_device(pursuit.report)())
+    if not times:
         raise ValueError("frames is empty: give at least one")
-    places, status, times = map(np.array, zip(*measured, strict=True))
-    return PointTracks(places, status, times, labels)
+    nothing = [(np.zeros((0, 2), np.float32), np.zeros(0, np.uint8))] * len(times)
+    places, status = map(np.array, zip(*reports or nothing, strict=True))
+    return PointTracks(places, status, np.array(times), labels)
 
 
 def _names(names: Iterable[object] | None, count: int) -> tuple[str, ...]:

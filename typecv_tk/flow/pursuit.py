@@ -4,14 +4,14 @@ import numpy as np
 
 from typecv_tk.flow import sparse
 from typecv_tk.flow.following import Follower, follow
-from typecv_tk.flow.looks import Looks, unwarped
+from typecv_tk.flow.looks import Looks, read_fits, unwarped
 from typecv_tk.flow.pyramid import Level, Pyramid
 from typecv_tk.flow.scanning import best_matches
 from typecv_tk.flow.sparse import TrackStatus
-from typecv_tk.kernels.flow import scanning
+from typecv_tk.kernels.flow import appearance, scanning
 from typecv_tk.kernels.flow.sparse import CONVERGED, OUTCOME
-from typecv_tk.kernels.types import vec2
-from typecv_tk.runtime import upload, zeros
+from typecv_tk.kernels.types import i32, vec2
+from typecv_tk.runtime import DeviceArray, upload, zeros
 
 # A residual of twice a point's usual one means that part of it is hidden, unless both are small.
 _UNUSUAL, _SMALL_RESIDUAL, _MEMORY_FRAMES = 2, 0.25, 10
@@ -43,6 +43,8 @@ class Pursuit:
         self._spacing = max(round(window / (scanning.SIDE + 2)), 1)
         self._first, self._previous, self._starts = first[0], first, points
         self._slots = np.arange(count, dtype=np.int32)
+        self._every_slot = upload(self._slots, i32)
+        self._refits: DeviceArray = None  # while a frame is under way
         self._follower, self._looks = Follower(count, first, method), Looks(count, window)
         self._looks.remember(first[0], points, self._slots)
         still = follow(first[:1], first[:1], points, 0 * points, method)
@@ -54,19 +56,25 @@ class Pursuit:
         self._coasted = self._places  # where each would be, had it kept its velocity
         self._usual = np.full(count, max_residual, np.float32)
         self._frames = 0
-        self.status = np.where(self._ok, TrackStatus.OK, TrackStatus.FLAT_OR_EDGE).astype(np.uint8)
-
-    @property
-    def points(self) -> np.ndarray:
-        """(N, 2); NaN for those that are not found."""
-        places = np.where(self._ok, self._places, np.complex64(complex(np.nan, np.nan)))
-        return places.view(np.float32).reshape(-1, 2)
+        self._status = np.where(self._ok, TrackStatus.OK, TrackStatus.FLAT_OR_EDGE).astype(np.uint8)
 
     def advance(self, current: Pyramid) -> None:
-        level, count = current[0], len(self._slots)
+        """Set the device to work on the next frame. Call `report` before the one after."""
         starts = upload(self._places.view(np.float32).reshape(-1, 2), vec2)
-        moves = self._follower.run(self._previous, current, starts, zeros(count, vec2))
-        warps, residuals = self._looks.fit(level, self._slots, self._warps, moves)
+        warps = upload(self._warps, appearance.Affine)  # now, since a copy waits for the kernels
+        moves = self._follower.run(self._previous, current, starts, zeros(len(self._slots), vec2))
+        self._refits = self._looks.start_fit(current[0], self._every_slot, warps, moves)
+        self._previous = current
+
+    def report(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points (N, 2) in the last frame, NaN for those not found, and their statuses."""
+        if self._refits is not None:
+            self._settle(self._previous[0], *read_fits(self._refits))
+            self._refits = None
+        places = np.where(self._ok, self._places, np.complex64(complex(np.nan, np.nan)))
+        return places.view(np.float32).reshape(-1, 2), self._status
+
+    def _settle(self, level: Level, warps: np.ndarray, residuals: np.ndarray) -> None:
         self._limits = (
             (_UNUSUAL * self._usual).clip(_SMALL_RESIDUAL, None).clip(0, self._max_residual)
         )
@@ -85,8 +93,7 @@ class Pursuit:
         self._velocities = np.where(ok & self._ok, places - self._places, self._velocities)
         self._coasted = np.where(ok, places, self._coasted)
         self._usual += ok * (residuals - self._usual) / min(self._frames, _MEMORY_FRAMES)
-        self._warps, self._places, self._ok, self.status = warps, places, ok, status
-        self._previous = current
+        self._warps, self._places, self._ok, self._status = warps, places, ok, status
 
     def _judge(
         self,
@@ -174,9 +181,11 @@ class Pursuit:
 
 def _bends(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The largest entry of after · before⁻¹ − I, over the linear parts of warps (N, 2, 3)."""
-    (a, b), (c, d) = before[..., :2].transpose(1, 2, 0)
-    x, y = (after - before)[..., :2].T
-    return np.abs([x * d - y * c, y * a - x * b]).max(axis=(0, 1)) / np.abs(a * d - b * c)
+    # NumPy is many times faster on contiguous rows.
+    (a, b, _, c, d, _), new = (warps.reshape(-1, 6).T.copy() for warps in (before, after))
+    x, y = new[::3] - (a, c), new[1::3] - (b, d)
+    largest = np.maximum(np.abs(x * d - y * c), np.abs(y * a - x * b)).max(axis=0)
+    return largest / np.abs(a * d - b * c)
 
 
 def _places(warps: np.ndarray) -> np.ndarray:

@@ -15,7 +15,16 @@ from typecv_tk.kernels.flow.images import CUBIC, LINEAR, MARGIN
 from typecv_tk.kernels.flow.lanes import LONGEST_RUN, MAX_INDEX
 from typecv_tk.kernels.schedule import on_cpu
 from typecv_tk.kernels.types import f32, u8, vec4i
-from typecv_tk.runtime import DeviceArray, constant, download, on_device, reused, upload, zeros
+from typecv_tk.runtime import (
+    DeviceArray,
+    constant,
+    download,
+    on_device,
+    reused,
+    upload,
+    upload_staged,
+    zeros,
+)
 
 Estimate = TypeVar("Estimate")
 Layout = tuple[int, int, int, int]  # width, height, start, pitch
@@ -97,7 +106,7 @@ def build(
         [level.part(i * channels, channels) for level in stacked] for i in range(len(greys))
     ]
     for grey, own, gain in zip(greys, pyramids, gains or [1] * len(greys), strict=True):
-        values = upload(grey.ravel(), u8 if grey.dtype == np.uint8 else f32)
+        values = upload_staged(grey.ravel(), u8 if grey.dtype == np.uint8 else f32)
         if skipped:
             values = values.copy() if lasting else values
             own.insert(0, Level(values, (width, height, 0, width), 0, channels, unit_of(grey)))

@@ -13,6 +13,7 @@ from typecv_tk.runtime.arrays import (
     zeros,
 )
 from typecv_tk.runtime.backends import backend, chosen_backend, init, on_device
+from typecv_tk.runtime.staging import upload_staged
 
 __all__ = [
     "DeviceArray",
@@ -28,5 +29,6 @@ __all__ = [
     "reused",
     "upload",
     "upload_joined",
+    "upload_staged",
     "zeros",
 ]
