@@ -3,7 +3,7 @@
 import taichi as ti
 
 from typecv_tk.kernels.flow.images import MARGIN, index, mirrored
-from typecv_tk.kernels.flow.lanes import LANES, filled, load, load_pixels, runs_in, store
+from typecv_tk.kernels.flow.lanes import LANES, filled, load, runs_in, store
 from typecv_tk.kernels.launch import kernel, simd_kernel
 from typecv_tk.kernels.schedule import heavy_tasks, light_tasks, on_cpu
 from typecv_tk.kernels.types import Array, Template, f32, i32, vec2i, vec4i
@@ -95,10 +95,9 @@ def _halve_row(images: Template, fine, coarse, row, scale, scratch: Template, ow
     starts, first = index(fine, 0, _rows_above(fine, coarse, row)), index(coarse, 0, row)
     wide = ti.static(LANES.wide)
     for run in range((fine.x + wide - 1) // wide):
-        a, b, c, d, e = [
-            load_pixels(source, starts[k] + run * wide, wide) for k in ti.static(range(5))
-        ]
-        store(scratch, own + run * wide, _binomial(a, b, c, d, e))
+        x = ti.max(ti.min(run * wide, fine.x - wide), 0)  # bytes have no margin to overhang
+        a, b, c, d, e = [load(source, starts[k] + x, wide) for k in ti.static(range(5))]
+        store(scratch, own + x, _binomial(a, b, c, d, e))
     for k in range(_RIM):
         for x in ti.static((-1 - k, fine.x + k)):
             scratch[own + x] = scratch[own + mirrored(x, fine.x)]

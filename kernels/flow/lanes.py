@@ -9,7 +9,7 @@ from string import ascii_letters
 import taichi as ti
 
 from typecv_tk.kernels.schedule import on_cpu, on_cuda
-from typecv_tk.kernels.types import Template, f32, i32, u8, u32
+from typecv_tk.kernels.types import Template, f32, i32, u32
 
 RUN, LONGEST_RUN = 8, 16
 LARGEST_TEAM = 32
@@ -60,22 +60,6 @@ def load(array: Template, start, length: Template = None):
     """The run from `start` on, or so many values."""
     first = start & MAX_INDEX
     return ti.Vector([f32(array[first + k]) for k in ti.static(range(length or LANES.run))])
-
-
-@ti.func
-def load_pixels(pixels: Template, start, length: Template):
-    """`load`, for an image. One of bytes is the caller's own array, which has no margins."""
-    if ti.static(pixels.get_type().element_type != u8):
-        return load(pixels, start, length)
-    run = filled(0.0, length)
-    if (start >= 0) & (start <= pixels.shape[0] - length):
-        run = load(pixels, start, length)
-    else:
-        rim = filled(0.0, length)
-        for k in range(length):
-            rim[k] = pixels[ti.math.clamp(start + k, 0, pixels.shape[0] - 1)]
-        run = rim
-    return run
 
 
 @ti.func

@@ -10,7 +10,7 @@ import taichi as ti
 
 from typecv_tk.kernels.flow import lanes, windows
 from typecv_tk.kernels.flow.images import is_somewhere
-from typecv_tk.kernels.flow.lanes import LANES
+from typecv_tk.kernels.flow.lanes import LANES, RUN
 from typecv_tk.kernels.flow.tensor import eigenvalues
 from typecv_tk.kernels.flow.windows import Image, Shape, Window
 from typecv_tk.kernels.launch import simd_kernel
@@ -35,7 +35,7 @@ Rules: Any = ti.types.struct(
 
 Run: Any = ti.types.struct(flow=vec2, outcome=i32, residual=f32, mean_abs_it=f32)
 
-_BELLS = len(Shape.members) + len(Rules.members)  # where the weights start, among the settings
+_BELLS = len(Shape.members) + len(Rules.members) + RUN  # where the settings' weights start
 
 NO_STEP = -1.0  # ends a level's history
 UNRELATED = 2**0.5  # the residual between two patches that have nothing in common
@@ -61,9 +61,10 @@ class _Task(NamedTuple):
 def pack(**settings: float) -> list[float]:
     """A `Shape` and `Rules` as one list. A launch takes twice as long with structs as arguments.
 
-    The weights of the finest level's window must follow, and then those of the others.
+    The weights of the finest level's window must follow, and then those of the others. A run may
+    overhang them into the zeros.
     """
-    return [settings[name] for name in (*Shape.members, *Rules.members)]
+    return [settings[name] for name in (*Shape.members, *Rules.members)] + [0] * RUN
 
 
 @ti.func

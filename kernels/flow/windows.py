@@ -11,8 +11,8 @@ import taichi as ti
 
 from typecv_tk.kernels.flow import lanes
 from typecv_tk.kernels.flow.images import CUBIC, index, tap_weights
-from typecv_tk.kernels.flow.lanes import LANES, filled, load, load_pixels, store
-from typecv_tk.kernels.types import Template, f32, i32, vec2i, vec3, vec4i
+from typecv_tk.kernels.flow.lanes import LANES, filled, load, store
+from typecv_tk.kernels.types import Template, f32, i32, u8, u32, vec2i, vec3, vec4i
 
 PLANES = 3
 GRADIENT_X, TEMPLATE, GRADIENT_Y = range(PLANES)  # a gradient reads a cell past the template
@@ -49,6 +49,11 @@ class Image(NamedTuple):
     pixels: Any
     layout: Any
     unit: Any  # the intensity that a value of 1 stands for
+
+    @property
+    def is_bare(self) -> bool:
+        """Bytes are the caller's own array, which has no margins for a run to overhang."""
+        return bool(self.pixels.get_type().element_type == u8)
 
 
 @ti.func
@@ -89,11 +94,17 @@ def _meets(x: Template, box: Template):
 @ti.func
 def locate(window: Template, image: Template, centre):
     """Where a plane's first cell lies in the image, and the box that can be interpolated."""
-    size, reach = vec2i(window.shape.width, window.shape.height), ti.static(window.taps // 2 - 1)
+    size = vec2i(window.shape.width, window.shape.height)
     corner = ti.min(ti.max(centre, -1e6), 1e6) - 0.5 * (size + 1)
-    first = lanes.each(i32, ti.ceil(reach - corner))
-    last = lanes.each(i32, ti.floor(image.layout.xy - (1 + reach) - corner))
-    return corner, overlap(vec4i(first, last + 1), vec4i(0, 0, size + 2))
+    return corner, overlap(_extent(window, image, corner), vec4i(0, 0, size + 2))
+
+
+@ti.func
+def _extent(window: Template, image: Template, corner: Template):
+    """All that can be interpolated, as a box of a plane that starts at `corner`."""
+    reach = ti.static(window.taps // 2 - 1)
+    first, last = ti.ceil(reach - corner), ti.floor(image.layout.xy - (1 + reach) - corner)
+    return vec4i(lanes.each(i32, first), lanes.each(i32, last) + 1)
 
 
 @ti.func
@@ -110,9 +121,14 @@ def is_empty(box: Template):
 def _reader(window: Template, image: Template, corner: Template, channel, x, box: Template):
     """Ready to interpolate a run of a box's columns from the top. All share their weights."""
     taps = ti.static(window.taps)
+    start = x
+    if ti.static(image.is_bare):  # the run moves over into the image
+        extent = _extent(window, image, corner)
+        start = ti.math.clamp(x, extent.x, extent.z - LANES.run)
     whole = lanes.each(i32, ti.floor(corner))
-    first = whole - (taps // 2 - 1) + vec2i(x, channel * image.layout.y + box.y)
+    first = whole - (taps // 2 - 1) + vec2i(start, channel * image.layout.y + box.y)
     reader = ti.Struct(
+        x=start,
         source=index(image.layout, first.x, first.y),
         last=index(image.layout, first.x, first.y + box.w - box.y + taps - 2),
         across=tap_weights(corner.x - whole.x, taps),
@@ -132,7 +148,10 @@ def _next_row(image: Template, reader: Template):
     taps = ti.static(reader.across.n)
     new = filled(0.0)
     for i in range(taps):
-        new += reader.across[i] * load_pixels(image.pixels, reader.source + i, LANES.run)
+        source = reader.source + i
+        if ti.static(image.is_bare):  # a tap without weight may still lie beyond either end
+            source = i32(ti.min(u32(source), u32(image.pixels.shape[0] - LANES.run)))
+        new += reader.across[i] * load(image.pixels, source)
     row = reader.down[taps - 1] * new + reader.down[taps - 2] * reader.old
     if ti.static(taps == CUBIC):
         row += reader.down[1] * reader.older + reader.down[0] * reader.oldest
@@ -158,7 +177,9 @@ def take_template(window: Template, image: Template, corner: Template, box: Temp
                     for k in ti.static(range(LANES.rows)):
                         y, is_inside = _row(box, block, k)
                         if is_inside:
-                            store(window.scratch, _cell(window, TEMPLATE, x, top + y), rows[k])
+                            store(
+                                window.scratch, _cell(window, TEMPLATE, reader.x, top + y), rows[k]
+                            )
     lanes.team_wait()
     _differentiate(window)
     lanes.team_wait()
@@ -169,10 +190,11 @@ def _differentiate(window: Template):
     """Differences along one axis, smoothed along the other."""
     side, pitch = 0.5 * window.shape.cross_smoothing, window.shape.pitch
     middle, cell = 0.5 - 2 * side, _cell(window, TEMPLATE, 0, 1)
-    turns = _turns((window.shape.channels * (window.shape.height + 2) - 2) * pitch)
+    cells = (window.shape.channels * (window.shape.height + 2) - 2) * pitch
+    turns = ti.raw_div(cells - 1, LANES.wide * LANES.team) + 1
     for block in range(_blocks(turns)):
         own = [ti.min(block * LANES.rows + k, turns - 1) for k in ti.static(range(LANES.rows))]
-        xs = [_column(window, turn) for turn in ti.static(own)]
+        xs = [(turn * LANES.team + window.lane) * LANES.wide for turn in ti.static(own)]
         dx = [middle * _rise(window, cell + x, 1) for x in ti.static(xs)]
         dy = [middle * _rise(window, cell + x, pitch) for x in ti.static(xs)]
         if side > 0:
@@ -187,7 +209,9 @@ def _differentiate(window: Template):
 
 @ti.func
 def _rise(window: Template, cell, step):
-    return load(window.scratch, cell + step) - load(window.scratch, cell - step)
+    return load(window.scratch, cell + step, LANES.wide) - load(
+        window.scratch, cell - step, LANES.wide
+    )
 
 
 @ti.func
@@ -246,11 +270,12 @@ def compare(window: Template, patch: Template, image: Template, corner: Template
                 reader, own = _reader(window, image, corner, channel, x, box), lanes.sums(6)
                 for block in range(_blocks(box.w - box.y)):
                     for k in ti.static(range(LANES.rows)):
-                        g, tx, t, ty = _read(window, channel, x, box, block, k)
+                        g, tx, t, ty = _read(window, channel, reader.x, box, block, k)
                         _add_differences(
                             own, g, tx, ty, t - patch.grey, _next_row(image, reader) - t
                         )
-                lanes.add_scaled(totals, own, _column_weights(window, x, box))
+                share = overlap(box, vec4i(x, box.y, x + LANES.run, box.w))
+                lanes.add_scaled(totals, own, _column_weights(window, reader.x, share))
     means = lanes.total(totals) * (1 / patch.weight)
     return Difference(means[:3], means[3], means[4], means[5])
 

@@ -104,11 +104,11 @@ def test_points_on_the_border_are_tracked_by_what_is_visible(backend):
 
 
 @pytest.mark.parametrize("interpolation", ["linear", "auto"])
-@pytest.mark.parametrize("size", [(61, 43), (7, 30)])
+@pytest.mark.parametrize("size", [(61, 43), (16, 30), (7, 30)])
 def test_bytes_are_tracked_as_floats_are_up_to_the_arrays_ends(size, interpolation):
     (width, height), texture = size, ndimage.gaussian_filter(TEXTURE, 1)
     pair = [flow_data.as_bytes(i[:height, :width]) for i in (texture, shifted(texture, 0.3, 0.4))]
-    points = [(x, y) for x in (1, width / 2, width - 2.5) for y in (1, height / 2, height - 2.5)]
+    points = [(x, y) for x in (1, width / 2, width - 2) for y in (1, height / 2, height - 2)]
     settings = {"window": 7, "interpolation": interpolation, "rivals": False}
     found = tk.track(*pair, points, **settings)
     expected = tk.track(*(image / 255 for image in pair), points, **settings)

@@ -100,7 +100,7 @@ def build(
     channels = greys[0].size // (height * width)
     sizes = [(-(-width >> i), -(-height >> i)) for i in range(levels)]
     is_plain = not (presmooth or spline or gains) and all(g.dtype == np.uint8 for g in greys)
-    skipped = int(for_following and is_plain and on_cpu())
+    skipped = int(for_following and is_plain and width >= LONGEST_RUN and on_cpu())
     stacked = allocate(sizes[skipped:], channels * len(greys), lasting, finest=skipped)
     pyramids = [
         [level.part(i * channels, channels) for level in stacked] for i in range(len(greys))
