@@ -41,6 +41,15 @@ def copy_to_host(host: np.ndarray, array: Any) -> None:
     _copy("cuMemcpyDtoH_v2", host.ctypes.data, cuda_address(array), host.nbytes)
 
 
+@functools.cache
+def locked_bytes(count: int) -> np.ndarray:
+    """Page-locked memory, which lasts as long as the process. Empty if the driver has none."""
+    address = ctypes.c_void_p()
+    if _driver().cuMemAllocHost_v2(ctypes.byref(address), ctypes.c_size_t(count)):
+        return np.zeros(0, np.uint8)
+    return np.ctypeslib.as_array((ctypes.c_uint8 * count).from_address(address.value or 0))
+
+
 def _copy(function: str, target: int, source: int, size: int) -> None:
     """The copy waits for earlier kernels, since they run on the same default stream."""
     if status := getattr(_driver(), function)(*map(ctypes.c_uint64, (target, source, size))):

@@ -4,8 +4,6 @@ A copy to the device waits for the queued kernels. Most of its time goes into mo
 page-locked memory, and that part need not wait.
 """
 
-import ctypes
-import functools
 from typing import Any
 
 import numpy as np
@@ -19,17 +17,8 @@ _STAGE_BYTES = 3840 * 2160  # a 4K frame of bytes, or a 1080p one of floats
 
 def upload_staged(values: np.ndarray, element: Any) -> DeviceArray:
     """As `upload`."""
-    if on_cuda() and values.nbytes <= len(stage := _stage()):
+    if on_cuda() and values.nbytes <= len(stage := cuda.locked_bytes(_STAGE_BYTES)):
         staged = stage[: values.nbytes].view(values.dtype).reshape(values.shape)
         staged[...] = values
         values = staged
     return upload(values, element)
-
-
-@functools.cache
-def _stage() -> np.ndarray:
-    """Page-locked bytes, which last as long as the process. Empty if the driver has none."""
-    address = ctypes.c_void_p()
-    if cuda._driver().cuMemAllocHost_v2(ctypes.byref(address), ctypes.c_size_t(_STAGE_BYTES)):
-        return np.zeros(0, np.uint8)
-    return np.ctypeslib.as_array((ctypes.c_uint8 * _STAGE_BYTES).from_address(address.value or 0))
