@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from typecv_tk import doctor, motion_commands, samples
 from typecv_tk.cli_options import make_parser, masks_of, settings_of, trims_of
@@ -17,6 +18,7 @@ from typecv_tk.io.archive import check_target
 from typecv_tk.io.pages import check_page_target
 from typecv_tk.runtime import init
 from typecv_tk.sfm.ingest.inputs import find_inputs
+from typecv_tk.sfm.ingest.locating import check_spared
 from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.ingest.survey import read_survey
 from typecv_tk.sfm.ingest.trims import with_trims
@@ -45,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command in motion_commands.COMMANDS:
             return motion_commands.run(arguments)
         if arguments.command == "locate":
-            return _locate(_opened(arguments), arguments.photos)
+            return _locate(arguments)
         check_destination(arguments.output, [])
         _check_files(arguments)
         if arguments.command == "export":
@@ -71,16 +73,19 @@ def _check_files(arguments: argparse.Namespace) -> None:
 
 def _opened(arguments: argparse.Namespace) -> Reconstruction:
     if arguments.saved.is_dir():
-        return read_colmap(arguments.saved, arguments.images, progress=not arguments.quiet)
+        masks, progress = masks_of(getattr(arguments, "masks", None)), not arguments.quiet
+        return read_colmap(arguments.saved, arguments.images, masks=masks, progress=progress)
+    if arguments.images:
+        raise ValueError("--images is for a COLMAP model: give a saved result --sources")
     return load(arguments.saved)
 
 
-def _locate(result: Reconstruction, photos: Sequence[Path]) -> int:
+def _locate(arguments: argparse.Namespace) -> int:
     """A line of JSON for each photo that fits a map."""
-    status = 0
-    for photo in photos:
+    result, functions, status = _opened(arguments), settings_of(arguments), 0
+    for photo in arguments.photos:
         try:
-            found = result.locate(photo)
+            found = result.locate(photo, **functions)
         except (GeometryEstimationError, InputError) as error:
             print(f"typecv: {photo.name}: {error}", file=sys.stderr)
             status = INCOMPLETE
@@ -97,7 +102,8 @@ def _export_again(arguments: argparse.Namespace) -> int:
         result = result.without(arguments.without, progress=not arguments.quiet)
     if arguments.save:
         result.save(arguments.save)
-    problems = _export(result, arguments)
+    masks = None if arguments.saved.is_dir() else masks_of(arguments.masks)
+    problems = _export(result, arguments, masks=masks)
     return _outcome(result, arguments, problems)
 
 
@@ -109,6 +115,7 @@ def _reconstruct(arguments: argparse.Namespace, client: object) -> int:
     options = Options().changed(settings_of(arguments), inputs)
     survey = read_survey(getattr(arguments, "control_points", None), inputs)
     check_destination(output, inputs)
+    check_spared(inputs, output)
 
     result = reconstruct_inputs(inputs, options, progress, None, client, survey=survey)
     # The work is put in safety before anything is said of it.
@@ -126,7 +133,7 @@ def _reconstruct(arguments: argparse.Namespace, client: object) -> int:
 
 
 def _export(
-    result: Reconstruction, arguments: argparse.Namespace, client: object = None
+    result: Reconstruction, arguments: argparse.Namespace, client: object = None, masks: Any = None
 ) -> list[str]:
     """Gives the reason for each map that could not be made dense."""
     if arguments.report:
@@ -139,6 +146,7 @@ def _export(
         output,
         frames=arguments.frames,
         sources=sources,
+        masks=masks,
         undistort=arguments.undistort,
         progress=progress,
     )

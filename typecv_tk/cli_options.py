@@ -67,6 +67,19 @@ def make_parser() -> argparse.ArgumentParser:
             "--images", type=_path, metavar="FOLDER", help="the pictures of a COLMAP model"
         )
     locate.add_argument("photos", nargs="+", type=_path, metavar="PHOTO")
+    for name in ("features", "matcher"):
+        locate.add_argument(
+            f"--{name}",
+            default=argparse.SUPPRESS,
+            metavar="FILE.py:FUNCTION",
+            help="the function that the result was made with, if it was your own",
+        )
+    export.add_argument(
+        "--masks",
+        action="append",
+        metavar="[INPUT=]MASK",
+        help="those of a COLMAP model; or for --frames, those that have moved or were a function",
+    )
     export.add_argument("--sources", nargs="+", metavar="INPUT", help="where moved videos are now")
     export.add_argument(
         "--without", nargs="+", metavar="NAME", help="inputs or photos to drop from the maps"

@@ -236,9 +236,10 @@ class Lab(View):
 
     def _add_files(self, files: list[Path]) -> None:
         """A text file is of control points, and a flight log only has to lie beside its video."""
-        if footage := [file for file in files if file.suffix.lower() not in (".txt", ".srt")]:
+        surveys = [file for file in files if file.suffix.lower() in (".txt", ".csv")]
+        if footage := [f for f in files if f not in surveys and f.suffix.lower() != ".srt"]:
             self.add(footage)
-        if surveys := [file for file in files if file.suffix.lower() == ".txt"]:
+        if surveys:
             self.set(control_points=surveys[-1])
         if not footage and not surveys:
             raise ValueError(f"{files[0].name} is a flight log: add it together with its video")

@@ -117,6 +117,8 @@ class Plan:
             )
         if old.changes_since(made):
             settings = {field.name: getattr(self.options, field.name) for field in fields(Options)}
+            if self.options.gps:  # given again, it would place every map anew
+                del settings["gps"]
             settings |= self._by_input(old.entries, [source.id for source in earlier.sources])
             settings |= {"control_points": self.control_points or None} if has_new_survey else {}
             earlier = earlier.rerun(progress=progress, on_growth=on_growth, **settings)

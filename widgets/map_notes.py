@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from typecv_tk.camera import centers
-from typecv_tk.geometry.georeference import ControlPoint, Georeference
+from typecv_tk.geometry.georeference import FAR_M, ControlPoint, Georeference
 from typecv_tk.sfm.reconstruction import Reconstruction
 from typecv_tk.sfm.results.maps import Map
 from typecv_tk.sfm.results.sources import Source
@@ -105,7 +105,7 @@ def landmarks(shown: Map) -> list[Landmark]:
     return [
         Landmark(point.position[None], point.name, _color_of(point, place))
         for point in (place.control_points if place else ())
-        if place and np.isfinite(point.residual_m)
+        if place and point.residual_m < FAR_M and np.isfinite(point.position).all()
     ]
 
 
@@ -190,6 +190,8 @@ def is_troubled(source: Source) -> bool:
 
 
 def _metres(value: float) -> str:
+    if value >= FAR_M:
+        return "over 1 km"
     return length(value, "m", 2) if np.isfinite(value) else "unknown"
 
 

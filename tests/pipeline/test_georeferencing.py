@@ -126,6 +126,26 @@ def test_a_log_that_cannot_be_read_is_named_and_changes_no_bit(free, flights, tm
     assert_same_map(result.maps[0], free.maps[0])
 
 
+def test_logs_that_are_too_long_or_short_are_named_and_can_be_mended(placed, flights, tmp_path):
+    west, above = path_m(flights[0]), path_m(flights[1])
+    # The first video was cut from a longer flight, which had come round the rock.
+    uncut = np.concatenate([Rotation.from_rotvec([0, 0, -1]).apply(west), west])
+    videos = [logged(flights[0], tmp_path, uncut), logged(flights[1], tmp_path, above[:3])]
+    result = tk.reconstruct(videos, **QUICK)
+    assert result.maps[0].georeference is None
+    assert "west.SRT was set aside, as it runs for 8 s" in result.sources[0].detail
+    assert "above.SRT has fixes for only 3 of its" in result.sources[1].detail
+
+    for take in flights[:2]:
+        shutil.copy(take.path.with_suffix(".SRT"), tmp_path)
+    mended = result.rerun(gps=True, progress=False)
+    assert list(mended.record["seconds"]) == ["georeferencing", "results"]
+    assert_same_map(mended.maps[0], placed.maps[0])
+    assert not any("SRT" in source.detail for source in mended.sources)
+    videos[0].path.unlink()
+    assert_same_map(mended.rerun(gps=True, progress=False).maps[0], placed.maps[0])
+
+
 @pytest.mark.parametrize(
     ("spoil", "reason"),
     [
@@ -148,6 +168,7 @@ def test_wild_fixes_and_a_barometer_that_was_reset_do_no_harm(free, flights):
     fixes[[0, 7, 12]] += [[30, 0, 0], [-4e5, 2e5, 0], [0, 200, 90]]
     result = with_fixes(free, fixes)
     assert errors_m(result, flights).max() < 0.15
+    assert result.maps[0].georeference.residuals_m.max() == 1000
     assert "3 of the GPS fixes lay too far off" in result.maps[0].detail
     assert center_errors(result, flights).max() < 1.05 * center_errors(free, flights).max()
 
@@ -226,6 +247,51 @@ def test_a_wrong_point_a_wrong_mark_and_a_lone_mark_are_pointed_out(free, flight
     assert worst.left_out_m == worst.residual_m == pytest.approx(3, abs=0.05)
     assert lone.residual_m < 0.05 and errors_m(result, flights).max() < 0.2
     assert "worst control point is p2, 3 m off" in found.detail and "(line 2)" in found.detail
+
+
+def resurveyed(result, flights, folder, moved):
+    """With true marks, and each point's longitude, latitude and height `moved`."""
+    header, *rows = (line.split() for line in control_list(TARGETS_M, flights[:2]))
+    rows = [[*moved(np.array(row[:3], float), row[-1]), *row[3:]] for row in rows]
+    (folder / "list.txt").write_text("\n".join(" ".join(map(str, row)) for row in [header, *rows]))
+    return result.rerun(control_points=folder / "list.txt", progress=False)
+
+
+def east_for_north(place, name):
+    point_m = (place[[1, 0, 2]] - places.PLACE) * places.PER_DEGREE
+    return places.on_earth(point_m)[[1, 0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("moved", "is_placed", "words"),
+    [
+        (east_for_north, False, "east and north may be swapped"),
+        (lambda p, _: (p - (120, 0, 0))[[1, 0, 2]], False, "east and north may be swapped"),
+        (lambda p, _: p / (1, 1, 0.3048), True, "heights of the control points stray"),
+    ],
+)
+def test_a_list_in_other_axes_or_units_is_named(free, flights, tmp_path, moved, is_placed, words):
+    found = resurveyed(free, flights, tmp_path, moved).maps[0]
+    assert bool(found.georeference) == is_placed and words in found.detail
+
+
+def test_a_list_in_the_wrong_zone_is_told_by_the_fixes(placed, flights, tmp_path):
+    right, wrong = (
+        resurveyed(placed, flights, tmp_path, lambda p, _, east=east: p + np.array([east, 0, 0]))
+        for east in (0, 6)
+    )
+    assert "GPS fixes lie over 1 km from" in wrong.maps[0].detail
+    assert "GPS" not in right.maps[0].detail and "stray" not in right.maps[0].detail
+
+
+def test_the_way_to_a_point_at_zero_does_not_tell_the_place(free, flights, tmp_path):
+    result = resurveyed(free, flights, tmp_path, lambda p, name: p * (name != "p1"))
+    worst = result.maps[0].georeference.worst
+    assert (worst.name, worst.residual_m, worst.left_out_m) == ("p1", 1000, 1000)
+    assert np.isnan(worst.position).all()
+    assert "p1: over 1 km" in result.report(tmp_path / "report.html").read_text()
+    loaded = tk.load(result.save(tmp_path / "site.typecv"))
+    assert loaded.maps[0].georeference.document() == result.maps[0].georeference.document()
 
 
 def test_the_name_of_a_point_stays_text_in_the_report(free, flights, tmp_path):

@@ -128,6 +128,14 @@ def test_photos_that_exif_turns_or_that_were_shrunk_still_fit(
     assert np.abs(turned.colors.astype(int) - imported.maps[0].colors).mean() < 10
 
 
+def test_an_export_does_not_replace_the_pictures_that_it_is_made_from(two_sides, tmp_path):
+    opened = tk.read_colmap(two_sides.export(tmp_path, progress=False), progress=False)
+    before = {file: file.read_bytes() for file in (tmp_path / "images").iterdir()}
+    with pytest.raises(FileExistsError, match="is an input"):
+        opened.export(tmp_path, progress=False)
+    assert before == {file: file.read_bytes() for file in (tmp_path / "images").iterdir()}
+
+
 def test_what_is_missing_or_damaged_is_named(project, tmp_path):
     model = shutil.copytree(project / "sparse/0", tmp_path / "a/b/model")
     wide = shutil.copytree(project / "images", tmp_path / "wide")

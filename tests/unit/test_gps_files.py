@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -167,7 +168,26 @@ LIST = """WGS84 UTM 32N
 """
 
 
-@pytest.mark.parametrize("saved_as", SAVED_AS.values(), ids=SAVED_AS)
+def sheet(text, delimiter, decimal_mark=".", quote=""):
+    """As a spreadsheet saves it: with titles, and rows of one length."""
+    header, *rows = text.splitlines()
+    rows = [[header], "geo_x geo_y geo_z im_x im_y image name".split(), *map(str.split, rows), []]
+    cells = [[re.sub(r"\.(?=\d)", decimal_mark, c) for c in [*row, *[""] * 8][:8]] for row in rows]
+    return "\r\n".join(delimiter.join(quote + c + quote for c in row) for row in cells).encode()
+
+
+LIST_SAVED_AS = SAVED_AS | {
+    "commas": lambda text: sheet(text, ","),
+    "quoted": lambda text: sheet(text, ",", ",", '"'),
+    "semicolons": lambda text: sheet(text, ";", ","),
+    "decimal commas": lambda text: sheet(text, "\t", ","),
+    "proj": lambda text: sheet(text, ",").replace(
+        b"WGS84 UTM 32N", b'+proj=utm,+zone=32,+ellps=WGS84,"+towgs84=0,0,0"'
+    ),
+}
+
+
+@pytest.mark.parametrize("saved_as", LIST_SAVED_AS.values(), ids=LIST_SAVED_AS)
 def test_a_control_list_reads_alike_however_it_was_saved(tmp_path, saved_as):
     (tmp_path / "gcp_list.txt").write_bytes(saved_as(LIST))
     control = read_gcp_list(tmp_path / "gcp_list.txt")
@@ -192,7 +212,7 @@ def test_points_without_names_and_pictures_with_spaces(tmp_path):
         ("+proj=odd +lat_0=46.54321\n8 46 0 1 2 a.jpg", "line 1 names no coordinate system"),
         ("8.54321 46 0 1 2 a.jpg\n8 46 0 1 2 a.jpg", "line 1 names no coordinate system"),
         ("EPSG:4326\n8.54321 46 0 1 a.jpg", "line 2 has too few columns"),
-        ("EPSG:4326\n\n8,54321 46 0 1 2 a.jpg", "line 3: geo_x is not a number"),
+        ("EPSG:4326\n\n8,54321 46.5 0 1 2 a.jpg", "line 3: geo_x is not a number"),
         ("EPSG:4326\n46 151.54321 0 1 2 a.jpg", "line 2 lies outside.*longitude first"),
         ("EPSG:4326\n8 46 0 1 2 a.jpg p\n8.54321 46 0 1 2 b.jpg p", "lines 2 and 3 give one name"),
     ],

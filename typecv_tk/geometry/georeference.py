@@ -11,13 +11,17 @@ from typecv_tk import checks
 from typecv_tk.io.earth import Origin, System
 from typecv_tk.results import result
 
+# No residual is given as more: the distance to a place such as 0° N 0° E would tell where a map is.
+FAR_M = 1000.0
+
 
 @result
 class ControlPoint:
     """A surveyed point, and how far the map puts it from its surveyed `position`.
 
     `left_out_m` is that distance when only the other points place the map. One that is not `used`
-    took no part in the fit. Where its marks give no point, both are distances to their rays.
+    took no part in the fit. Where its marks give no point, both are distances to their rays. One
+    that is a kilometre off, or more, has the residual 1000 and a `position` of NaN.
     """
 
     name: str

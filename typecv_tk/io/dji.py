@@ -8,7 +8,7 @@ from pathlib import Path
 from typecv_tk.io.faults import blamed_on
 from typecv_tk.io.files import unreadable
 from typecv_tk.io.fixes import DRONE_SIGMA_M, Fix
-from typecv_tk.io.text import read_lines
+from typecv_tk.io.text import read_text
 
 MAX_LOG_BYTES = 2**28
 
@@ -44,7 +44,7 @@ def read_log(path: Path) -> list[Fix]:
     """Timed from the video's start. Raises `InputError` unless the file is made of subtitles."""
     import pysubs2
 
-    lines = read_lines(path, MAX_LOG_BYTES)
+    lines = read_text(path, MAX_LOG_BYTES).splitlines()
     with blamed_on(path, "it is damaged"):
         subtitles = pysubs2.SSAFile.from_string("\n".join(lines), "srt", keep_html_tags=True)
         entries = [(entry.start / 1000, entry.plaintext) for entry in subtitles] or _dated(lines)

@@ -1,5 +1,6 @@
 """OpenDroneMap's list of ground control points. No error quotes a coordinate."""
 
+import csv
 import re
 from dataclasses import field
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from typecv_tk.errors import InputError
 from typecv_tk.io.earth import System
 from typecv_tk.io.files import unreadable
-from typecv_tk.io.text import read_lines
+from typecv_tk.io.text import read_text
 from typecv_tk.results import result
 
 MAX_LIST_BYTES = 2**22
@@ -21,6 +22,7 @@ SAME_PLACE_DEG, SAME_HEIGHT_M = 1e-7, 0.01
 _COLUMNS = ("geo_x", "geo_y", "geo_z", "im_x", "im_y")
 _LAYOUT = f"give {' '.join(_COLUMNS)} image_name, and a name for the point if you wish"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.IGNORECASE)
+_TITLES = re.compile(r"(geo_?x|x|east(ing)?|lon(g|gitude)?)\b", re.IGNORECASE)
 # A picture's name may hold spaces, and then ends with its extension.
 _NAMES = re.compile(r'"([^"]+)"|(.+?\.[a-z]\w{1,3})(?!\S)|(\S+)', re.IGNORECASE)
 
@@ -53,11 +55,33 @@ class _Row(NamedTuple):
 
 def read_gcp_list(path: Path) -> ControlList:
     """Raises `InputError`, with the line and the remedy, for a list that makes no sense."""
-    lines = enumerate((line.strip() for line in read_lines(path, MAX_LIST_BYTES)), start=1)
+    text = read_text(path, MAX_LIST_BYTES)
     try:
-        return _control_list([(n, line) for n, line in lines if line and line[0] != "#"])
-    except InputError as error:
+        lines = enumerate(map(str.strip, _with_tabs(text.splitlines())), start=1)
+        return _control_list(
+            [(n, line) for n, line in lines if line and line[0] != "#" and not _TITLES.match(line)]
+        )
+    except (InputError, csv.Error) as error:
         raise unreadable(path, str(error)) from None
+
+
+def _with_tabs(lines: list[str]) -> list[str]:
+    """In place of a spreadsheet's semicolons or commas, if those set the numbers apart."""
+    for delimiter in ";,":
+        rows = [next(csv.reader([line], delimiter=delimiter), []) for line in lines]
+        if any(len(row) > len(_COLUMNS) and _are_numbers(row[:2]) for row in rows):
+            # Commas within a PROJ string part the numbers of one parameter.
+            return [
+                re.sub(rf"{delimiter}(?![-\d.])", " ", line).replace('"', "")
+                if "+proj" in line
+                else "\t".join(row)
+                for line, row in zip(lines, rows, strict=True)
+            ]
+    return lines
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    return all(_NUMBER.fullmatch(cell.strip().replace(",", ".")) for cell in cells)
 
 
 def _control_list(lines: list[tuple[int, str]]) -> ControlList:
@@ -71,7 +95,9 @@ def _control_list(lines: list[tuple[int, str]]) -> ControlList:
     except ValueError as error:
         raise InputError(f"line {first} names {error}") from None
     # Lists that were joined repeat their header.
-    rows = [_row(number, line) for number, line in rest if line != header]
+    rest = [(number, line) for number, line in rest if line != header]
+    has_points = any("." in cell for _, line in rest for cell in line.split()[: len(_COLUMNS)])
+    rows = [_row(number, line, "." if has_points else ",") for number, line in rest]
     places = system.places(np.array([row.numbers[:3] for row in rows]).reshape(-1, 3))
     firsts: dict[str, int] = {}
     unnamed: dict[str, str] = {}
@@ -102,10 +128,11 @@ def _control_list(lines: list[tuple[int, str]]) -> ControlList:
     return ControlList(tuple(numbers), tuple(sorted(marks)), places[[firsts[n] for n in numbers]])
 
 
-def _row(number: int, line: str) -> _Row:
+def _row(number: int, line: str, decimal_mark: str) -> _Row:
     *cells, rest = line.split(maxsplit=len(_COLUMNS))
     if len(cells) < len(_COLUMNS):
         raise InputError(f"line {number} has too few columns: {_LAYOUT}, apart by spaces or tabs")
+    cells = [cell.replace(decimal_mark, ".") for cell in cells]
     for column, cell in zip(_COLUMNS, cells, strict=True):
         if not _NUMBER.fullmatch(cell) and (column, cell.lower()) != ("geo_z", "nan"):
             raise InputError(

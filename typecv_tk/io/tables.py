@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
 import numpy as np
 
 from typecv_tk.errors import InputError
 from typecv_tk.io.drafts import replacing
-from typecv_tk.io.files import PathLike, as_path, check_file, unreadable
+from typecv_tk.io.files import PathLike, as_path, unreadable
+from typecv_tk.io.text import read_text
 
 MAX_POINTS_BYTES = 2**26
 
@@ -44,14 +44,9 @@ def read_points(path: PathLike) -> Points:
     Raises `InputError`, with the line and the remedy, for a file that can be read in two ways.
     """
     file = as_path("path", path)
-    check_file(file)
-    if file.stat().st_size > MAX_POINTS_BYTES:
-        raise unreadable(file, f"over {MAX_POINTS_BYTES >> 20} MB, too large for a file of points")
-    text = charset_normalizer.from_path(file, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise unreadable(file, "not a text file: save it as CSV (UTF-8)")
+    text = read_text(file, MAX_POINTS_BYTES)
     try:
-        return _points(str(text))
+        return _points(text)
     except (InputError, csv.Error) as error:
         raise unreadable(file, str(error)) from None
 

@@ -21,11 +21,11 @@ from typecv_tk.sfm.ingest.inputs import (
     with_distinct_labels,
     without_known_photos,
 )
-from typecv_tk.sfm.ingest.locating import locate
+from typecv_tk.sfm.ingest.locating import check_spared, locate
 from typecv_tk.sfm.ingest.mask_finding import with_masks
 from typecv_tk.sfm.ingest.survey import Survey, read_survey
 from typecv_tk.sfm.ingest.trims import with_trims
-from typecv_tk.sfm.mapping.solution import Placement, Solution
+from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.results.dropping import stages_without, with_dropped
 from typecv_tk.sfm.results.export import export_result
@@ -77,8 +77,9 @@ class Reconstruction:
         """A new result with some settings changed. Only the stages that they affect run again.
 
         `masks` and `trim` replace all the masks or trims, and every stage runs. `control_points`
-        replaces the list, and None removes it. A function given as `features`, `matcher` or
-        `pairs` always runs, and None goes back to ours.
+        replaces the list, and None removes it. `gps=True` reads the logs again and places every
+        map anew. A function given as `features`, `matcher` or `pairs` always runs, and None goes
+        back to ours.
         """
         earlier, inputs = self._stages, list(self._inputs)
         has_new_pixels = "masks" in settings or "trim" in settings
@@ -94,7 +95,9 @@ class Reconstruction:
             locate(earlier.views.frames)
 
         def stages(run: Run) -> Stages:
-            return run.all_stages(earlier) if has_new_pixels else run.after(earlier)
+            if has_new_pixels:
+                return run.all_stages(earlier)
+            return run.after(earlier, reads_logs="gps" in settings and options.gps)
 
         return reconstruct_inputs(inputs, options, progress, on_growth, client, stages, survey)
 
@@ -138,11 +141,7 @@ class Reconstruction:
         dropped = with_dropped(sources_or_views, self._inputs, self.sources, self._stages)
         with Reporter(progress) as reporter:
             init()
-            stages, earlier = (
-                stages_without(self._stages, dropped, reporter),
-                self._stages.solutions,
-            )
-            stages.solutions = [stages.placer.after(own, earlier) for own in stages.solutions]
+            stages = stages_without(self._stages, dropped, reporter)
             return _finished(self._inputs, stages, reporter)
 
     def with_map(self, number: int, moved: Map | Scene) -> "Reconstruction":
@@ -152,17 +151,12 @@ class Reconstruction:
         That is how a size, a position or an adjustment gets into an export or a saved file.
         """
         number = checks.integer("number", number, 0, len(self.maps) - 1)
-        old = self._stages.solutions[number]
         if isinstance(moved, Scene):
             stages = with_scene(self._stages, number, self.maps[number], moved)
-            stages.solutions[number] = stages.placer.after_edit(stages.solutions[number], old)
             with Reporter(False) as reporter:
                 return _finished(self._inputs, stages, reporter)
         stages = with_moved(self._stages, number, self.maps[number], moved)
         maps = (*self.maps[:number], moved, *self.maps[number + 1 :])
-        if moved is not self.maps[number]:
-            placement = Placement(moved.detail, moved.georeference, moved.georeference is None)
-            stages.solutions[number] = replace(stages.solutions[number], placement=placement)
         sources = describe_sources(self._inputs, stages, self.keyframes, maps)
         return replace(self, sources=sources, maps=maps, _stages=stages)
 
@@ -234,6 +228,7 @@ class Reconstruction:
         every frame. `sources` and `masks` are as for `trajectories`. `undistort=False` writes the
         pictures as they were taken. It replaces an earlier export, and no other file.
         """
+        check_spared(self._inputs, as_path("folder", folder))
         return export_result(
             self.maps, self._inputs, self._stages, self.record, folder,
             frames=frames, sources=sources, masks=masks, undistort=undistort, progress=progress,
@@ -344,8 +339,6 @@ def read_colmap(
     with Reporter(progress) as reporter:
         init()
         inputs, stages = import_models(*paths, masks, reporter)
-        own_world = Placement(is_by_hand=True)
-        stages.solutions = [replace(found, placement=own_world) for found in stages.solutions]
         return _finished(inputs, stages, reporter)
 
 

@@ -16,7 +16,7 @@ from typecv_tk.sfm.graph.edges import Edges, choose_edges
 from typecv_tk.sfm.graph.movers import find_movers
 from typecv_tk.sfm.graph.verification import Verified, verify
 from typecv_tk.sfm.ingest.dropped import Dropped
-from typecv_tk.sfm.ingest.flight_logs import with_fixes, without_fixes
+from typecv_tk.sfm.ingest.flight_logs import with_fixes, with_logs_read_again, without_fixes
 from typecv_tk.sfm.ingest.inputs import Input, with_distinct_labels
 from typecv_tk.sfm.ingest.keyframes import KeyframeOptions, read_footage, read_footage_on_worker
 from typecv_tk.sfm.ingest.survey import Survey
@@ -106,26 +106,28 @@ class Run:
         """For a caller that fills in the rest of `made` itself."""
         return self._through([stage for stage in _STAGES if stage.name in names])
 
-    def after(self, earlier: Stages) -> Stages:
-        """Only from the first stage that reads a setting which `earlier` had otherwise."""
+    def after(self, earlier: Stages, reads_logs: bool = False) -> Stages:
+        """Only from the first stage that reads a setting which `earlier` had otherwise.
+
+        If it `reads_logs`, which may have changed since, every map is placed anew.
+        """
         self.made = copy.copy(earlier)
         self.made.options, self.made.survey = self.options, self.survey
-        first, names = (
-            first_stage_affected(earlier.options, self.options),
-            [s.name for s in _STAGES],
-        )
+        first = first_stage_affected(earlier.options, self.options)
+        names = [stage.name for stage in _STAGES]
+        if reads_logs:
+            self.made.views = with_logs_read_again(earlier.views, self.inputs)
         if earlier.options.gps and not self.options.gps:
             footage = {id: without_fixes(own) for id, own in earlier.views.footage.items()}
             self.made.views = Views.of(footage, earlier.views.canonical)
         has_new_survey = self.survey is not earlier.survey
-        if has_new_survey or earlier.options.gps != self.options.gps:
+        if has_new_survey or reads_logs or earlier.options.gps != self.options.gps:
             # What placed a map has also adjusted it, and only mapping again undoes that.
             is_placed = any(own.georeference for own in earlier.solutions)
             first = min(first, names.index("mapping" if is_placed else "georeferencing"))
+            has_new_evidence = reads_logs or (has_new_survey and self.survey)
             self.made.solutions = [
-                own
-                if own.is_by_hand and not (has_new_survey and self.survey)
-                else replace(own, placement=None)
+                own if own.is_by_hand and not has_new_evidence else replace(own, placement=None)
                 for own in earlier.solutions
             ]
         # Calibration widens views and drops features, and must start from those as first found.
@@ -187,11 +189,10 @@ class Run:
         views = Views.of(footage, self.options.canonical)
         check_count(len(views))
         self.made.dropped = self.made.dropped.following(views)
-        group_cameras(
-            views, self.options
-        )  # refuses a camera of the wrong shape before the heavy work
+        # These refuse a camera of the wrong shape, and a mark outside its picture, before any work.
+        group_cameras(views, self.options)
         if self.survey:
-            self.survey.marks_by_view(views)  # refuses a mark outside its picture, likewise
+            self.survey.marks_by_view(views)
         return views
 
     def _features(self, advance: Advance) -> Keypoints:

@@ -61,6 +61,11 @@ class Prior(NamedTuple):
     errors: np.ndarray
     terms: Sequence[Term]
 
+    def against_noise(self, noise_px: float) -> "Prior":
+        """For observations with this noise, which the adjuster takes for 1 px."""
+        terms = [term._replace(weights=noise_px * np.asarray(term.weights)) for term in self.terms]
+        return Prior(noise_px * self.errors, terms)
+
 
 @result
 class Problem:

@@ -50,11 +50,11 @@ class Bender:
         roots = np.sqrt(weights)
         modes = (roots[..., None] * similarity_modes(points)).reshape(-1, 7)
         errors = (roots * (points - targets)).ravel()
-        # What a similarity would mend is no business of the adjuster's.
+        # The fit of a similarity comes afterwards, so only the errors of shape are kept.
         errors -= modes @ np.linalg.lstsq(modes, errors)[0]
         priors = [Prior(np.zeros_like(errors), terms) for errors, terms in problem.priors]
         priors += priors_of(problem.families, errors.reshape(-1, 3), roots)
-        problem = replace(problem, priors=[_times(prior, self._noise_px) for prior in priors])
+        problem = replace(problem, priors=[own.against_noise(self._noise_px) for own in priors])
         found, _ = optimize(problem, start, SOLVER, gauge)
 
         lenses = solution.lenses.copy()
@@ -67,12 +67,6 @@ class Bender:
             solution, poses=found.poses, lenses=lenses, motions=found.motions, points=settled.points
         )
         return replace(bent, errors_px=np.linalg.norm(_residuals_px(bent), axis=1).astype("f4"))
-
-
-def _times(prior: Prior, factor: float) -> Prior:
-    """The adjuster takes the noise for 1 px, so priors must shrink with the real one."""
-    terms = [term._replace(weights=factor * np.asarray(term.weights)) for term in prior.terms]
-    return Prior(factor * prior.errors, terms)
 
 
 def _residuals_px(solution: Solution) -> np.ndarray:

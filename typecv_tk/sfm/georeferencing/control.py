@@ -8,7 +8,7 @@ import numpy as np
 from typecv_tk import lenses, segments
 from typecv_tk.camera import centers, residuals_px
 from typecv_tk.geometry.bundle.problem import LENS, POSE, Blocks, Prior, Term
-from typecv_tk.geometry.georeference import ControlPoint
+from typecv_tk.geometry.georeference import FAR_M, ControlPoint
 from typecv_tk.geometry.triangulation import Observed, Triangulation, triangulate_tracks
 from typecv_tk.io.earth import Origin
 from typecv_tk.kernels.lenses.columns import FX, FY
@@ -25,8 +25,8 @@ _NUDGE = 1e-6
 
 
 class _Sighting(NamedTuple):
-    """How a point `follows` (3, M, 2) its residuals in some `views`, and how those (M, 2, 6)
-    change with each kind of block."""
+    """A point seen in M `views`. `follows` (3, M, 2) is how it moves as its residuals change, and
+    `by_kind` (M, 2, 6) how those change with the unknowns of a pose or a lens."""
 
     views: np.ndarray
     follows: np.ndarray
@@ -75,7 +75,7 @@ class Marks:
     def priors(
         self, solution: Solution, families: Sequence[Blocks], errors: np.ndarray, roots: np.ndarray
     ) -> list[Prior]:
-        """A point is no unknown of the adjuster's, but follows the views that mark it."""
+        """On the views that mark each point, since the point moves with their poses and lenses."""
         priors = []
         for (views, follows, by_kind), error, root in zip(
             self._sightings(solution), errors, roots, strict=True
@@ -119,9 +119,11 @@ class Marks:
         residuals = np.maximum.reduceat(misses, self._offsets[:-1])
         errors = np.nan_to_num(self.points(solution) - targets[self._is_located])
         residuals[self._is_located] = np.linalg.norm(errors, axis=1)
+        residuals = np.minimum(residuals, FAR_M).tolist()
+        targets[np.equal(residuals, FAR_M)] = np.nan
         return tuple(
             ControlPoint(name, residual, left_out_m.get(name, residual), name in left_out_m, target)
-            for name, residual, target in zip(self.names, residuals.tolist(), targets, strict=True)
+            for name, residual, target in zip(self.names, residuals, targets, strict=True)
         )
 
     def remarks(self) -> list[str]:

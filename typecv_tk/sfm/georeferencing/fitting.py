@@ -49,8 +49,8 @@ class Fit:
     """The `move`, and for each tie and axis its `errors_m` and `weights` (inverse variances).
 
     `pulls` are weights that never reach zero, as under Cauchy's loss: a tie may seem wild only
-    because the map is bent. `scatter_m` is the error along a level axis, and `tilt_deg` how far
-    the map's upright leans.
+    because the map is bent. `scatter_m` is the error along a level axis, `height_scatter_m` that of
+    the heights, and `tilt_deg` how far the map's upright leans.
     """
 
     ties: Ties
@@ -59,6 +59,7 @@ class Fit:
     weights: np.ndarray
     pulls: np.ndarray
     scatter_m: float
+    height_scatter_m: float
     scale_sigma: float = np.inf
     heading_sigma_deg: float = np.inf
     tilt_deg: float = 0.0
@@ -167,7 +168,8 @@ def _weighed(ties: Ties, move: Similarity) -> Fit:
     squares = (errors**2 / variances).sum(axis=1, keepdims=True)
     pulls = ties.shares[:, None] / variances / (1 + squares / CAUCHY_SIGMAS**2)
     pulls[~high, 2] = 0
-    return Fit(ties, replace(move, t=move.t - (0, 0, lift)), errors, weights, pulls, scatter_m)
+    lifted = replace(move, t=move.t - (0, 0, lift))
+    return Fit(ties, lifted, errors, weights, pulls, scatter_m, height_scatter_m)
 
 
 def _most(distances: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from typecv_tk.camera import centers
 from typecv_tk.geometry.bundle.problem import Blocks, Prior, Term
+from typecv_tk.geometry.georeference import FAR_M
 from typecv_tk.io.earth import Origin
 from typecv_tk.io.fixes import table_of
 from typecv_tk.sfm.georeferencing.fitting import Fit, Ties, best_fit, level_fit
@@ -76,7 +77,14 @@ class Fixes:
         residuals = np.full(solution.size, np.nan)
         errors = self.points(solution) - origin.local(self.places)
         residuals[self.views] = np.linalg.norm(np.nan_to_num(errors), axis=1)
-        return residuals
+        return np.minimum(residuals, FAR_M)
+
+    def level_miss_m(self, solution: Solution, origin: Origin) -> float:
+        """How far most of them lie from their views, at the origin's height; 0 if there are none."""
+        if not len(self.places):
+            return 0.0
+        targets = origin.local(self.places * (1, 1, 0) + (0, 0, origin.height_m))
+        return float(np.median(np.linalg.norm(self.points(solution) * (1, 1, 0) - targets, axis=1)))
 
 
 def _best_lag(

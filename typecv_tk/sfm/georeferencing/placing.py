@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from typecv_tk.camera import centers
-from typecv_tk.geometry.georeference import Georeference
+from typecv_tk.geometry.georeference import FAR_M, Georeference
 from typecv_tk.geometry.similarity import Similarity
 from typecv_tk.io.earth import Origin
 from typecv_tk.sfm.georeferencing.bending import Bender
 from typecv_tk.sfm.georeferencing.control import Marks
-from typecv_tk.sfm.georeferencing.fitting import Fit
+from typecv_tk.sfm.georeferencing.fitting import Fit, level_fit
 from typecv_tk.sfm.georeferencing.gps import Fixes
 from typecv_tk.sfm.ingest.survey import Survey
 from typecv_tk.sfm.ingest.views import Views
@@ -29,6 +29,12 @@ MAX_TILT_DEG = 110
 MAX_ROUNDS, WORTHWHILE_GAIN = 6, 1.5
 # Evidence is as good as it claims if it scatters by no more than so many times that.
 MAX_SCATTER_RATIO = 1.5
+# One scatter is plainly larger than another if it is so many times that.
+PLAIN_RATIO = 5.0
+# Fixes that lie further than this from their views are not just noisy or late.
+MAX_FIX_MISS_M = 100.0
+
+_MIRRORED = "they fit only the map's mirror image: east and north may be swapped"
 
 Evidence = Fixes | Marks
 
@@ -58,7 +64,7 @@ class Placer:
             return replace(solution, placement=base.placement)
         if known := base.georeference:
             if np.array_equal(solution.poses[np.isin(solution.views, base.views)], base.poses):
-                return _described(solution, self._measured(solution, known))
+                return self._described(solution, self._measured(solution, known))
             return self.placed(solution, known.origin)
         if keep and base is earlier[0] and self._evidence(solution):
             detail = "the map has no georeference, as it was kept where it lay"
@@ -68,7 +74,7 @@ class Placer:
     def after_edit(self, solution: Solution, base: Solution) -> Solution:
         """The user's own version of `base` does not move. It may still lie where that did."""
         if (known := base.georeference) and _is_near(solution, base):
-            return _described(solution, self._measured(solution, known))
+            return self._described(solution, self._measured(solution, known))
         detail = (base.placement or Placement()).detail and MOVED_BY_HAND
         return replace(solution, placement=Placement(detail, is_by_hand=True))
 
@@ -80,7 +86,7 @@ class Placer:
             if not (fault := _shortage(evidence)):
                 about = origin or Origin.among(evidence.places)
                 first = evidence.fit(solution, about, levelling)
-                fault = _fault(first, evidence)
+                fault = _fault(first, evidence, levelling)
             if fault:
                 notes += [f"the {evidence.noun} were set aside, as {fault}", *evidence.remarks()]
                 continue
@@ -90,7 +96,7 @@ class Placer:
             sigmas = fit.scale_sigma, fit.heading_sigma_deg
             known = Georeference(evidence.name, about, np.empty(0), *sigmas)
             known = self._measured(found, known, evidence.left_out_m(first, fit, levelling))
-            return _described(found, known, [*_remarks(fit, evidence), *notes])
+            return self._described(found, known, [*_remarks(fit, evidence), *notes])
         if origin and not notes:
             notes = ["the views that placed the map on Earth are gone"]
         return replace(solution, placement=Placement("; ".join(notes)))
@@ -141,8 +147,20 @@ class Placer:
         )
         return replace(known, residuals_m=residuals_m, control_points=points)
 
+    def _described(
+        self, solution: Solution, known: Georeference, remarks: Sequence[str] = ()
+    ) -> Solution:
+        notes = _summary(known)
+        miss_m = Fixes(solution, self.views).level_miss_m(solution, known.origin)
+        if known.by != "gps" and miss_m > MAX_FIX_MISS_M:
+            notes.append(
+                f"its GPS fixes lie {_metres(miss_m)} from where the control points put it: check"
+                " the list's coordinate system, zone and unit"
+            )
+        return replace(solution, placement=Placement("; ".join([*notes, *remarks]), known))
 
-def _described(solution: Solution, known: Georeference, remarks: Sequence[str] = ()) -> Solution:
+
+def _summary(known: Georeference) -> list[str]:
     used, count = sum(point.used for point in known.control_points), len(known.control_points)
     fixes = np.isfinite(known.residuals_m).sum()
     source = f"{fixes} GPS fixes" if known.by == "gps" else f"{used} of {count} control points"
@@ -154,7 +172,7 @@ def _described(solution: Solution, known: Georeference, remarks: Sequence[str] =
     if worst := known.worst:
         off = _metres(worst.left_out_m)
         notes.append(f"the worst control point is {worst.name}, {off} off when left out")
-    return replace(solution, placement=Placement("; ".join([*notes, *remarks]), known))
+    return notes
 
 
 def _is_near(solution: Solution, base: Solution) -> bool:
@@ -171,7 +189,9 @@ def _shortage(evidence: Evidence) -> str | None:
     return reason if count < evidence.least else None
 
 
-def _fault(fit: Fit, evidence: Evidence) -> str | None:
+def _fault(fit: Fit, evidence: Evidence, levelling: np.ndarray) -> str | None:
+    if _are_swapped(fit, evidence.places, levelling):
+        return _MIRRORED
     targets = fit.ties.targets[fit.inliers, :2]
     if len(np.unique(targets, axis=0)) < evidence.least:
         return f"fewer than {evidence.least} of them agree with the map"
@@ -186,15 +206,35 @@ def _fault(fit: Fit, evidence: Evidence) -> str | None:
             f"they span too little to fix its scale and heading: {within}, and each may be"
             f" {_metres(max(claimed_m, fit.scatter_m))} off"
         )
-    if fit.tilt_deg > MAX_TILT_DEG:
-        return "they fit only the map's mirror image: east and north may be swapped"
-    return None
+    return _MIRRORED if fit.tilt_deg > MAX_TILT_DEG else None
+
+
+def _are_swapped(fit: Fit, places: np.ndarray, levelling: np.ndarray) -> bool:
+    """Whether they fit far better with east for north, or latitude for longitude.
+
+    A few of a mirror image's places may well fit by chance, and the rest then pass for wild.
+    """
+    if fit.scatter_m <= PLAIN_RATIO * np.median(fit.ties.sigmas_m):
+        return False
+    readings, swapped = [fit.ties.targets[:, [1, 0, 2]]], places[:, [1, 0, 2]]
+    if (np.abs(swapped[:, 0]) <= 90).all():
+        readings.append(Origin.among(swapped).local(swapped))
+    others = (level_fit(replace(fit.ties, targets=own), levelling) for own in readings)
+    least = min(other.scatter_m / other.move.scale for other in others)
+    return PLAIN_RATIO * least < fit.scatter_m / fit.move.scale
 
 
 def _remarks(fit: Fit, evidence: Evidence) -> list[str]:
     remarks = [*fit.remarks, *evidence.remarks()]
     if wild := (~fit.inliers).sum():
         remarks.append(f"{wild} of the {evidence.noun} lay too far off to count")
+    level_m = max(fit.scatter_m, np.median(fit.ties.sigmas_m))
+    if fit.height_scatter_m > 2 * PLAIN_RATIO * level_m:
+        remarks.append(
+            f"the heights of the {evidence.noun} stray from the map by"
+            f" {_metres(fit.height_scatter_m)}, so its own heights and tilt are in doubt: check"
+            " their values and unit"
+        )
     if np.isnan(fit.ties.targets[:, 2]).all():
         remarks.append(f"the {evidence.noun} have no heights, so the map's are only relative")
     return remarks
@@ -209,7 +249,6 @@ def _centered(origin: Origin, solution: Solution) -> tuple[Origin, Solution]:
 
 
 def _metres(length_m: float) -> str:
-    """Roughly. The distance of a wild fix, such as one at 0° N, could tell the place."""
-    if length_m >= 1000:
+    if length_m >= FAR_M:
         return "over 1 km"
     return f"{length_m:.0f} m" if length_m >= 10 else f"{length_m:.2g} m"

@@ -124,7 +124,7 @@ class Footage:
     """What one input gave: `frames` out of the `frame_count` read, and what went wrong.
 
     A problem with a photo names its file. No other problem holds a name. A video's GPS log
-    has a `log_problem` if it cannot be read, and a `log_note` if it has no fix.
+    has a `log_problem` if it cannot be read, and a `log_note` if it leaves keyframes without a fix.
     """
 
     frames: tuple[Frame, ...]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from typecv_tk.errors import InputError
+from typecv_tk.io.output_folder import OutputFolder
 from typecv_tk.sfm.ingest.inputs import Input, hash_files
 from typecv_tk.sfm.ingest.keyframes import Frame
 
@@ -18,3 +19,14 @@ def locate(frames: Iterable[Frame], elsewhere: Sequence[Input] = ()) -> dict[str
             fate = "has changed since it was mapped" if file.exists() else "is no longer there"
             raise InputError(f"{file} {fate}: put it back; an export can also find it by sources=")
     return places | wanted
+
+
+def check_spared(inputs: Sequence[Input], folder: Path) -> None:
+    """Raises `FileExistsError` if an export there would replace the inputs' own files."""
+    written = {file.resolve() for file in OutputFolder(folder).written() if file.exists()}
+    for file in (file for item in inputs for file in item.files):
+        if file.resolve() in written:
+            raise FileExistsError(
+                f"{file} is an input, and an export to {folder} would replace it: choose another"
+                " folder"
+            )

@@ -1,6 +1,7 @@
 """How well the footage determines each view's focal length and place, from marginal covariances."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,7 +10,7 @@ from typecv_tk import segments
 from typecv_tk.camera import centers
 from typecv_tk.errors import GeometryEstimationError
 from typecv_tk.geometry.bundle.covariance import Covariances
-from typecv_tk.geometry.bundle.problem import LENS, Prior, Problem
+from typecv_tk.geometry.bundle.problem import LENS, Problem
 from typecv_tk.geometry.bundle.sampling import draw_center_errors
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.unknowns import FULL_LENS
@@ -86,14 +87,7 @@ def _uncrowded_views(model: Model) -> np.ndarray:
 
 
 def _priors_scaled(problem: Problem, noise_px: float) -> Problem:
-    """The adjuster takes the noise for 1 px, and priors must not shrink with the real one."""
-    priors = [
-        Prior(
-            errors, [term._replace(weights=noise_px * np.asarray(term.weights)) for term in terms]
-        )
-        for errors, terms in problem.priors
-    ]
-    return Problem(problem.offsets, problem.views, problem.pixels, problem.families, priors)
+    return replace(problem, priors=[prior.against_noise(noise_px) for prior in problem.priors])
 
 
 def _after_alignment(

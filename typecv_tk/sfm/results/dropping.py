@@ -68,7 +68,8 @@ def stages_without(earlier: Stages, dropped: Dropped, reporter: Reporter) -> Sta
         for found in changed:
             solutions += pruned(stages.as_component(), found, gone, stages.options, advance)
             advance(1)
-    stages.solutions = largest_first(solutions)
+    placer = stages.placer
+    stages.solutions = [placer.after(own, earlier.solutions) for own in largest_first(solutions)]
     return stages
 
 

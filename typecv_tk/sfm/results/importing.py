@@ -26,7 +26,7 @@ from typecv_tk.sfm.lenses.cameras import group_cameras
 from typecv_tk.sfm.mapping.adoption import adopted
 from typecv_tk.sfm.mapping.assessment import assessed_anew
 from typecv_tk.sfm.mapping.pruning import shared_points
-from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mapping.solution import Placement, Solution
 from typecv_tk.sfm.matching.matches import Matches
 from typecv_tk.sfm.options import Options
 from typecv_tk.sfm.stages import Run, Stages, largest_first
@@ -70,8 +70,10 @@ def import_models(
     stages.pairs = stages.matches.pairs
     run.only("verification", "edges")
     with reporter.stage("judging", 1):
-        whole = stages.as_component()
-        stages.solutions = largest_first([assessed_anew(whole, found) for found in solutions])
+        whole, own_world = stages.as_component(), Placement(is_by_hand=True)
+        stages.solutions = largest_first(
+            [replace(assessed_anew(whole, found), placement=own_world) for found in solutions]
+        )
     return run.inputs, stages
 
 

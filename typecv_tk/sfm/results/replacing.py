@@ -8,7 +8,7 @@ import numpy as np
 from typecv_tk.scene import Scene
 from typecv_tk.sfm.mapping.adoption import readopted
 from typecv_tk.sfm.mapping.assessment import assessed_anew
-from typecv_tk.sfm.mapping.solution import Solution
+from typecv_tk.sfm.mapping.solution import Placement, Solution
 from typecv_tk.sfm.results.maps import Map
 from typecv_tk.sfm.stages import Stages
 
@@ -26,6 +26,9 @@ def with_moved(earlier: Stages, number: int, old: Map, moved: object) -> Stages:
         motions=scene.view_motions,
         points=scene.points,
     )
+    if moved is not old:
+        placement = Placement(moved.detail, moved.georeference, moved.georeference is None)
+        found = replace(found, placement=placement)
     return _with_solution(earlier, number, found)
 
 
@@ -36,7 +39,9 @@ def with_scene(earlier: Stages, number: int, old: Map, scene: Scene) -> Stages:
     found, stages.keypoints = readopted(scene, earlier.solutions[number], frames, earlier.keypoints)
     if not len(found.points):
         raise ValueError("the scene has no point that two views see: keep some observations")
-    return _with_solution(stages, number, assessed_anew(stages.as_component(), found))
+    found = assessed_anew(stages.as_component(), found)
+    found = stages.placer.after_edit(found, earlier.solutions[number])
+    return _with_solution(stages, number, found)
 
 
 def _with_solution(earlier: Stages, number: int, solution: Solution) -> Stages:
