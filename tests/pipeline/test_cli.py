@@ -149,9 +149,8 @@ def test_frames_and_a_dense_map_come_in_one_command(written):
 def test_photos_are_located_and_a_stranger_is_named(written, takes, tmp_path, capsys):
     view = tk.load(written / "a.typecv").maps[0].views[2]
     Image.fromarray(next(tk.read_frames(takes["east"], [view.frame]))).save(tmp_path / "a.png")
-    Image.fromarray(next(tk.samples.clip("tower", size=(384, 216)).frames())).save(
-        tmp_path / "b.png"
-    )
+    stranger = tk.samples.clip("tower", size=(384, 216)).frames()[0]
+    Image.fromarray(stranger).save(tmp_path / "b.png")
     photos = [str(tmp_path / name) for name in ("a.png", "b.png")]
     assert cli.main(["locate", str(written / "a.typecv"), *photos]) == 1
     printed = capsys.readouterr()
@@ -164,6 +163,25 @@ def test_a_colmap_model_is_exported_without_a_photo(photos, tmp_path):
     words = f"export {tmp_path}/a -o {tmp_path}/b --without 3.jpg -q"
     assert cli.main(words.split()) == 0
     assert sorted(file.stem for file in (tmp_path / "b/images").iterdir()) == list("0124567")
+
+
+def test_a_saved_result_is_given_its_functions_again(takes, tmp_path, capsys):
+    (tmp_path / "own.py").write_text(
+        "import cv2\n"
+        "def ground(frame):\n    return frame[..., 0] >= 0\n"
+        "def sift(grey):\n    return cv2.SIFT_create(400).detectAndCompute(grey, None)\n"
+    )
+    masks, features = f"--masks {tmp_path}/own.py:ground", f"--features {tmp_path}/own.py:sift"
+    saved, out = tmp_path / "a.typecv", tmp_path / "out"
+    Image.fromarray(next(tk.read_frames(takes["east"], [2]))).save(tmp_path / "a.png")
+    made = f"reconstruct {takes['east'].path} -o {out} --save {saved} {masks} {features} -q"
+    assert cli.main(made.split()) == 0
+    for words, again in (
+        (f"export {saved} -o {out} --frames all -q", masks),
+        (f"locate {saved} {tmp_path}/a.png", features),
+    ):
+        assert cli.main(words.split()) == 2
+        assert cli.main(f"{words} {again}".split()) == 0
 
 
 def test_functions_and_control_points_reach_the_job(photos, tmp_path, capsys):

@@ -364,6 +364,12 @@ def test_a_growing_map_keeps_its_origin(placed, flights, tmp_path, keep):
     assert np.array_equal(larger.maps[0].points[: len(before.points)], before.points) == keep
 
 
+def test_an_added_video_with_another_flights_log_is_named(placed, flights, tmp_path):
+    stranger = logged(flights[2], tmp_path, path_m(flights[2]) + np.array([400, 0, 0]))
+    larger = placed.add(stranger, keep=True, progress=False)
+    assert ["of another flight" in source.detail for source in larger.sources] == [0, 0, 1]
+
+
 def test_a_map_moved_by_hand_has_no_georeference_and_stays_so(placed, flights):
     halved = placed.maps[0].scaled((0, 0, 0), (2, 0, 0), 1)
     result = placed.with_map(0, halved)

@@ -171,7 +171,7 @@ LIST = """WGS84 UTM 32N
 def sheet(text, delimiter, decimal_mark=".", quote=""):
     """As a spreadsheet saves it: with titles, and rows of one length."""
     header, *rows = text.splitlines()
-    rows = [[header], "geo_x geo_y geo_z im_x im_y image name".split(), *map(str.split, rows), []]
+    rows = [[header], *map(str.split, ["geo_x geo_y geo_z im_x im_y image name", *rows, ""])]
     cells = [[re.sub(r"\.(?=\d)", decimal_mark, c) for c in [*row, *[""] * 8][:8]] for row in rows]
     return "\r\n".join(delimiter.join(quote + c + quote for c in row) for row in cells).encode()
 

@@ -20,6 +20,8 @@ MAX_PAUSE_S = 300
 MAX_LAG_S, MAX_LAG_M = 4.0, 40.0
 # A lag is believed if it lowers the misfit by this much.
 MIN_LAG_GAIN = 0.7
+# Fixes that lie further than this from their views are not just noisy or late.
+MAX_FIX_MISS_M = 100.0
 
 
 class Fixes:
@@ -80,7 +82,7 @@ class Fixes:
         return np.minimum(residuals, FAR_M)
 
     def level_miss_m(self, solution: Solution, origin: Origin) -> float:
-        """How far most of them lie from their views, at the origin's height; 0 if there are none."""
+        """The median distance from their views, whatever their heights; 0 if there are none."""
         if not len(self.places):
             return 0.0
         targets = origin.local(self.places * (1, 1, 0) + (0, 0, origin.height_m))

@@ -13,7 +13,7 @@ from typecv_tk.io.earth import Origin
 from typecv_tk.sfm.georeferencing.bending import Bender
 from typecv_tk.sfm.georeferencing.control import Marks
 from typecv_tk.sfm.georeferencing.fitting import Fit, level_fit
-from typecv_tk.sfm.georeferencing.gps import Fixes
+from typecv_tk.sfm.georeferencing.gps import MAX_FIX_MISS_M, Fixes
 from typecv_tk.sfm.ingest.survey import Survey
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import Cameras
@@ -31,8 +31,6 @@ MAX_ROUNDS, WORTHWHILE_GAIN = 6, 1.5
 MAX_SCATTER_RATIO = 1.5
 # One scatter is plainly larger than another if it is so many times that.
 PLAIN_RATIO = 5.0
-# Fixes that lie further than this from their views are not just noisy or late.
-MAX_FIX_MISS_M = 100.0
 
 _MIRRORED = "they fit only the map's mirror image: east and north may be swapped"
 
@@ -196,14 +194,12 @@ def _fault(fit: Fit, evidence: Evidence, levelling: np.ndarray) -> str | None:
     if len(np.unique(targets, axis=0)) < evidence.least:
         return f"fewer than {evidence.least} of them agree with the map"
     radius_m, claimed_m = np.sqrt(targets.var(axis=0).sum()), np.median(fit.ties.sigmas_m)
-    within = f"they lie within about {_metres(radius_m)} of their middle"
+    extent = f"their radius is {_metres(radius_m)}"
     if fit.scatter_m > max(MAX_SCATTER_SHARE * radius_m, claimed_m):
-        return (
-            f"they disagree with the map: {within}, and stray from it by {_metres(fit.scatter_m)}"
-        )
+        return f"they disagree with the map: {extent}, and they stray by {_metres(fit.scatter_m)}"
     if fit.scale_sigma > MAX_SCALE_SIGMA or fit.heading_sigma_deg > MAX_HEADING_SIGMA_DEG:
         return (
-            f"they span too little to fix its scale and heading: {within}, and each may be"
+            f"they span too little to fix its scale and heading: {extent}, and each may be"
             f" {_metres(max(claimed_m, fit.scatter_m))} off"
         )
     return _MIRRORED if fit.tilt_deg > MAX_TILT_DEG else None

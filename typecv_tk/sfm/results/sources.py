@@ -9,6 +9,7 @@ import numpy as np
 
 from typecv_tk.camera import Camera
 from typecv_tk.results import result
+from typecv_tk.sfm.georeferencing.gps import MAX_FIX_MISS_M
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.ingest.inputs import Input, with_distinct_labels
 from typecv_tk.sfm.mapping.travel import only_turns
@@ -81,6 +82,7 @@ def describe_sources(
                 *_movers(stages, wanted),
                 *describe_camera(stages, own, cameras),
                 *filter(None, [footage.log_note, *(maps[m].detail for m in fed)]),
+                *_stray_fixes(number, maps),
                 *link,
                 *_remedy(tag, bool(link)),
                 *problems,
@@ -126,6 +128,18 @@ def _pairs_within(
 def _split(own: Sequence[Keyframe]) -> list[str]:
     maps = sorted({keyframe.map for keyframe in own if keyframe.map is not None})
     return [f"split over maps {', '.join(map(str, maps))}, which nothing joins"] * (len(maps) > 1)
+
+
+def _stray_fixes(source: int, maps: Sequence[Map]) -> list[str]:
+    misses_m = [
+        miss_m
+        for found in maps
+        if found.georeference and found.georeference.by == "gps"
+        for view, miss_m in zip(found.views, found.georeference.residuals_m, strict=True)
+        if view.source == source and not np.isnan(miss_m)
+    ]
+    note = f"its own GPS fixes lie over {MAX_FIX_MISS_M:g} m away, and may be of another flight"
+    return [note] if misses_m and np.median(misses_m) > MAX_FIX_MISS_M else []
 
 
 def _masked(stages: Stages, own: Sequence[Keyframe]) -> list[str]:
