@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 import typecv_tk as tk
 from tests.reference import clouds
 from tests.reference.footage import arc
-from tests.reference.true_maps import true_map
+from tests.reference.true_maps import joined, true_map
 from typecv_tk.sfm.dense import batches
 
 CAMERA = replace(tk.Camera.centered(256, 144, 0.75), k1=-0.08)
@@ -167,6 +167,16 @@ def test_units_and_origin_change_nothing(truth, dense):
     assert len(moved.points) == pytest.approx(len(dense.points), rel=0.01)
 
 
+def test_each_view_may_have_its_own_lens_and_size(tmp_path):
+    cameras = CAMERA, tk.Camera.centered(161, 241, 0.9)
+    a, b = (true_map(tmp_path / str(n), cameras[n], POSES[n::2]) for n in (0, 1))
+    both = joined(a, b)
+    dense = both.dense()
+    for number in (1, 4):
+        share, errors = judged(both, dense, number)
+        assert share > 0.5 and np.median(errors) < 0.006
+
+
 def test_blank_pictures_give_an_empty_cloud_and_mesh(tmp_path):
     dense = true_map(tmp_path / "in", CAMERA, POSES[:3], lambda pictures: pictures.fill(90)).dense()
     assert dense.points.shape == dense.mesh(progress=False).faces.shape == (0, 3)
@@ -241,6 +251,17 @@ def test_export_adds_to_an_export_and_leaves_with_it(two_sides, small, tmp_path)
 
     two_sides.export(tmp_path, progress=False)
     assert files_in(tmp_path).keys() == before.keys()
+
+
+def test_a_saved_result_and_a_colmap_model_can_be_made_dense(two_sides, small, tmp_path):
+    two_sides.export(tmp_path / "out", progress=False)
+    loaded = tk.load(two_sides.save(tmp_path / "saved.typecv")).dense(1, 128, progress=False)
+    assert np.array_equal(loaded.points, small.points)
+    assert (loaded.export(tmp_path / "out", progress=False) / "maps/1/dense.ply").exists()
+
+    imported = tk.read_colmap(tmp_path / "out/sparse/1", images=tmp_path / "out/images")
+    theirs = imported.dense(edge=128, progress=False)
+    assert len(theirs.points) == pytest.approx(len(small.points), rel=0.1)
 
 
 def test_export_spares_other_maps_and_the_users_files(two_sides, small, tmp_path):

@@ -1,7 +1,7 @@
 """Maps of rendered photos with their true cameras, which take no reconstruction."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -18,11 +18,11 @@ BANDS = 24
 
 @dataclass
 class TrueMap:
-    """`surfaces` (V, H, W, 3) are the points that the pixels show, or NaN."""
+    """`surfaces`, each (H, W, 3), are the points that the pixels show, or NaN."""
 
     map: tk.Map
     frames: list
-    surfaces: np.ndarray
+    surfaces: list
 
     def dense(self, progress=False, **settings):
         return make_dense([self.map], self.frames, progress=progress, **settings)
@@ -65,17 +65,29 @@ def true_map(folder, camera, poses, edit=lambda pictures: None, used=None, turns
         )
         views.append(tk.View(number, 0, None, None, camera, pose, file.name, 0, 0, frames[-1]))
 
-    points = surfaces.reshape(-1, 3)[::211]
+    return _observed(views, frames, list(surfaces), turns)
+
+
+def joined(first, second):
+    views = [
+        replace(view, id=n, name=f"{n}.png")
+        for n, view in enumerate(first.map.views + second.map.views)
+    ]
+    return _observed(views, first.frames + second.frames, first.surfaces + second.surfaces)
+
+
+def _observed(views, frames, surfaces, turns=None):
+    points = np.concatenate([own.reshape(-1, 3)[::211] for own in surfaces])
     points = points[np.linalg.norm(points, axis=1) < 15]
     observations = []
-    for number, pose in enumerate(poses):
-        pixels = camera.project(pose.apply(points))
-        x, y = np.rint(pixels).clip(0, np.subtract(size, 1)).astype(int).T
-        own = np.flatnonzero(np.linalg.norm(surfaces[number, y, x] - points, axis=1) < 0.15)
+    for number, (view, surface) in enumerate(zip(views, surfaces, strict=True)):
+        pixels = view.camera.project(view.pose.apply(points))
+        x, y = np.rint(pixels).clip(0, np.subtract(surface.shape[1::-1], 1)).astype(int).T
+        own = np.flatnonzero(np.linalg.norm(surface[y, x] - points, axis=1) < 0.15)
         observations.append((np.full(len(own), number), own, pixels[own]))
     scene = tk.Scene(
-        (camera,), np.zeros(len(poses), int), poses, points,
-        *map(np.concatenate, zip(*observations, strict=True)),
+        [view.camera for view in views], np.arange(len(views)), [view.pose for view in views],
+        points, *map(np.concatenate, zip(*observations, strict=True)),
         None if turns is None else np.hstack([turns, 0 * turns]),
     )  # fmt: skip
     colors, errors = np.zeros(points.shape, np.uint8), np.zeros(len(points))

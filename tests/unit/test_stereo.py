@@ -9,7 +9,7 @@ from typecv_tk.kernels.dense import pictures, volume
 from typecv_tk.kernels.types import f32, i32, u8, u32, vec3, vec3i, vec4
 from typecv_tk.progress import silent
 from typecv_tk.runtime import download, empty, on_device, upload, upload_joined, zeros
-from typecv_tk.sfm.dense import fusion, stereo
+from typecv_tk.sfm.dense import fusion, levels, scales
 from typecv_tk.sfm.dense.batches import layouts_of, unpacked
 from typecv_tk.sfm.dense.blanks import blank_cells
 from typecv_tk.sfm.dense.meshing import Cloud, surface_of
@@ -29,7 +29,7 @@ def depth_errors(planes):
 
 
 def level_of(greys):
-    return stereo.Level(oracle.batch(), upload_joined(greys, u8), 0)
+    return levels.Level(oracle.batch(), upload_joined(greys, u8), 0)
 
 
 @on_device
@@ -64,12 +64,12 @@ def propagated(planes, laps, guesses):
 
 def test_a_cell_takes_the_neighbours_plane_that_correlates_best(backend):
     # Far enough apart that none is passed over as the same.
-    scales = 1.07 ** np.random.default_rng(1).integers(-3, 4, (4, *GRID, 1))
-    before = true_planes() * scales
-    after, offsets = propagated(before, 1, 0), stereo.window_offsets(32)
+    factors = 1.07 ** np.random.default_rng(1).integers(-3, 4, (4, *GRID, 1))
+    before = true_planes() * factors
+    after, offsets = propagated(before, 1, 0), levels.window_offsets(32)
 
     def score(y, x, plane):
-        return (oracle.matches(GREYS, y, x, plane, offsets, stereo.LIKENESS).clip(0) ** 4).sum()
+        return (oracle.matches(GREYS, y, x, plane, offsets, levels.LIKENESS).clip(0) ** 4).sum()
 
     steps = [(0, 0)] + [step for r in (1, -1, 5, -5) for step in ((r, 0), (0, r))]
     for y, x in [(y, x) for y, x in np.ndindex(GRID) if (x + y) % 2 == 0][::3]:  # the first colour
@@ -95,10 +95,10 @@ def test_refinement_reaches_the_wall_and_the_peak_of_the_correlation(backend):
     errors = depth_errors(planes)[INNER]
     assert np.abs(errors).max() < 0.008 and abs(errors.mean()) < 0.001  # 0.1 is a pixel
     assert (np.abs(errors) < 3 * sigmas[INNER]).all() and sigmas[INNER].max() < 0.01
-    offsets, scales = stereo.window_offsets(64), np.linspace(0.98, 1.02, 21)
+    offsets, factors = levels.window_offsets(64), np.linspace(0.98, 1.02, 21)
     for y, x in [(6, 8), (9, 12), (11, 15)]:
-        sums = [oracle.matches(GREYS, y, x, s * planes[y, x], offsets, 50).sum() for s in scales]
-        assert scales[np.argmax(sums)] == pytest.approx(1, abs=0.005)
+        sums = [oracle.matches(GREYS, y, x, s * planes[y, x], offsets, 50).sum() for s in factors]
+        assert factors[np.argmax(sums)] == pytest.approx(1, abs=0.005)
 
 
 def test_refinement_ignores_a_picture_that_shows_something_else(backend):
@@ -109,10 +109,16 @@ def test_refinement_ignores_a_picture_that_shows_something_else(backend):
     assert not refined([np.full_like(other, 90)] * 4, true_planes())[1].any()
 
 
+def test_the_smallest_window_that_is_precise_enough_counts():
+    sigmas_px = np.array([[0.1, 0.2, 0.3], [0.5, 0.9, 1.5], [2, 0, 0], [0, 3, 1], [5, 6, 0]])
+    trials = [np.column_stack([np.full((5, 3), n + 1), sigmas_px[:, n] / 500]) for n in range(3)]
+    assert scales.finest_precise(trials, 500)[:, 0].tolist() == [3, 1, 1, 3, 0]
+
+
 def noisy_measurements():
     rng = np.random.default_rng(2)
-    scales = rng.normal(1, 0.01, (4, *GRID, 1)) * rng.choice([1] * 8 + [0.6, 1.5], (4, *GRID, 1))
-    cells = np.append(true_planes() * scales, rng.uniform(0.004, 0.02, (4, *GRID, 1)), axis=3)
+    factors = rng.normal(1, 0.01, (4, *GRID, 1)) * rng.choice([1] * 8 + [0.6, 1.5], (4, *GRID, 1))
+    cells = np.append(true_planes() * factors, rng.uniform(0.004, 0.02, (4, *GRID, 1)), axis=3)
     return (cells * (rng.random((4, *GRID, 1)) > 0.1)).astype(np.float32)
 
 

@@ -15,6 +15,7 @@ from typecv_tk.sfm.dense import fusion, stereo
 from typecv_tk.sfm.dense.batches import OWN_PIXELS, batches_of
 from typecv_tk.sfm.dense.cloud import Dense
 from typecv_tk.sfm.dense.export import picture_stems
+from typecv_tk.sfm.dense.levels import level_count
 from typecv_tk.sfm.dense.partners import MATCHED, MIN_ANGLE_DEG, choose_partners
 from typecv_tk.sfm.dense.pictures import shelve_pictures
 from typecv_tk.sfm.dense.pinholes import Pinholes, shrunk
@@ -51,7 +52,7 @@ def make_dense(
     edge = EDGES[backend()] if edge is None else checks.integer("edge", edge, MIN_EDGE, MAX_EDGE)
     own_frames = [frames[view.id] for view in found.views]
     files = locate(own_frames, [] if sources is None else find_inputs(sources))
-    pinholes = Pinholes(found.scene, edge)
+    pinholes = Pinholes(found, edge)
     _check_parallax(pinholes, number)
     partners = choose_partners(pinholes)
 
@@ -94,7 +95,7 @@ def _measure(
     spread: Spread,
     advance: Advance,
 ) -> None:
-    levels = stereo.level_count(pinholes.sizes)
+    levels = level_count(pinholes.sizes)
     own_pixels = OWN_PIXELS[backend()]
     if not spread.is_local:  # even a small map is shared out
         own_pixels = min(own_pixels, pinholes.sizes.prod(axis=1).sum() // 16)

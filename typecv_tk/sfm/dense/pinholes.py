@@ -7,8 +7,8 @@ import numpy as np
 
 from typecv_tk import lenses, segments
 from typecv_tk.camera import Camera, centers
-from typecv_tk.scene import Scene
-from typecv_tk.sfm.results.undistortion import Undistortion
+from typecv_tk.sfm.results.maps import Map
+from typecv_tk.sfm.results.undistortion import Undistortion, videos_of
 
 # A panorama sees several times as much as a photo, so it may be this many times as wide.
 PANORAMA_ZOOM = 2
@@ -31,8 +31,9 @@ def _zoomed(camera: Camera, zoom: float) -> Camera:
 class Pinholes:
     """The pictures of an export, shrunk to `edge`. View v has the pinholes `of_view(v)`."""
 
-    def __init__(self, scene: Scene, edge: int):
-        self.undistortion = Undistortion(scene)
+    def __init__(self, found: Map, edge: int):
+        scene = found.scene
+        self.undistortion = Undistortion(scene, videos_of(found.views))
         ideal, cutouts = self.undistortion.scene(), self.undistortion.cutouts
         self._firsts = segments.offsets_of(list(map(len, cutouts)))
         self.views = segments.owners(self._firsts)
