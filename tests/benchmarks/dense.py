@@ -39,7 +39,7 @@ def timed_dense(result, name):
         progress=lambda stage, *_: starts.setdefault(stage, time.perf_counter()),
     )
     end = time.perf_counter()
-    stages = ("pictures", "depth", "fusion")
+    stages = ("partners", "pictures", "depth", "fusion")
     seconds = np.diff([*(starts[stage] for stage in stages), end])
     print(
         f"{name} on {tk.backend()}: {len(dense.views)} views at {dense.edge} px,"

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import trimesh
 from PIL import Image
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -59,6 +58,7 @@ def test_depths_are_true_and_the_sky_is_empty(truth, dense):
 
 
 def test_the_cloud_and_the_mesh_lie_on_the_surface(truth, dense):
+    trimesh = pytest.importorskip("trimesh")
     depths = (np.where(truth.depth(n) < 12, truth.depth(n), np.nan) for n in (2, 3))
     truths = [(CAMERA, POSES[n], depth) for n, depth in zip((2, 3), depths, strict=True)]
     mesh = dense.mesh(progress=False)
@@ -221,6 +221,7 @@ def test_an_interrupt_leaves_nothing(truth, tmp_path, monkeypatch, stage):
 
 
 def test_export_adds_to_an_export_and_leaves_with_it(two_sides, small, tmp_path):
+    trimesh = pytest.importorskip("trimesh")
     two_sides.export(tmp_path, progress=False)
     (tmp_path / "maps/1/notes.txt").write_text("mine")
     before = files_in(tmp_path)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import trimesh
 
 from tests.reference import stereo as oracle
 from typecv_tk.kernels.dense import pictures, volume
@@ -170,6 +169,7 @@ def ball(count=6000):
 
 
 def test_a_ball_is_closed_across_blocks_and_wound_outwards(backend):
+    trimesh = pytest.importorskip("trimesh")
     mesh = surface_of(ball(), silent)
     solid = trimesh.Trimesh(mesh.vertices - 5e6, mesh.faces, process=False)
     assert solid.is_watertight and solid.is_winding_consistent and solid.euler_number == 2

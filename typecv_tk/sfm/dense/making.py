@@ -1,4 +1,4 @@
-"""Takes one map through the stages: pictures, depth, fusion."""
+"""Takes one map through the stages: partners, pictures, depth, fusion."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -54,9 +54,10 @@ def make_dense(
     files = locate(own_frames, [] if sources is None else find_inputs(sources))
     pinholes = Pinholes(found, edge)
     _check_parallax(pinholes, number)
-    partners = choose_partners(pinholes)
 
     with reporter, Shelf() as colors, Shelf() as greys, Shelf() as measured:
+        with reporter.stage("partners", len(pinholes)) as advance:
+            partners = choose_partners(pinholes, advance)
         with reporter.stage("pictures", len(own_frames)) as advance:
             shelve_pictures(pinholes, own_frames, files, colors, greys, advance)
         with reporter.stage("depth", len(pinholes)) as advance:
