@@ -15,7 +15,8 @@ from typecv_tk.sfm.ingest.survey import read_survey
 from typecv_tk.sfm.ingest.trims import checked_trim
 from typecv_tk.sfm.options import Options, for_input
 from typecv_tk.sfm.reconstruction import OnGrowth, Reconstruction, add_inputs, reconstruct_inputs
-from typecv_tk.sfm.stages import Run, Stages, first_stage_affected
+from typecv_tk.sfm.running import Run, first_stage_affected
+from typecv_tk.sfm.stages import Stages
 from typecv_tk.widgets.map_edits import Edited
 from typecv_tk.widgets.parts import typed_number
 

@@ -7,7 +7,7 @@ import pytest
 
 import typecv_tk as tk
 from tests.reference.footage import CAMERA, assert_same_map, assert_same_maps, center_errors, tags
-from typecv_tk.sfm import stages
+from typecv_tk.sfm import running
 
 NAMES = ["west", "above", "east"]
 
@@ -72,7 +72,7 @@ def test_a_small_addition_redoes_no_work_and_needs_no_old_video(takes, tmp_path,
         matched.extend(pairs)
         return match(keypoints, pairs, *rest)
 
-    monkeypatch.setattr(stages, "match_candidates", counting)
+    monkeypatch.setattr(running, "match_candidates", counting)
     after = before.add(takes["above"], focal_ratio=0.8, progress=False)
     assert 0 < len(matched) == len(after.graph) - len(before.graph)
     assert after.record["options"]["focal_ratio"] == {after.sources[3].id: 0.8}

@@ -13,7 +13,7 @@ from typecv_tk.results import result
 from typecv_tk.sfm.matching.candidates import retrievable, similarity_by
 from typecv_tk.sfm.reconstruction import Reconstruction, checked
 from typecv_tk.sfm.results.pairs import Keyframe, Pair, list_pairs
-from typecv_tk.sfm.stages import Run
+from typecv_tk.sfm.running import Run
 
 
 @result

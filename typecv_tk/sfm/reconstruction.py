@@ -37,8 +37,9 @@ from typecv_tk.sfm.results.record import make_record
 from typecv_tk.sfm.results.replacing import with_moved, with_scene
 from typecv_tk.sfm.results.saving import read_saved, write_saved
 from typecv_tk.sfm.results.sources import Source, describe_sources
+from typecv_tk.sfm.running import Run, first_stage_affected
 from typecv_tk.sfm.spreading import spread_over
-from typecv_tk.sfm.stages import Run, Stages, first_stage_affected
+from typecv_tk.sfm.stages import Stages
 
 # These take a while to import, so each waits until its method is called.
 if TYPE_CHECKING:

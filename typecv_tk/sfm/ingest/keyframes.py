@@ -43,7 +43,7 @@ _MASK_BYTES_PER_PIXEL = 30
 # On Vulkan a measurement of any size stops every reader for some milliseconds.
 _VULKAN_PATIENCE_S = 0.01
 # Containers round times to the millisecond.
-_TRIM_SLACK_S = 0.001
+TRIM_SLACK_S = 0.001
 
 
 @dataclass(frozen=True)
@@ -216,9 +216,9 @@ def _read_video(
             if picture.index == 0:
                 first_time = picture.time
             elapsed_s = picture.time - first_time
-            if end_s is not None and elapsed_s > end_s + _TRIM_SLACK_S:
+            if end_s is not None and elapsed_s > end_s + TRIM_SLACK_S:
                 return
-            if elapsed_s >= start_s - _TRIM_SLACK_S and not picture.frame.is_corrupt:
+            if elapsed_s >= start_s - TRIM_SLACK_S and not picture.frame.is_corrupt:
                 yield picture
         is_read_whole = True
 

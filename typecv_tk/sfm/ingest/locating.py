@@ -17,7 +17,7 @@ def locate(frames: Iterable[Frame], elsewhere: Sequence[Input] = ()) -> dict[str
     for content, file in wanted.items():
         if present[file] != content:
             fate = "has changed since it was mapped" if file.exists() else "is no longer there"
-            raise InputError(f"{file} {fate}: put it back; an export can also find it by sources=")
+            raise InputError(f"{file} {fate}: put it back, or name its new place by sources=")
     return places | wanted
 
 

@@ -123,7 +123,7 @@ def group_cameras(views: Views, options: Options) -> Cameras:
                 )
             model = model or ("equirectangular" if frame.is_panorama else None)
             ratio = ratio or frame.focal_ratio
-            cameras.append(_fitted(given or _ideal(frame, model or "pinhole", ratio), frame))
+            cameras.append(fitted_to(given or _ideal(frame, model or "pinhole", ratio), frame))
             flags.append((bool(given), not given and not ratio, not given and not model))
             is_clip = frame.index is not None and not options.shared_camera
             moves = is_clip and not given
@@ -141,7 +141,7 @@ def _ideal(frame: Frame, model: str, focal_ratio: float | None) -> Camera:
     return Camera.centered(*frame.source_size, focal_ratio or USUAL_FOCAL_RATIOS[model], model)
 
 
-def _fitted(camera: Camera, frame: Frame) -> Camera:
+def fitted_to(camera: Camera, frame: Frame) -> Camera:
     width, height = frame.source_size
     if abs(camera.width / camera.height * height / width - 1) > 0.01:
         raise ValueError(

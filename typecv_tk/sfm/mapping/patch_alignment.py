@@ -77,7 +77,7 @@ def _align(
     references = _references(scene, offsets, views, at_border, sharp)
     sharp[references], seen_by = True, views[references]
     middles = zoomed(pixels[references], zooms[seen_by])
-    patches, origins = _cut_patches(pictures, seen_by, middles, margin)
+    patches, origins = cut_patches(pictures, seen_by, middles, margin)
     sources = np.column_stack([seen_by, radii[seen_by]])
     templates = upload(sources, vec2i), upload(patches, u8), upload(origins, vec2)
 
@@ -120,7 +120,7 @@ def _references(
     return download(references)
 
 
-def _cut_patches(
+def cut_patches(
     pictures: Sequence[np.ndarray], views: np.ndarray, pixels: np.ndarray, margin: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The window round the whole pixel nearest to each point, and the point's offset from it."""

@@ -10,7 +10,7 @@ from typecv_tk.kernels import patches as kernel
 from typecv_tk.kernels.lenses.columns import Lens
 from typecv_tk.kernels.types import mat34d, u8, vec2, vec2i, vec3d, vec3i
 from typecv_tk.runtime import download, empty, on_device, upload, upload_joined
-from typecv_tk.sfm.mapping.patch_alignment import MIN_CORRELATION, RADIUS_PX, _cut_patches
+from typecv_tk.sfm.mapping.patch_alignment import MIN_CORRELATION, RADIUS_PX, cut_patches
 from typecv_tk.sfm.posing.anchors import Anchors
 from typecv_tk.sfm.posing.shots import Shot, small_of
 from typecv_tk.sfm.posing.viewpoints import Sightings, poses_of, project
@@ -56,7 +56,7 @@ def align(
     keyframes, lenders = np.unique(table.views[lent], return_inverse=True)
     frames = [anchors.frames[keyframe] for keyframe in keyframes]
     sources = [small_of(frame.finest, frame) if small else frame.finest for frame in frames]
-    patches, origins = _cut_patches(sources, lenders, middles[lent], radius + 1)
+    patches, origins = cut_patches(sources, lenders, middles[lent], radius + 1)
     every = np.concatenate([viewpoints, anchors.viewpoints[keyframes]])
     starts = segments.offsets_of([width * height] * count)[:-1]
     found, fits = upload(offered.pixels.astype(np.float32), vec2), empty(len(rows), vec2)

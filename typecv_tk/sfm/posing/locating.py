@@ -25,7 +25,7 @@ from typecv_tk.results import result
 from typecv_tk.runtime import on_device
 from typecv_tk.scene import Scene
 from typecv_tk.sfm.ingest.keyframes import Frame, frame_of, has_panorama_shape
-from typecv_tk.sfm.lenses.cameras import FOCAL_RATIOS, USUAL_FOCAL_RATIOS, _fitted
+from typecv_tk.sfm.lenses.cameras import FOCAL_RATIOS, USUAL_FOCAL_RATIOS, fitted_to
 from typecv_tk.sfm.mapping.registration import MAX_TRIALS, MIN_CORRESPONDENCES, ZOOMS
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.matching.keypoints import PHOTO_FEATURES, Pictures, ViewFeatures, name_of
@@ -88,7 +88,7 @@ def locate_picture(
     options = stages.options.changed({n: f for n, f in functions.items() if f is not None}, [])
     views = np.concatenate([solution.views for solution in stages.solutions])
     frame = _frame(image, max(max(stages.views.frames[view].grey.shape) for view in views))
-    given = camera and _fitted(camera, frame)
+    given = camera and fitted_to(camera, frame)
     found = _features(frame, options)
     matches = _matches(found, frame, views, stages, options)
 
@@ -206,7 +206,7 @@ def _likely_cameras(scene: Scene, members: np.ndarray, frame: Frame) -> list[Cam
     near = Counter(scene.cameras[number] for number in scene.view_cameras[members])
     cameras = [c for c, _ in near.most_common() if (c.width, c.height) == frame.source_size]
     cameras += [Camera.equirectangular(*frame.source_size)] * has_panorama_shape(frame.source_size)
-    return [_fitted(camera, frame) for camera in cameras]
+    return [fitted_to(camera, frame) for camera in cameras]
 
 
 def _place(

@@ -16,7 +16,7 @@ from typecv_tk.io.files import unreadable
 from typecv_tk.progress import Advance
 from typecv_tk.runtime import backend
 from typecv_tk.sfm.ingest.inputs import Input
-from typecv_tk.sfm.ingest.keyframes import _TRIM_SLACK_S, Frame
+from typecv_tk.sfm.ingest.keyframes import TRIM_SLACK_S, Frame
 from typecv_tk.sfm.ingest.masks import MaskedPicture, masked_pictures
 from typecv_tk.sfm.ingest.workers import Workers
 
@@ -114,9 +114,9 @@ def _shots(video: Video, reading: Reading, workers: Workers) -> Iterator[Shot]:
             if picture.size != keyframe.source_size:
                 raise unreadable(video.path, "it was mapped without its crop: reconstruct it anew")
         elapsed_s = picture.time - first_time
-        if end_s is not None and elapsed_s > end_s + _TRIM_SLACK_S:
+        if end_s is not None and elapsed_s > end_s + TRIM_SLACK_S:
             return
-        if elapsed_s >= start_s - _TRIM_SLACK_S and (wanted is None or picture.index in wanted):
+        if elapsed_s >= start_s - TRIM_SLACK_S and (wanted is None or picture.index in wanted):
             yield _shot(picture, reading, workers)
         if picture.index == last:
             return

@@ -29,7 +29,8 @@ from typecv_tk.sfm.mapping.pruning import shared_points
 from typecv_tk.sfm.mapping.solution import Placement, Solution
 from typecv_tk.sfm.matching.matches import Matches
 from typecv_tk.sfm.options import Options
-from typecv_tk.sfm.stages import Run, Stages, largest_first
+from typecv_tk.sfm.running import Run
+from typecv_tk.sfm.stages import Stages, largest_first
 
 # Each view is paired with so many of those with which it shares the most points.
 PAIRS_PER_VIEW = 10
