@@ -66,7 +66,7 @@ def test_a_small_addition_redoes_no_work_and_needs_no_old_video(takes, tmp_path,
     tk.reconstruct(copies, progress=False).save(tmp_path / "site.typecv")
     for copy in copies:
         (tmp_path / copy).unlink()
-    before, matched, match = tk.load(tmp_path / "site.typecv"), [], stages.match_candidates
+    before, matched, match = tk.load(tmp_path / "site.typecv"), [], running.match_candidates
 
     def counting(keypoints, pairs, *rest):
         matched.extend(pairs)
