@@ -7,7 +7,7 @@ grid v, and `moves[v, i]` takes its frame to that of grid `others[v, i]`, of whi
 import taichi as ti
 
 from typecv_tk.kernels.dense.search import mat34
-from typecv_tk.kernels.dense.windows import ray_of
+from typecv_tk.kernels.dense.windows import faces, ray_of
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import medium_tasks
 from typecv_tk.kernels.types import Array, Array2, Template, f32, i32, u8, vec3, vec3i, vec4
@@ -74,9 +74,8 @@ def confirm(
                         is_able = False
                 if is_able:
                     able += 1
-            facing = normals.dot(point) * (1 + shift / total)
-            if agreeing >= ti.max(witnesses, quorum * able) + denying and facing > 0:
-                result = vec4(normals / facing, own.w)
+            if agreeing >= ti.max(witnesses, quorum * able) + denying and faces(normals, ray):
+                result = vec4(normals / (normals.dot(point) * (1 + shift / total)), own.w)
         confirmed[start + cell] = result
 
 

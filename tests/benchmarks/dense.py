@@ -49,8 +49,8 @@ def timed_dense(result, name):
     return dense
 
 
-def show_score(label, dense, points, name="video-butte"):
-    figures = clouds.butte_score(DATA, dense.views, points, name)
+def show_score(label, dense, points, name="video-butte", by_turns=False):
+    figures = clouds.butte_score(DATA, dense.views, points, name, by_turns)
     print(f"  {label}:", " | ".join(" ".join(f"{x:.3f}" for x in row) for row in figures))
 
 
@@ -92,6 +92,7 @@ def clips(maps):
     for name in (f"video-butte/{stem}.mp4" for stem in OTHER_CLIPS):
         dense = timed_dense(mapped(name, maps), name)
         show_score("cloud", dense, dense.points)
+        show_score("aligned by the cameras' turns too", dense, dense.points, by_turns=True)
 
 
 def spire(maps):

@@ -63,7 +63,7 @@ def test_the_cloud_and_the_mesh_lie_on_the_surface(truth, dense):
     truths = [(CAMERA, POSES[n], depth) for n, depth in zip((2, 3), depths, strict=True)]
     mesh = dense.mesh(progress=False)
     (cloud,), (surface,) = (clouds.score(p, truths, [0.02]) for p in (dense.points, mesh.vertices))
-    assert cloud[0] > 0.8 and cloud[1] > 0.85 and surface[2] > cloud[2] - 0.07
+    assert cloud[0] > 0.8 and cloud[1] > 0.85 and surface[2] > cloud[2] - 0.05
     # Each piece of surface is taken from few views.
     assert len(dense.points) < 0.7 * sum(np.isfinite(dense.depth(v)).sum() for v in dense.views)
 
@@ -81,7 +81,7 @@ def test_the_cloud_and_the_mesh_lie_on_the_surface(truth, dense):
 
 
 def test_a_mesh_keeps_to_its_budget(dense):
-    assert 2000 < len(dense.mesh(max_faces=8000, progress=False).faces) <= 8000
+    assert 4000 < len(dense.mesh(max_faces=8000, progress=False).faces) <= 8000
 
 
 @pytest.mark.parametrize(

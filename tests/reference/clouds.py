@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 import typecv_tk as tk
 from tests.reference.scenes import fit_similarity
-from tests.reference.truth import true_centers
 from typecv_tk.sfm.dense.making import make_dense
 
 TOLERANCES = (0.001, 0.0025)
@@ -19,10 +19,17 @@ FARTHEST_M = 150
 MAX_JUDGED = 4_000_000
 
 
-def into_truth(views, centers):
-    """A function that takes a map's points to the world in which its views have these centres."""
-    scale, R, t = fit_similarity(np.array([view.pose.center for view in views]), np.array(centers))
-    return lambda points: scale * points @ R.T + t
+def into_truth(poses, true_poses, by_turns=False):
+    """A function that takes points to the true world, aligned by the cameras' centres.
+
+    Those leave the roll about a straight path open: `by_turns` takes it from their orientations.
+    """
+    ours, true = (np.array([pose.center for pose in own]) for own in (poses, true_poses))
+    scale, R, _ = fit_similarity(ours, true)
+    if by_turns:
+        turns = [theirs.R.T @ own.R for own, theirs in zip(poses, true_poses, strict=True)]
+        R = Rotation.from_matrix(turns).mean().as_matrix()
+    return lambda points: scale * (points - ours.mean(axis=0)) @ R.T + true.mean(axis=0)
 
 
 def score(points, truths, tolerances=TOLERANCES):
@@ -71,11 +78,13 @@ def butte_truths(data, clips):
             yield camera, tk.Pose(true["R"], true["t"]), depth
 
 
-def butte_score(data, views, points, name="video-butte", tolerances=TOLERANCES):
+def butte_score(data, views, points, name="video-butte", by_turns=False):
     """Of points in the world of these views, which are from one of the sets of the spire."""
-    centers = true_centers(data / name)
-    move = into_truth(views, [centers[view.name, view.frame] for view in views])
-    return score(move(points), butte_truths(data, {view.name for view in views}), tolerances)
+    listed = json.loads((data / name / "cameras.json").read_text())["views"]
+    true = {(view["file"], view["frame"]): view for view in listed}
+    true_poses = [tk.Pose(*map(true[view.name, view.frame].get, "Rt")) for view in views]
+    move = into_truth([view.pose for view in views], true_poses, by_turns)
+    return score(move(points), butte_truths(data, {view.name for view in views}))
 
 
 def drawn(points, colors, camera, pose):
@@ -108,8 +117,8 @@ def lit(mesh):
 
 
 def new_viewpoint(found, turn_deg=30, back=1.0, size=(640, 480)):
-    """A camera and pose that look at what a map's middle view sees, from above and aside."""
-    number = len(found.views) // 2
+    """A camera and pose that look at what a map's richest view sees, from above and aside."""
+    number = np.bincount(found.scene.observed_views).argmax()
     pose, scene = found.views[number].pose, found.scene
     target = np.median(scene.points[scene.observed_points[scene.observed_views == number]], axis=0)
     own, away = found.views[number].camera, pose.center - target

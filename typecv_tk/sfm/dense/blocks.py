@@ -7,8 +7,9 @@ import numpy as np
 
 from typecv_tk.kernels.dense.volume import SIDE
 
-# A voxel is from half of this to this many times as wide as the typical point of its block.
-MAX_VOXEL_WIDTHS = 1.7
+# A voxel is from half of this to this many times as wide as its block's finest points, which
+# are this share of them.
+MAX_VOXEL_WIDTHS, FINEST_SHARE = 1.7, 0.1
 # A point reaches so many of its widths, within limits in voxels.
 REACH_WIDTHS, MIN_REACH, MAX_REACH = 4.0, 2.2, 7.0
 MIN_POINTS = 3
@@ -36,7 +37,7 @@ def blocks_of(places: np.ndarray, widths: np.ndarray) -> Iterator[Block]:
     while pending:
         block = pending.pop()
         some = widths[block.members[:: len(block.members) // 255 + 1]]
-        if block.voxel <= MAX_VOXEL_WIDTHS * np.median(some):
+        if block.voxel <= MAX_VOXEL_WIDTHS * np.quantile(some, FINEST_SHARE):
             yield block
         else:
             pending += _eighths(block, columns, widths)

@@ -17,12 +17,15 @@ from typecv_tk.runtime import backend, download, on_device, upload, zeros
 from typecv_tk.sfm.dense.blocks import Block, blocks_of, reaches
 
 MIN_FACES, MAX_FACES = 1000, 30_000_000
-# About as many as a mesh has at its finest, for each cell of the cloud.
+# About the most that a mesh has, at its finest, for each cell of the cloud.
 FACES_PER_CELL = 7
+ROUGH = 2.5
 # The typical point is this many times narrower than its voxel.
 TYPICAL_VOXEL_WIDTHS = 1.2
 BLOCKS_AT_ONCE = 128
 MIN_PIECE_VERTICES = 40
+# A corner's weight is about the number of points on a voxel's side. A stray few make no surface.
+MIN_WEIGHT = 0.03
 # In voxels. Places are rounded to it, so that f32 holds them exactly in any block; and distances
 # keep this far from zero, so that no two vertices coincide.
 GRAIN = 2.0**-10
@@ -54,15 +57,22 @@ def mesh_of(pixels: Cloud, max_faces: int, reporter: Reporter) -> Mesh:
         pixels.normals[::4],
         pixels.widths[::4],
     )
-    coarseness = max(FACES_PER_CELL * len(cells.points) / max_faces, 1) ** 0.5
-    while True:
-        kept = np.random.default_rng(0).random(len(cells.points)) < 4 / coarseness**2
+
+    def coarsened(factor: float) -> Mesh:
+        kept = np.random.default_rng(0).random(len(cells.points)) < 4 / factor**2
         some = Cloud(*(column[kept] for column in cells))
         with reporter.stage("mesh", len(some.points)) as advance:
-            mesh = surface_of(some._replace(widths=some.widths * coarseness), advance)
-        if len(mesh.faces) <= max_faces:
-            return mesh
-        coarseness *= 1.05 * (len(mesh.faces) / max_faces) ** 0.5
+            return surface_of(some._replace(widths=some.widths * factor), advance)
+
+    def fitting(factor: float, mesh: Mesh) -> float:
+        return max(1.1 * factor * (len(mesh.faces) / max_faces) ** 0.5, 1)
+
+    factor = (FACES_PER_CELL * len(cells.points) / max_faces) ** 0.5
+    # The points of many views overlap, so only a quick, rough mesh tells how large the surface is.
+    factor = fitting(ROUGH * factor, coarsened(ROUGH * factor)) if factor > 1 else 1
+    while len((mesh := coarsened(factor)).faces) > max_faces:
+        factor = fitting(factor, mesh)
+    return mesh
 
 
 def surface_of(cloud: Cloud, advance: Advance) -> Mesh:
@@ -111,7 +121,7 @@ def _cut(sums: np.ndarray) -> Mesh | None:
     from skimage.measure import marching_cubes
 
     weights, distances = sums[..., 0].copy(), sums[..., 1].copy()
-    is_reached = weights > 0
+    is_reached = weights > MIN_WEIGHT
     is_inside = distances < 0
     cubes = np.zeros_like(is_reached)  # scikit-image knows a cube by its last corner
     is_crossed = ~_at_all_corners(is_inside) & ~_at_all_corners(~is_inside)
