@@ -36,7 +36,7 @@ def judged(case, result):
 if __name__ == "__main__":
     counts = defaultdict(Counter)
     with tempfile.TemporaryDirectory() as folder:
-        for seed in range(*map(int, sys.argv[1:] or (1000, 1120))):
+        for seed in range(*map(int, sys.argv[1:] or (2000, 2210))):
             case = seeded_case(seed, Path(folder))
             for outcome, figures in judged(case, tk.reconstruct(case.take, progress=False)):
                 scene = f"{seed} {case.path}, {case.camera.model}, {case.movers} movers"
