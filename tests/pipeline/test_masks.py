@@ -368,7 +368,7 @@ def test_the_command_takes_every_form(masked, clip, folder, tmp_path, monkeypatc
     assert json.loads((tmp_path / "out/record.json").read_text())["maps"] == masked.record["maps"]
     assert (tmp_path / "out/masks/my_clip_000007.jpg.png").exists()
 
-    def began(inputs, *_):
+    def began(inputs, *_, **keywords):
         seen.append(inputs[0].masks[0])
         raise KeyboardInterrupt
 
