@@ -19,7 +19,10 @@ ARGUMENTS = {
     "cores": [FOLDERS[SETS.index("video-redkitchen")]],
     "retrieval": FOLDERS[:3],
     "posing": [FOLDERS[0], FOLDERS[2], FOLDERS[3], FOLDERS[-1]],
-    **{name: [] for name in ("growth", "geometry", "features", "flow", "flow_accuracy", "dense", "views")},
+    **{
+        name: []
+        for name in ("growth", "geometry", "features", "flow", "flow_accuracy", "dense", "views")
+    },
 }
 
 for name in sys.argv[1:] or ARGUMENTS:

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from typecv_tk import threads
 from typecv_tk.io.drafts import scratch_for
 
 MANIFEST = ".typecv-files.json"
@@ -44,7 +45,7 @@ class OutputFolder:
             for name in names:
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
             yield draft
-            hashes = {name: _hash(draft / name) for name in names}
+            hashes = dict(zip(names, threads.each(_hash, map(draft.joinpath, names)), strict=True))
             kept = self._manifest() if keep_rest else {}
             (draft / MANIFEST).write_text(json.dumps(kept | hashes, indent=0))
             self._swap(draft, names, self._ours(replaced))
