@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import typecv_tk as tk
+from tests.reference.footage import arc
 from tests.reference.scenes import center_error, project
 from typecv_tk import segments
 from typecv_tk.camera import centers
@@ -133,3 +134,21 @@ def test_a_map_judged_in_runs_knows_its_drift(monkeypatch):
     exact = uncertainty.view_sigmas(model)[:120, 1]
     monkeypatch.setattr(uncertainty, "MAX_VIEWS", 30)
     assert uncertainty.view_sigmas(model)[:120, 1] == pytest.approx(exact, rel=0.3)
+
+
+def test_a_view_is_not_loose_for_the_points_that_a_sample_leaves_out():
+    """Views 10 and 11 share a thousand points, and only twelve with the others."""
+    rng, poses = np.random.default_rng(0), arc(0, 110, 12)
+    camera, points = tk.Camera.centered(640, 360, 0.8), rng.uniform(-1, 1, (2012, 3))
+    labels = [np.arange(1012)] * 10 + [np.arange(1000, 2012)] * 2
+    pixels = [project(camera, pose, points[own]) for pose, own in zip(poses, labels, strict=True)]
+    pixels = np.vstack(pixels) + rng.normal(0, 0.1, (12 * 1012, 2))
+    keypoints = Keypoints(1012 * np.arange(13), pixels, [])
+    tracks = track_building.Tracks.from_labels(keypoints, np.concatenate(labels))
+    model = Model(tracks, Cameras.one(camera, 12, guessed=True), (0, 5))
+    model.registered[:], model.poses[:] = True, [pose.matrix for pose in poses]
+    model.triangulate(4, 1)
+    model.lots[1000:1012] = 0.99
+    sampled = uncertainty.view_sigmas(model)[10:, 1]
+    model.lots[:] = 0
+    assert sampled == pytest.approx(uncertainty.view_sigmas(model)[10:, 1], rel=0.5)

@@ -23,10 +23,24 @@ MAX_VIEWS, DRAWS = 450, 64
 # suggest. The verdicts benchmark checks this factor against ground truth.
 NOISE_PER_RESIDUAL = 3.0
 UNDETERMINED = 10.0
+# A view that seems so many times as uncertain as most is judged again, on all its points.
+LOOSE_RATIO = 10
 
 
 def view_sigmas(model: Model) -> np.ndarray:
     """Standard deviations (V, 2): of focal length, relative; of centre, over the path's radius."""
+    sigmas = _sampled_sigmas(model)
+    limit = min(LOOSE_RATIO * np.median(sigmas[model.registered, 1]), UNDETERMINED)
+    loose = np.flatnonzero(sigmas[:, 1] >= limit)
+    if not len(loose):
+        return sigmas
+    # The sample may have missed the few points that tie these views to the rest.
+    model = model.copy()
+    model.lots[model.tracks.seen_by(loose)] = 0
+    return _sampled_sigmas(model)
+
+
+def _sampled_sigmas(model: Model) -> np.ndarray:
     variances, views = np.zeros((len(model.poses), 2)), np.flatnonzero(model.registered)
     noise_px = NOISE_PER_RESIDUAL * float(np.nanmean(model.errors_px))
     for run in np.array_split(views, -(-len(views) // MAX_VIEWS)):
