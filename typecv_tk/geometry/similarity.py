@@ -109,3 +109,10 @@ def _camera_marks(poses_a: np.ndarray, poses_b: np.ndarray) -> tuple[np.ndarray,
         centers_a[:, None] + step_a * steps @ poses_a[:, :, :3],
         centers_b[:, None] + step_b * steps @ poses_b[:, :, :3],
     )
+
+
+def similarity_modes(points: np.ndarray) -> np.ndarray:
+    """How points (N, 3, 7) move with the logarithm of a scale, a turn, and a shift."""
+    turns = [np.cross(axis, points) for axis in np.eye(3)]
+    shifts = [np.broadcast_to(axis, points.shape) for axis in np.eye(3)]
+    return np.stack([points, *turns, *shifts], axis=2)

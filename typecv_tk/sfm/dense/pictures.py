@@ -9,7 +9,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from typecv_tk.io.files import unreadable
 from typecv_tk.io.photos import read_photo
 from typecv_tk.io.shelf import Shelf
 from typecv_tk.io.video import read_pictures
@@ -37,8 +36,7 @@ def shelve_pictures(
     def shelve(view: int, rgb: np.ndarray | None) -> None:
         frame, file = frames[view], files[frames[view].content]
         picture = read_photo(file).rgb if rgb is None else rgb
-        if picture.shape[1::-1] != frame.source_size:
-            raise unreadable(file, "it was mapped without its crop: reconstruct it anew")
+        frame.check_size(picture.shape[1::-1], file)
         if frame.mask:  # as a fourth channel, which is redrawn with the rest
             used = frame.mask.pixels()
             picture = np.dstack([painted(picture, used), used * np.uint8(255)])

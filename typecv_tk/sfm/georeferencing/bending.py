@@ -12,15 +12,13 @@ import numpy as np
 from typecv_tk.camera import residuals_px
 from typecv_tk.geometry.bundle.optimizer import SolverOptions, optimize
 from typecv_tk.geometry.bundle.problem import POSE, Blocks, Geometry, Prior, Problem
-from typecv_tk.sfm.georeferencing.fitting import similarity_modes
+from typecv_tk.geometry.similarity import similarity_modes
 from typecv_tk.sfm.lenses.cameras import Cameras
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.solution import Solution
-from typecv_tk.sfm.mapping.tracks import build_tracks
 from typecv_tk.sfm.mapping.uncertainty import NOISE_PER_RESIDUAL, POINTS_PER_VIEW
 from typecv_tk.sfm.mapping.unknowns import FULL_LENS
 from typecv_tk.sfm.matching.keypoints import Keypoints
-from typecv_tk.sfm.matching.matches import Matches
 
 SOLVER = SolverOptions(huber_px=np.inf, max_iterations=12, tolerance=1e-3, first_damping=1e-8)
 POINTS_SOLVER = replace(SOLVER, max_iterations=4)
@@ -37,9 +35,8 @@ class Bender:
         self._exact_pixels = solution.pixels + _residuals_px(solution)
         self._noise_px = NOISE_PER_RESIDUAL * float(solution.errors_px.mean(dtype=float))
         exact = replace(solution, views=np.arange(solution.size), pixels=self._exact_pixels)
-        none = Matches(np.empty((0, 2), int), np.zeros(1, int), np.empty((0, 2), np.uint16))
-        tracks = build_tracks(keypoints.places_in(solution.views), none, [exact])
-        model = Model.resuming(exact, tracks, cameras.of_views(solution.views))
+        views = solution.views
+        model = Model.of(exact, keypoints.places_in(views), cameras.of_views(views))
         self._posed = model.posed(FULL_LENS, None, POINTS_PER_VIEW)
 
     def bent(

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from typecv_tk.errors import GeometryEstimationError
-from typecv_tk.geometry.similarity import Similarity, align_similarity
+from typecv_tk.geometry.similarity import Similarity, align_similarity, similarity_modes
 from typecv_tk.results import result
 
 UPRIGHT_SIGMA_RAD = np.radians(2)
@@ -90,13 +90,6 @@ def best_fit(ties: Ties, levelling: np.ndarray) -> Fit:
 def level_fit(ties: Ties, levelling: np.ndarray) -> Fit:
     """For a map whose upright is about right."""
     return refined(ties, _level_start(ties, levelling), levelling[2])
-
-
-def similarity_modes(points: np.ndarray) -> np.ndarray:
-    """How points (N, 3, 7) move with the logarithm of a scale, a turn, and a shift."""
-    turns = [np.cross(axis, points) for axis in np.eye(3)]
-    shifts = [np.broadcast_to(axis, points.shape) for axis in np.eye(3)]
-    return np.stack([points, *turns, *shifts], axis=2)
 
 
 def _level_start(ties: Ties, levelling: np.ndarray) -> Similarity:

@@ -16,7 +16,7 @@ import numpy as np
 from typecv_tk import checks
 from typecv_tk.errors import InputError
 from typecv_tk.io.decoding import Picture, Video
-from typecv_tk.io.files import reason_of
+from typecv_tk.io.files import reason_of, unreadable
 from typecv_tk.io.fixes import Fix, table_of
 from typecv_tk.io.photos import read_photo
 from typecv_tk.results import result
@@ -27,6 +27,7 @@ from typecv_tk.sfm.ingest.masks import Mask, MaskedPicture, MaskError, Masking
 from typecv_tk.sfm.ingest.motion import measure_motion
 from typecv_tk.sfm.ingest.selection import KeyframeSelector, fitted
 from typecv_tk.sfm.ingest.thinning import HELD_PER_KEPT, thinned
+from typecv_tk.sfm.ingest.trims import trimmed
 from typecv_tk.sfm.ingest.workers import Workers
 
 VIDEO_EDGE = 640
@@ -42,8 +43,6 @@ _PHOTO_BYTES_PER_PIXEL = 16
 _MASK_BYTES_PER_PIXEL = 30
 # On Vulkan a measurement of any size stops every reader for some milliseconds.
 _VULKAN_PATIENCE_S = 0.01
-# Containers round times to the millisecond.
-TRIM_SLACK_S = 0.001
 
 
 @dataclass(frozen=True)
@@ -113,6 +112,11 @@ class Frame:
     @property
     def finest(self) -> np.ndarray:
         return self.coarse if self.detail is None else self.detail
+
+    def check_size(self, size: tuple[int, ...], file: Path) -> None:
+        """Of its picture as read again from `file`. Early releases ignored a MOV's crop."""
+        if size != self.source_size:
+            raise unreadable(file, "it was mapped without its crop: reconstruct it anew")
 
     def used(self) -> np.ndarray | None:
         """Flags for the pixels of `grey` that its mask leaves, if it has one."""
@@ -198,7 +202,6 @@ def _read_video(
     workers: Workers,
     trim: Trim | None,
 ) -> Footage:
-    start_s, end_s = trim or (0, None)
     is_read_whole = False
     selector = KeyframeSelector(
         analysis_edge=options.analysis_edge or VIDEO_EDGE,
@@ -209,24 +212,17 @@ def _read_video(
         max_gap_s=options.max_gap_s,
     )
 
-    def sound_pictures(video: Video) -> Iterator[Picture]:
+    def decoded(video: Video) -> Iterator[Picture]:
         nonlocal is_read_whole
         for picture in video.pictures():
             workers.check()
-            if picture.index == 0:
-                first_time = picture.time
-            elapsed_s = picture.time - first_time
-            if end_s is not None and elapsed_s > end_s + TRIM_SLACK_S:
-                return
-            if elapsed_s >= start_s - TRIM_SLACK_S and not picture.frame.is_corrupt:
-                yield picture
+            yield picture
         is_read_whole = True
 
     try:
         with Video(file) as video, workers.reserved(_reading_bytes(video, masking, options)):
-            steps = selector.keyframes(
-                masks.masked_pictures(sound_pictures(video), masking, workers.ask)
-            )
+            sound = (own for own in trimmed(decoded(video), trim) if not own.frame.is_corrupt)
+            steps = selector.keyframes(masks.masked_pictures(sound, masking, workers.ask))
             keyframes = (
                 (_keyframe(chosen, selector.analysed(chosen), video, content), motion)
                 for chosen, motion in steps

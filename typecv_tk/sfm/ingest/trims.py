@@ -1,11 +1,28 @@
 """The seconds of each video that are to be used."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from typecv_tk import checks
+from typecv_tk.io.decoding import Picture
 from typecv_tk.sfm.ingest.inputs import Input, Trim, named_by
+
+# Containers round times to the millisecond.
+_SLACK_S = 0.001
+
+
+def trimmed(pictures: Iterable[Picture], trim: Trim | None) -> Iterator[Picture]:
+    """Of a video's pictures from its first. None is asked for after the first past the end."""
+    start_s, end_s = trim or (0, None)
+    for picture in pictures:
+        if picture.index == 0:
+            first_time = picture.time
+        elapsed_s = picture.time - first_time
+        if end_s is not None and elapsed_s > end_s + _SLACK_S:
+            return
+        if elapsed_s >= start_s - _SLACK_S:
+            yield picture
 
 
 def with_trims(inputs: Sequence[Input], trim: Any) -> list[Input]:

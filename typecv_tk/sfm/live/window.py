@@ -37,7 +37,7 @@ class Window:
         self.solution: Solution | None = None
         self.map_count, self._map_age = 0, 0
         self.features: list[ViewFeatures] = []
-        self._matches = Matches.of(np.empty((0, 2), int), [])
+        self._matches = Matches.none()
         self._verified: Verified | None = None
         self._cameras: Cameras | None = None
 

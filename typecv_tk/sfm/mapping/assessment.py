@@ -10,7 +10,6 @@ from typecv_tk.sfm.mapping.look_alikes import torn_pairs
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.solution import Finding, Solution
 from typecv_tk.sfm.mapping.surroundings import confined_views
-from typecv_tk.sfm.mapping.tracks import build_tracks
 from typecv_tk.sfm.mapping.uncertainty import view_sigmas
 
 # A camera that the map moves by this share of its distance to the points has not stood still.
@@ -37,9 +36,6 @@ def assessed(component: Component, model: Model) -> Solution:
 
 
 def assessed_anew(component: Component, solution: Solution) -> Solution:
-    """For a map that was saved before maps were judged. Nothing else of it changes."""
-    tracks = build_tracks(
-        component.keypoints, component.edges.inliers.of_pairs(np.empty(0, int)), [solution]
-    )
-    judged = assessed(component, Model.resuming(solution, tracks, component.cameras))
+    """For a map that was saved unjudged, or adjusted elsewhere. Nothing else of it changes."""
+    judged = assessed(component, Model.of(solution, component.keypoints, component.cameras))
     return replace(solution, sigmas=judged.sigmas, findings=judged.findings)

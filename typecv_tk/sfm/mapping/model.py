@@ -18,8 +18,10 @@ from typecv_tk.lenses import is_panorama
 from typecv_tk.progress import Advance, silent
 from typecv_tk.sfm.lenses.cameras import Cameras, Change
 from typecv_tk.sfm.mapping.solution import Finding, Solution
-from typecv_tk.sfm.mapping.tracks import Tracks
+from typecv_tk.sfm.mapping.tracks import Tracks, build_tracks
 from typecv_tk.sfm.mapping.unknowns import choose_unknowns
+from typecv_tk.sfm.matching.keypoints import Keypoints
+from typecv_tk.sfm.matching.matches import Matches
 
 _log = logging.getLogger(__name__)
 # Views with under this share of the observations are worked on apart from the rest of the map.
@@ -76,6 +78,14 @@ class Model:
         model = cls(tracks, cameras, (int(part.views[0]), int(part.views[farthest])), iterated)
         model.absorb(part)
         return model
+
+    @classmethod
+    def of(
+        cls, part: Solution, keypoints: Keypoints, cameras: Cameras, iterated: Advance = silent
+    ) -> "Model":
+        """A solution, with no tracks but its own points'."""
+        tracks = build_tracks(keypoints, Matches.none(), [part])
+        return cls.resuming(part, tracks, cameras, iterated)
 
     def absorb(self, part: Solution, trusted: np.ndarray | None = None) -> None:
         """Take in other views of this world. Where both have a point or a lens, ours stays.

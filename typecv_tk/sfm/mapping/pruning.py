@@ -11,7 +11,6 @@ from typecv_tk.sfm.mapping.finishing import polish
 from typecv_tk.sfm.mapping.incremental import MIN_ANGLE_DEG
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.solution import Finding, Solution
-from typecv_tk.sfm.mapping.tracks import build_tracks
 from typecv_tk.sfm.mapping.travel import has_travel
 from typecv_tk.sfm.options import Options
 
@@ -22,11 +21,10 @@ def pruned(
     """Each part that holds together without the views flagged, adjusted in the same world."""
     rest = solution.of_views(~gone[solution.views])
     labels = _parts(component, rest, options.min_pnp_inliers)
-    no_matches, maps = component.edges.inliers.of_pairs(np.empty(0, int)), []
+    maps = []
     for label in np.flatnonzero(np.bincount(labels) >= options.min_component_views):
         part = rest.of_views(labels == label)
-        tracks = build_tracks(component.keypoints, no_matches, [part])
-        model = Model.resuming(part, tracks, component.cameras, lambda _: advance(0))
+        model = Model.of(part, component.keypoints, component.cameras, lambda _: advance(0))
         model.is_flattened = solution.findings is not None and bool(
             solution.findings[:, Finding.FLATTENED].any()
         )

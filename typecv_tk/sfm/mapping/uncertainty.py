@@ -12,6 +12,7 @@ from typecv_tk.errors import GeometryEstimationError
 from typecv_tk.geometry.bundle.covariance import Covariances
 from typecv_tk.geometry.bundle.problem import LENS, Problem
 from typecv_tk.geometry.bundle.sampling import draw_center_errors
+from typecv_tk.geometry.similarity import similarity_modes
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.unknowns import FULL_LENS
 
@@ -108,10 +109,8 @@ def _after_alignment(
     diagonal: np.ndarray, covariance_times: Callable[[np.ndarray], np.ndarray], places: np.ndarray
 ) -> np.ndarray:
     """The variances of the centres' coordinates that no similarity accounts for."""
-    offsets = places - places.mean(axis=0)
-    moves = [offsets, *(np.cross(axis, offsets) for axis in np.eye(3))]
-    moves += [np.tile(axis, (len(places), 1)) for axis in np.eye(3)]
-    basis, variances = np.reshape(moves, (7, -1)).T, np.ones(len(diagonal))
+    basis = similarity_modes(places - places.mean(axis=0)).reshape(-1, 7)
+    variances = np.ones(len(diagonal))
     # The fit leans on the firm views, so that a few loose ones do not seem to loosen all.
     for _ in range(4):
         roots = 1 / np.sqrt(

@@ -36,6 +36,10 @@ class Matches:
         features = np.concatenate([np.empty((0, 2)), *rows], dtype=np.uint16, casting="unsafe")
         return cls(pairs, segments.offsets_of([len(own) for own in rows]), features)
 
+    @classmethod
+    def none(cls) -> "Matches":
+        return cls.of(np.empty((0, 2), int), [])
+
     @property
     def counts(self) -> np.ndarray:
         return np.diff(self.offsets)

@@ -12,12 +12,12 @@ import numpy as np
 
 from typecv_tk import threads
 from typecv_tk.io.decoding import Picture, Video
-from typecv_tk.io.files import unreadable
 from typecv_tk.progress import Advance
 from typecv_tk.runtime import backend
 from typecv_tk.sfm.ingest.inputs import Input
-from typecv_tk.sfm.ingest.keyframes import TRIM_SLACK_S, Frame
+from typecv_tk.sfm.ingest.keyframes import Frame
 from typecv_tk.sfm.ingest.masks import MaskedPicture, masked_pictures
+from typecv_tk.sfm.ingest.trims import trimmed
 from typecv_tk.sfm.ingest.workers import Workers
 
 # A batch takes a fraction of a second on a CPU, and fills a GPU.
@@ -104,22 +104,20 @@ def read_shots(readings: Sequence[Reading], advance: Advance) -> None:
 
 
 def _shots(video: Video, reading: Reading, workers: Workers) -> Iterator[Shot]:
-    keyframe, wanted = reading.keyframe, reading.wanted
-    start_s, end_s = reading.video.trim or (0, None)
+    wanted = reading.wanted
     last = None if wanted is None else max(wanted)
-    for picture in video.pictures():
-        workers.check()
-        if picture.index == 0:
-            first_time = picture.time
-            if picture.size != keyframe.source_size:
-                raise unreadable(video.path, "it was mapped without its crop: reconstruct it anew")
-        elapsed_s = picture.time - first_time
-        if end_s is not None and elapsed_s > end_s + TRIM_SLACK_S:
-            return
-        if elapsed_s >= start_s - TRIM_SLACK_S and (wanted is None or picture.index in wanted):
+
+    def decoded() -> Iterator[Picture]:
+        for picture in video.pictures():
+            workers.check()
+            reading.keyframe.check_size(picture.size, video.path)
+            yield picture
+            if picture.index == last:
+                return
+
+    for picture in trimmed(decoded(), reading.video.trim):
+        if wanted is None or picture.index in wanted:
             yield _shot(picture, reading, workers)
-        if picture.index == last:
-            return
 
 
 def _shot(picture: Picture, reading: Reading, workers: Workers) -> Shot:

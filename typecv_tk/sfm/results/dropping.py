@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -65,8 +66,9 @@ def stages_without(earlier: Stages, dropped: Dropped, reporter: Reporter) -> Sta
     changed = [found for found in earlier.solutions if gone[found.views].any()]
     solutions = [found for found in earlier.solutions if found not in changed]
     with reporter.stage("adjusting", len(changed)) as advance:
+        component = cache(stages.as_component)
         for found in changed:
-            solutions += pruned(stages.as_component(), found, gone, stages.options, advance)
+            solutions += pruned(component(), found, gone, stages.options, advance)
             advance(1)
     placer = stages.placer
     stages.solutions = [placer.after(own, earlier.solutions) for own in largest_first(solutions)]

@@ -15,7 +15,7 @@ from PIL import Image
 from typecv_tk import checks, threads
 from typecv_tk.camera import Camera, Pose
 from typecv_tk.io.colmap import MODEL_FILES, write_model
-from typecv_tk.io.files import PathLike, as_path, unreadable
+from typecv_tk.io.files import PathLike, as_path
 from typecv_tk.io.gltf import Take, write_scene
 from typecv_tk.io.image_names import image_name, mask_name, plain_stem
 from typecv_tk.io.output_folder import OutputFolder
@@ -243,8 +243,7 @@ class _Export:
         self, folder: Path, file: Path, views: Sequence[View], at_once: int, workers: Workers
     ) -> None:
         def write(view: View, picture: np.ndarray) -> None:
-            if picture.shape[:2] != (view.camera.height, view.camera.width):
-                raise unreadable(file, "it was mapped without its crop: reconstruct it anew")
+            view._frame.check_size(picture.shape[1::-1], file)
             if self.has_masks:  # as a fourth channel, which is redrawn with the rest
                 mask = view._frame.mask
                 used = mask.pixels() if mask else np.ones(picture.shape[:2], bool)

@@ -65,7 +65,7 @@ def import_models(
         cameras = cameras.with_cameras(dict(zip(groups[firsts].tolist(), sized, strict=True)))
         solutions.append(solution)
     stages.cameras, stages.moved = cameras, np.zeros(len(stages.views), int)
-    stages.matches = Matches.of(np.empty((0, 2), int), [])
+    stages.matches = Matches.none()
     for solution in solutions:
         stages.matches = stages.matches.merged(_matches_in(solution))
     stages.pairs = stages.matches.pairs
