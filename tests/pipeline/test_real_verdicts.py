@@ -5,6 +5,7 @@ import pytest
 
 import typecv_tk as tk
 from tests.reference.truth import assert_one_map
+from typecv_tk.sfm.graph import movers
 
 
 @pytest.mark.parametrize(
@@ -18,6 +19,12 @@ from tests.reference.truth import assert_one_map
 def test_movers_and_repeats_bend_no_path(data, name, errors):
     folder = data / "hard" / name
     assert_one_map(tk.reconstruct(folder, progress=False), folder, errors)
+
+
+def test_a_search_for_movers_spares_a_bare_corridor(data, monkeypatch):
+    monkeypatch.setattr(movers, "MIN_SIGHTINGS", 0)
+    stages = tk.reconstruct(data / "video-office-loop", progress=False)._stages
+    assert (stages.moved / (stages.moved + stages.keypoints.counts + 1)).max() < 0.2
 
 
 def test_a_camera_that_stays_put_maps_no_place(data):

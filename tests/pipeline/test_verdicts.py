@@ -6,8 +6,9 @@ from PIL import Image
 
 import typecv_tk as tk
 from tests.reference.footage import CAMERA, Take, arc, center_errors, film, tags
-from tests.reference.spoilt import add_mover, line, render_repeats, survey
+from tests.reference.spoilt import add_mover, line, render_repeats, seeded_case, survey
 from typecv_tk.io.video_writer import write_video
+from typecv_tk.sfm import running
 
 
 def reconstruct(*takes, **settings):
@@ -46,6 +47,32 @@ def test_solids_that_move_are_left_out(tmp_path, shares):
     assert (len(result.maps[0].views), kinds(result)) == (14, [])
     assert center_errors(result, [take]).max() < 0.005
     assert result.sources[0].camera.fx == pytest.approx(CAMERA.fx, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(0, id="it outvotes the world in the first view"),
+        pytest.param(38, id="two hide the lens, and so win every pair"),
+        pytest.param(222, id="it outvotes the world for half of the walk"),
+        pytest.param(309, id="it fits the poses of the last views"),
+    ],
+)
+def test_a_mover_is_left_out_for_as_long_as_it_is_in_view(tmp_path, seed):
+    case = seeded_case(seed, tmp_path)
+    result = reconstruct(case.take)
+    assert (len(result.maps[0].views), kinds(result)) == (14, [])
+    assert center_errors(result, [case.take]).max() < 0.007
+    assert result.sources[0].camera.fx == pytest.approx(case.camera.fx, rel=0.01)
+
+
+def test_a_map_of_the_mover_is_doubted(tmp_path, monkeypatch):
+    find = running.find_movers
+    monkeypatch.setattr(running, "find_movers", lambda *a: (~find(*a)[0], a[3]))
+    route = np.linspace((0.3, 0.6), (0.7, 0.5), 14)
+    take = film(tmp_path / "a.mp4", arc(-130, -60, 14), edit=lambda f: add_mover(f, 0.2, route))
+    (doubt,) = (d for d in reconstruct(take).maps[0].doubts if d.kind == "moving object")
+    assert "mask the mover" in doubt.text and len(doubt.views) == 14
 
 
 def test_a_tripod_that_pans_and_zooms_makes_no_map(tmp_path):

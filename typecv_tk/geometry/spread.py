@@ -31,6 +31,15 @@ def cells_of(pixels: np.ndarray, long_sides: np.ndarray | int) -> np.ndarray:
     return y * np.uint8(CELLS_PER_SIDE) + x
 
 
+def spans(weights: np.ndarray) -> np.ndarray:
+    """The area of the ellipse that fits each picture's weights by cell (N, cells), over π."""
+    weights = weights + 1e-9
+    weights /= weights.sum(axis=1, keepdims=True)
+    grid = np.indices((CELLS_PER_SIDE,) * 2).reshape(2, -1).T
+    offsets = grid - np.einsum("nc,ci->ni", weights, grid)[:, None]
+    return np.sqrt(np.linalg.det((weights[:, :, None] * offsets).mT @ offsets + np.eye(2) / 12))
+
+
 @on_device
 def spread_sample(offsets: np.ndarray, cells: np.ndarray, min_rows: int = MIN_ROWS) -> Sample:
     count = len(offsets) - 1

@@ -27,6 +27,7 @@ from typecv_tk.sfm.ingest.survey import Survey, read_survey
 from typecv_tk.sfm.ingest.trims import with_trims
 from typecv_tk.sfm.mapping.solution import Solution
 from typecv_tk.sfm.options import Options
+from typecv_tk.sfm.results.confinement import with_confinement
 from typecv_tk.sfm.results.dropping import stages_without, with_dropped
 from typecv_tk.sfm.results.export import export_result
 from typecv_tk.sfm.results.importing import import_models
@@ -414,9 +415,12 @@ def _published(
     inputs: Sequence[Input], stages: Stages
 ) -> tuple[tuple[Source, ...], tuple[Map, ...], tuple[Pair, ...]]:
     numbers = source_numbers(inputs, stages.views)
-    maps = tuple(
-        with_misfit(publish_map(s, stages.views.frames, numbers), s, stages.options.max_error_px)
-        for s in stages.solutions
-    )
+
+    def published(solution: Solution) -> Map:
+        found = publish_map(solution, stages.views.frames, numbers)
+        found = with_misfit(found, solution, stages.options.max_error_px)
+        return with_confinement(found, stages.moved)
+
+    maps = tuple(map(published, stages.solutions))
     keyframes = list_keyframes(stages, numbers, [i.label for i in with_distinct_labels(inputs)])
     return describe_sources(inputs, stages, keyframes, maps), maps, list_pairs(stages, keyframes)

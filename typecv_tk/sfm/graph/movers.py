@@ -1,21 +1,20 @@
 """Finds the features of things that move, so that no later stage sees them.
 
-A pair's motion is the one that most of its area supports. Where the matches of a whole patch
-contradict it, something moves. One pair can be fooled, since a mover may happen to fit some pose
-together with the world, so the votes are pooled along matches and over neighbours in the picture.
+A pair's motion is the one that most of its area supports. Where matches contradict it, something
+moves. One pair can be fooled: a mover may happen to fit its pose, or outvote the world for a while.
+So the votes are pooled over each thing for as long as it is in view, and taken again without it.
 """
 
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse
-from scipy import ndimage
 
 from typecv_tk import segments
-from typecv_tk.geometry.ransac import squared_errors
-from typecv_tk.geometry.spread import CELLS_PER_SIDE, spread_sample
+from typecv_tk.geometry.ransac import Consensus, Problems, squared_errors
+from typecv_tk.geometry.spread import CELLS_PER_SIDE, cells_of, spans, spread_sample
 from typecv_tk.geometry.two_view import best_poses
 from typecv_tk.kernels.geometry import relative_pose
+from typecv_tk.sfm.graph.affinity import Affinity
 from typecv_tk.sfm.graph.trust import nearest_pairs
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.lenses.cameras import Cameras
@@ -28,15 +27,17 @@ from typecv_tk.sfm.options import Options
 # a source is searched if so many probes say so.
 REACH, PROBED_RANK, MIN_SIGHTINGS = 3, 2, 2
 ROUNDS, TRIALS = 3, 512
-# The pose is fitted under a tight threshold, which no compromise between two motions meets, and a
-# match contradicts it beyond a loose one. Both are multiples of `max_error_px`.
-FIT_SLACK, CONTRADICTION_SLACK = 0.5, 1.5
+POSE_FREEDOMS = 5
+# Multiples of `max_error_px`. A pose is fitted under a tight threshold, which no compromise between
+# two motions meets. A single probe contradicts it only beyond a loose one.
+FIT_SLACK, PROBE_SLACK = 0.5, 1.5
+# Under blur or a rolling shutter, a match must also miss by this multiple of its pair's median.
+NOISE_MULTIPLE = 6
 # A cell moves if so many of its matches contradict the pose, and they are this share of them.
 MIN_CELL_MATCHES, CELL_SHARE = 3, 0.6
 # A pair shows a mover if such cells hold this many matches.
 MIN_MOVER_MATCHES, MIN_MOVER_SHARE = 20, 0.1
 CROWDED = 2
-POOLING_STEPS = 4
 # With these shares of the votes, a feature is dropped, or has no say in the next round's poses.
 MOVING_SHARE, SUSPECT_SHARE = 0.3, 0.08
 
@@ -57,105 +58,123 @@ def find_movers(
     probes = matches.of_pairs(np.flatnonzero(ranks == PROBED_RANK))
     if not len(probes.pairs):
         return moving, cameras
-    seen = probes.pairs[_Votes(views, keypoints, cameras, probes, None, options).shows_mover, 0]
+    seen = probes.pairs[_Pairs(views, keypoints, probes, options).show_movers(cameras), 0]
     suspects = np.bincount(views.sources[seen], minlength=len(views.source_ids)) >= MIN_SIGHTINGS
-    judged = matches.of_pairs(
-        np.flatnonzero((ranks > 0) & suspects[views.sources[matches.pairs[:, 0]]])
-    )
-    suspected = None
-    for _ in range(ROUNDS if suspects.any() else 0):
-        votes = _Votes(views, keypoints, cameras, judged, suspected, options)
-        shares = votes.pooled(keypoints, cameras)
-        moving, suspected = shares > MOVING_SHARE, shares > SUSPECT_SHARE
-        cameras = calibrate(matches.where(~moving[matches.throughout(keypoints)].any(axis=1)))
-    return moving, cameras
+    if not suspects.any():
+        return moving, cameras
+    is_judged = (ranks > 0) & suspects[views.sources[matches.pairs[:, 0]]]
+    judged = matches.of_pairs(np.flatnonzero(is_judged))
+    pairs, affinity = _Pairs(views, keypoints, judged, options), Affinity(judged, keypoints)
+    sources = views.sources[judged.pairs[:, 0]]
+    is_nearest = (ranks[is_judged] == 1).repeat(judged.counts)
+    suspect, kept = pairs.crowded, np.ones(len(matches.features), bool)
+    for _ in range(ROUNDS):
+        # A mover distorts the lens that calibration finds, and then the world fits no pose.
+        kept[is_judged.repeat(matches.counts)] = ~suspect
+        shares = affinity.pooled(*pairs.votes(calibrate(matches.where(kept)), suspect))
+        moves, stays = shares > MOVING_SHARE, shares <= MOVING_SHARE
+        stillness = np.fmax(1 - shares / MOVING_SHARE, 0)
+        excess = pairs.extents(moves & is_nearest) - pairs.extents(stillness * is_nearest)
+        # The world is what fills the view. If that seems to move, the poses were a mover's.
+        is_inverted = (np.bincount(sources, excess) > 0)[sources].repeat(judged.counts)
+        shares = np.where(is_inverted & (moves | stays), stays, shares)
+        suspect = shares > np.maximum(pairs.means(shares), SUSPECT_SHARE)
+    moving = _by_feature(shares, judged, keypoints, cameras) > MOVING_SHARE
+    return moving, calibrate(matches.where(~moving[matches.throughout(keypoints)].any(axis=1)))
 
 
-def _crowded(totals: np.ndarray) -> np.ndarray:
-    """Flags the cells with several times the matches that is usual for their pair."""
-    by_pair = totals.reshape(-1, CELLS_PER_SIDE**2)
-    usual = np.exp(
-        np.log(np.maximum(by_pair, 1)).sum(axis=1) / np.maximum((by_pair > 0).sum(axis=1), 1)
-    )
-    return (by_pair > CROWDED * usual[:, None]).ravel()
+def _by_feature(
+    shares: np.ndarray, matches: Matches, keypoints: Keypoints, cameras: Cameras
+) -> np.ndarray:
+    """The shares, given by match. A feature without one takes the mean of its cell."""
+    own = np.full(len(keypoints.pixels), np.nan)
+    has_share = ~np.isnan(shares)
+    own[matches.throughout(keypoints)[has_share]] = shares[has_share, None]
+    views, known = segments.owners(keypoints.offsets), ~np.isnan(own)
+    long_sides = cameras.long_sides[cameras.of_view][views]
+    places = views * CELLS_PER_SIDE**2 + cells_of(keypoints.pixels, long_sides)
+    means = np.bincount(places, np.nan_to_num(own)) / (np.bincount(places, known) + 1)
+    return np.where(known, own, means[places])
 
 
-class _Votes:
-    """For each match of some pairs, whether it lies on something that moves."""
+class _Pairs:
+    """The matches of some pairs, with where they lie in their pictures. Flags are by match."""
 
-    def __init__(
-        self,
-        views: Views,
-        keypoints: Keypoints,
-        cameras: Cameras,
-        matches: Matches,
-        suspected: np.ndarray | None,
-        options: Options,
-    ):
-        """The features that are `suspected` have no say in the poses, but are judged by them.
-
-        At first none is known, and the most richly textured cells are left out instead.
-        """
-        self.matches, self._features = matches, matches.throughout(keypoints)
-        cells = match_cells(matches, views, keypoints)
-        problems = matches.problems(
-            keypoints,
-            cameras.rays(keypoints),
-            np.zeros((len(matches.pairs), 4)),
-            views.seeds(options.seed),
-        )
-        places = segments.owners(matches.offsets) * CELLS_PER_SIDE**2 + cells
-        totals = np.bincount(places, minlength=len(matches.pairs) * CELLS_PER_SIDE**2)
-        suspect = (
-            _crowded(totals)[places] if suspected is None else suspected[self._features].any(axis=1)
-        )
-        offsets, still = segments.filtered(matches.offsets, ~suspect)
-        offsets, rows, _ = spread_sample(offsets, cells[still])
-        sample = problems.of_rows(offsets, still[rows])
-        found = best_poses(sample, FIT_SLACK * options.max_error_px, TRIALS)
-        errors = squared_errors(relative_pose, problems, found.models)
-        # A pair without a clear motion says nothing.
-        self._heard = (2 * found.counts >= np.diff(offsets)).repeat(matches.counts)
-        against = self._heard & (errors > (CONTRADICTION_SLACK * options.max_error_px) ** 2)
-        counts = np.bincount(places, against, len(totals))
-        self._against = (
-            against & ((counts >= MIN_CELL_MATCHES) & (counts >= CELL_SHARE * totals))[places]
-        )
+    def __init__(self, views: Views, keypoints: Keypoints, matches: Matches, options: Options):
+        self._keypoints, self._matches = keypoints, matches
+        self._seeds, self._max_error_px = views.seeds(options.seed), options.max_error_px
+        self._fit_px = FIT_SLACK * options.max_error_px
+        self._cells = match_cells(matches, views, keypoints)
+        self._owners = segments.owners(matches.offsets)
+        self._places = self._owners * CELLS_PER_SIDE**2 + self._cells
+        self._totals = self._by_cell(None)
 
     @property
-    def shows_mover(self) -> np.ndarray:
-        """By pair."""
-        return segments.count_true(self.matches.offsets, self._against) >= np.maximum(
-            MIN_MOVER_MATCHES, MIN_MOVER_SHARE * self.matches.counts
-        )
+    def crowded(self) -> np.ndarray:
+        """Those in cells with several times the matches that is usual for their pair."""
+        totals = self._totals
+        logs, used = np.log(np.maximum(totals, 1)).sum(axis=1), (totals > 0).sum(axis=1)
+        return (totals > CROWDED * np.exp(logs / used)[:, None]).ravel()[self._places]
 
-    def pooled(self, keypoints: Keypoints, cameras: Cameras) -> np.ndarray:
-        """For each feature, the share of the votes near it that say that it moves."""
-        count, features = len(keypoints.pixels), self._features
-        votes = np.column_stack(
-            [
-                np.bincount(features.ravel(), own.repeat(2), count)
-                for own in (self._against, self._heard)
-            ]
-        )
-        links = scipy.sparse.coo_array((np.ones(len(features)), features.T), (count, count)).tocsr()
-        links = links + links.T + scipy.sparse.eye_array(count)
-        for _ in range(POOLING_STEPS):
-            votes = links @ votes
-        shares = votes[:, 0] / np.maximum(votes[:, 1], 1e-9)
-        is_heard, side = votes[:, 1] > 0, 2 * CELLS_PER_SIDE
-        views = segments.owners(keypoints.offsets)
-        x, y = (
-            (keypoints.pixels.T * side / cameras.long_sides[cameras.of_view][views])
-            .astype(int)
-            .clip(0, side - 1)
-        )
-        places, shape = (views * side + y) * side + x, (len(cameras.of_view), side, side)
+    def show_movers(self, cameras: Cameras) -> np.ndarray:
+        """By pair: whether whole cells contradict the pose that its plainer parts give."""
+        problems = self._problems(cameras)
+        sample, found = self._fitted(problems, self.crowded)
+        errors_px, has_pose = _errors_px(problems, found.models), self._has_pose(sample, found)
+        counts = self._by_cell(has_pose & (errors_px > PROBE_SLACK * self._max_error_px))
+        counts *= (counts >= MIN_CELL_MATCHES) & (counts >= CELL_SHARE * self._totals)
+        least = np.maximum(MIN_MOVER_MATCHES, MIN_MOVER_SHARE * self._matches.counts)
+        return counts.sum(axis=1) >= least
+
+    def votes(self, cameras: Cameras, suspect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which contradict the pose that the unsuspected give, and which have such a pose."""
+        problems = self._problems(cameras)
+        sample, found = self._fitted(problems, suspect)
+        # A few matches fit many poses. If that of all the matches serves them too, none moves.
+        joint = self._fitted(problems, np.zeros_like(suspect))[1].models
+        losses = np.minimum(_errors_px(sample, joint), self._fit_px) ** 2
+        joint_costs = np.bincount(segments.owners(sample.offsets), losses, len(joint))
+        serves = joint_costs < found.costs + POSE_FREEDOMS * self._fit_px**2
+        errors_px = _errors_px(problems, np.where(serves[:, None, None], joint, found.models))
+
+        offsets, rows = segments.filtered(problems.offsets, ~suspect)
+        by_pair = np.split(errors_px[rows], offsets[1:-1])
+        noise_px = np.array([np.median(own) if len(own) else 0 for own in by_pair])
+        limits_px = np.maximum(NOISE_MULTIPLE * noise_px, self._fit_px)
+        return errors_px > limits_px[self._owners], self._has_pose(sample, found)
+
+    def extents(self, weights: np.ndarray) -> np.ndarray:
+        """How much of each pair's picture these fill. Their spread counts for more than their area,
+        since a plain world has few features and lies all round a mover."""
+        counts = self._by_cell(weights)
+        return np.sqrt((counts / np.maximum(self._totals, 1)).sum(axis=1)) * spans(counts)
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """For each match, the mean over its pair's area of the values that are not NaN."""
+        areas = ~np.isnan(values) / self._totals.ravel()[self._places]
         sums, totals = (
-            ndimage.gaussian_filter(
-                np.bincount(places, own, np.prod(shape)).reshape(shape), (0, 0.7, 0.7)
-            )
-            for own in (shares, is_heard)
+            np.bincount(self._owners, own) for own in (areas * np.nan_to_num(values), areas)
         )
-        around = sums.ravel()[places] / np.maximum(totals.ravel()[places], 1)
-        return np.where(is_heard, np.minimum(shares, 2 * around), around)
+        return (sums / np.maximum(totals, 1e-9))[self._owners]
+
+    def _by_cell(self, values: np.ndarray | None) -> np.ndarray:
+        shape = len(self._matches.pairs), CELLS_PER_SIDE**2
+        return np.bincount(self._places, values, shape[0] * shape[1]).reshape(shape)
+
+    def _problems(self, cameras: Cameras) -> Problems:
+        rays, contexts = cameras.rays(self._keypoints), np.zeros((len(self._matches.pairs), 4))
+        return self._matches.problems(self._keypoints, rays, contexts, self._seeds)
+
+    def _fitted(self, problems: Problems, suspect: np.ndarray) -> tuple[Problems, Consensus]:
+        """A sample of the unsuspected matches, spread over the picture, and its poses."""
+        offsets, still = segments.filtered(problems.offsets, ~suspect)
+        offsets, rows, _ = spread_sample(offsets, self._cells[still])
+        sample = problems.of_rows(offsets, still[rows])
+        return sample, best_poses(sample, self._fit_px, TRIALS)
+
+    def _has_pose(self, sample: Problems, found: Consensus) -> np.ndarray:
+        return (2 * found.counts >= np.diff(sample.offsets))[self._owners]
+
+
+def _errors_px(problems: Problems, poses: np.ndarray) -> np.ndarray:
+    return np.sqrt(squared_errors(relative_pose, problems, poses))

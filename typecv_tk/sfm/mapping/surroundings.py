@@ -8,7 +8,7 @@ import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.camera import centers, residuals_px
-from typecv_tk.geometry.spread import CELLS_PER_SIDE, cells_of
+from typecv_tk.geometry.spread import CELLS_PER_SIDE, cells_of, spans
 from typecv_tk.lenses import is_panorama
 from typecv_tk.sfm.mapping.component import Component
 from typecv_tk.sfm.mapping.model import Model
@@ -69,11 +69,7 @@ def _nearest_partners(component: Component, model: Model) -> tuple[np.ndarray, n
 
 
 def _spans(pictures: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
-    """The area of the ellipse that fits each picture's cells. A cell with one point counts half."""
+    """How widely each picture's points spread. A cell with one point counts half."""
     size = CELLS_PER_SIDE**2
     counts = np.bincount(pictures * size + cells, minlength=count * size).reshape(count, size)
-    weights = np.minimum(counts, 2) + 1e-9
-    grid = np.indices((CELLS_PER_SIDE,) * 2).reshape(2, size).T
-    weights /= weights.sum(axis=1, keepdims=True)
-    offsets = grid - (weights @ grid)[:, None]
-    return np.sqrt(np.linalg.det((weights[:, :, None] * offsets).mT @ offsets + np.eye(2) / 12))
+    return spans(np.minimum(counts, 2))
