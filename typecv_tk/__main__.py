@@ -1,5 +1,6 @@
 """Starts the `typecv` command."""
 
+import gc
 import sys
 
 
@@ -12,8 +13,12 @@ def main() -> int:
     from typecv_tk.io import console
 
     console.make_harmless()
+    # Importing makes many objects and no garbage, so the collector need never look at them.
+    gc.disable()
     from typecv_tk import cli
 
+    gc.freeze()
+    gc.enable()
     return cli.main()
 
 

@@ -4,6 +4,7 @@ import struct
 from pathlib import Path
 from typing import BinaryIO
 
+import cv2
 import numpy as np
 import pillow_heif
 from PIL import Image, ImageFile
@@ -17,7 +18,8 @@ DAMAGED = "the photo is damaged or truncated"
 
 # Pillow knows more, and hands some of them to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "BMP", "PPM", "GIF", "JPEG2000")
-_STRIP_PIXELS = 2**20
+# Pillow holds the interpreter's lock while it copies, so a strip is small enough to stay in cache.
+_STRIP_PIXELS = 2**18
 
 
 def open_still(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
@@ -48,8 +50,11 @@ def rgb_of(image: Image.Image) -> np.ndarray:
     rows = max(1, _STRIP_PIXELS // image.width)
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        colours = strip if strip.mode in ("RGB", "RGBA") else strip.convert("RGBA")
-        rgb[top : top + rows] = np.asarray(colours)[..., :3]
+        fours = (
+            strip.tobytes("raw", "RGBX") if strip.mode == "RGB" else strip.convert("RGBA").tobytes()
+        )
+        padded = np.frombuffer(fours, np.uint8).reshape(strip.height, strip.width, 4)
+        cv2.cvtColor(padded, cv2.COLOR_RGBA2RGB, rgb[top : top + rows])
     return rgb
 
 

@@ -13,8 +13,9 @@ from typecv_tk.threads import core_count
 T = TypeVar("T")
 _Reply = queue.SimpleQueue[Any]
 
-_MEMORY_BYTES = 2**31
 _MAX_THREADS = 32
+# What the running jobs may hold between them. More cores need more, or they would stand idle.
+_MEMORY_BYTES = 2**28 * min(max(core_count(), 8), _MAX_THREADS)
 _POLL_S = 0.05
 
 
