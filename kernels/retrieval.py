@@ -8,6 +8,7 @@ from typecv_tk.kernels.schedule import heavy_tasks, medium_tasks
 from typecv_tk.kernels.types import Array, Array2, Template, f32, f64, i32, u8
 
 _RUN = 4  # bytes of a descriptor that one task sums
+_QUERIES = 4
 
 
 @ti.func
@@ -90,12 +91,23 @@ def standardize(pixels: Array2[u8], rows: Array2[f32]):
 
 
 @kernel
-def compare_rows(rows: Array2[f32], first: i32, end: i32, cosines: Array2[f32]):
-    """The dot product of each row from `first` to `end` with every row."""
-    images, length = rows.shape
+def compare_rows(
+    rows: Array2[f32], queries: Array[i32], first: i32, end: i32, cosines: Array2[f32]
+):
+    """The dot product of each of the rows `queries` with each row from `first` to `end`.
+
+    A task takes several queries, so that a row is read from memory only once for them all.
+    """
+    count = queries.shape[0]
     medium_tasks()
-    for a, b in ti.ndrange((first, end), images):
-        total = 0.0
-        for i in range(length):
-            total += rows[a, i] * rows[b, i]
-        cosines[a, b] = total
+    for row, group in ti.ndrange((first, end), (count + _QUERIES - 1) // _QUERIES):
+        places, own = ti.Vector.zero(i32, _QUERIES), ti.Vector.zero(i32, _QUERIES)
+        for k in ti.static(range(_QUERIES)):
+            places[k] = ti.min(group * _QUERIES + k, count - 1)
+            own[k] = queries[places[k]]
+        totals = ti.Vector.zero(f32, _QUERIES)
+        for i in range(rows.shape[1]):
+            for k in ti.static(range(_QUERIES)):
+                totals[k] += rows[own[k], i] * rows[row, i]
+        for k in ti.static(range(_QUERIES)):
+            cosines[places[k], row] = totals[k]

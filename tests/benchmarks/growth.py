@@ -1,4 +1,4 @@
-"""Maps that grow: python -m tests.benchmarks.growth [add submaps live tenfold]"""
+"""Maps that grow: python -m tests.benchmarks.growth [add submaps live tenfold extended]"""
 
 import os
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 
 import typecv_tk as tk
 from tests.benchmarks.reconstruct import peak_memory, summary
-from tests.reference.footage import center_errors, film
+from tests.reference.footage import Take, center_errors, film
 from tests.reference.scenes import center_error
 
 DATA = Path(os.environ.get("TYPECV_DATA", ""))
@@ -80,18 +80,49 @@ def tenfold():
             takes.append(film(Path(scratch, f"{number}.mp4"), poses, camera=camera))
         tk.reconstruct(takes[:4], progress=False)
         for count in (16, 160):
-            result = None  # the last run's memory is not this one's
-            with peak_memory():
-                result, seconds = timed(tk.reconstruct, takes[:count], progress=False)
-                error = np.median(center_errors(result, takes))
-                print(
-                    f"{count} videos: {seconds:.1f} s, {len(result.maps[0].views)} of"
-                    f" {len(result.keyframes)} views, error {error:.6f}"
-                    f"\n  {result.record['counts']}\n  {result.record['seconds']}"
-                )
+            report(takes[:count])
+
+
+def survey_flights(folder, count, size=(256, 144)):
+    """Flights of 50 keyframes, side by side over open ground: each spot is in only a few."""
+    camera, along, takes = tk.Camera.centered(*size, 0.75), np.arange(50), []
+    for number in range(count):
+        # Each ring of tiles extends the square before it.
+        ring = int(np.sqrt(number / 8))
+        rest = number - 8 * ring**2
+        tile, strip = divmod(rest, 8)
+        x, y = (ring, tile) if tile <= ring else (tile - ring - 1, ring)
+        sway = np.sin(0.4 * along + number)
+        places = np.column_stack(
+            [20 + 32 * x + 4 * strip + 0.3 * sway, 38 * y + 0.8 * along, 7 + sway / 2]
+        )
+        aims = places + np.column_stack([0.8 * np.cos(0.3 * along), 3 + sway, np.full(50, -7)])
+        poses, file = list(map(tk.samples.look_at, places, aims)), folder / f"{number}.mp4"
+        takes.append(Take(file, poses) if file.exists() else film(file, poses, camera=camera))
+    return takes
+
+
+def extended():
+    """Ever larger surveys, in small pictures. Set TYPECV_SCRATCH to keep the videos."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(os.environ.get("TYPECV_SCRATCH", scratch))
+        tk.reconstruct(survey_flights(folder, 2), progress=False)
+        for count in (8, 32, 128):
+            report(survey_flights(folder, count), max_features=512)
+
+
+def report(takes, **settings):
+    with peak_memory():
+        result, seconds = timed(tk.reconstruct, takes, progress=False, **settings)
+        error = np.median(center_errors(result, takes))
+        print(
+            f"{len(takes)} videos: {seconds:.1f} s, {len(result.maps[0].views)} of"
+            f" {len(result.keyframes)} views, error {error:.6f}, {result.maps[0].verdict}"
+            f"\n  {result.record['counts']}\n  {result.record['seconds']}"
+        )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (add, submaps, live, tenfold)}
+    parts = {part.__name__: part for part in (add, submaps, live, tenfold, extended)}
     for name in sys.argv[1:] or parts:
         parts[name]()

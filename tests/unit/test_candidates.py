@@ -23,7 +23,10 @@ def views(*counts, photos=False, key=lambda source, i: f"{source}-{i}"):
 def chosen(views, similarity, counts=None, **settings):
     counts = np.ones(len(views)) if counts is None else np.array(counts)
     settings = {"temporal": 0, "k": 0, "reserve": 0} | settings
-    return set(map(tuple, choose_pairs(views, counts, similarity, **settings).tolist()))
+    pairs = choose_pairs(
+        views, counts, np.ones(len(views), bool), similarity.__getitem__, **settings
+    )
+    return set(map(tuple, pairs.tolist()))
 
 
 def test_neighbours_in_time_stay_within_a_video():
@@ -60,6 +63,18 @@ def test_poor_keyframes_do_not_part_a_video():
 def test_reserved_pairs_grow_with_the_videos_and_not_their_square():
     similarity = np.random.default_rng(0).random((200, 200))
     assert 20 * 50 <= len(chosen(views(*[2] * 100), similarity + similarity.T, reserve=1)) <= 2000
+
+
+def test_a_long_video_is_compared_a_stretch_at_a_time():
+    asked, rng = [], np.random.default_rng(0)
+    similarity, everything = rng.random((700, 700)), np.ones(700, bool)
+    pairs = choose_pairs(
+        views(700), everything, everything, lambda q: asked.append(len(q)) or similarity[q], 0, 1, 0
+    )
+    assert max(asked) <= 256 and sum(asked) == 700
+    similarity[np.abs(np.subtract.outer(range(700), range(700))) <= 10] = -1
+    best = np.column_stack([range(700), similarity.argmax(axis=1)])
+    assert np.array_equal(pairs, np.unique(np.sort(best), axis=0))
 
 
 def test_expansion_steps_along_either_video_of_a_crossing_edge():

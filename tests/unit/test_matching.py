@@ -4,7 +4,7 @@ import pytest
 import typecv_tk as tk
 from tests.reference import features as reference
 from typecv_tk.features import matching, retrieval
-from typecv_tk.features.retrieval import vocabulary, word_similarity
+from typecv_tk.features.retrieval import vocabulary
 
 
 def near_words(count, seed, word_count=200):
@@ -60,8 +60,6 @@ def test_many_pairs_equal_brute_force(backend, monkeypatch, split):
 def test_empty_in_empty_out():
     assert tk.match([], uniform(3, 0)).shape == (0, 2)
     assert matching.match_pairs([], np.zeros((0, 2), int)) == []
-    assert word_similarity([]).shape == (0, 0)
-    assert retrieval.vlad_similarity([]).shape == retrieval.thumbnail_similarity([]).shape == (0, 0)
 
 
 def test_bytes_may_come_in_any_dtype_or_stride():
@@ -81,27 +79,31 @@ def test_bad_arguments_are_named():
         tk.match(good, good, ratio=1.5)
 
 
+def similarity(describe, images):
+    return retrieval.cosines(describe(images), np.arange(len(images)))
+
+
 def test_word_similarity_matches_the_oracle(backend):
     sets = [near_words(count, count, 512) for count in (150, 0, 90, 1, 200)]
-    found = word_similarity(sets)
+    found = similarity(retrieval.word_vectors, sets)
     np.testing.assert_allclose(found, reference.word_similarity(sets, vocabulary()), atol=1e-5)
     np.testing.assert_array_equal(found, found.T)
-    np.testing.assert_array_equal(word_similarity(sets[::-1]), found[::-1, ::-1])
+    np.testing.assert_array_equal(similarity(retrieval.word_vectors, sets[::-1]), found[::-1, ::-1])
 
 
 def test_vlad_similarity_matches_the_oracle(backend, monkeypatch):
     monkeypatch.setattr(retrieval, "_CPU_LAUNCH_PRODUCTS", 50_000)
     monkeypatch.setattr(retrieval, "_IMAGES_PER_LAUNCH", 2)
     sets = [near_words(count, count, 512) for count in (150, 0, 90, 1, 200)]
-    found = retrieval.vlad_similarity(sets)
+    found = similarity(retrieval.vlad_vectors, sets)
     np.testing.assert_allclose(found, reference.vlad_similarity(sets, vocabulary()[::8]), atol=1e-5)
-    np.testing.assert_array_equal(retrieval.vlad_similarity(sets[::-1]), found[::-1, ::-1])
+    np.testing.assert_array_equal(similarity(retrieval.vlad_vectors, sets[::-1]), found[::-1, ::-1])
 
 
 def test_thumbnail_similarity_is_the_correlation_at_any_size(backend):
     small = np.random.default_rng(0).integers(0, 256, (3, 16, 16), np.uint8)
     images = [np.kron(image, np.ones((n + 1, 3), np.uint8)) for n, image in enumerate(small)]
-    found = retrieval.thumbnail_similarity([*images, np.full((9, 40), 77, np.uint8)])
+    found = similarity(retrieval.thumbnail_vectors, [*images, np.full((9, 40), 77, np.uint8)])
     np.testing.assert_allclose(found[:3, :3], np.corrcoef(small.reshape(3, -1)), atol=1e-5)
     assert not found[3].any()
 

@@ -23,7 +23,7 @@ THUMBNAIL_SIZE = (16, 16)
 # Raise this with any change of the vocabulary, which changes candidate pairs and so the maps.
 VOCABULARY_VERSION = 1
 VOCABULARY_PATH = Path(__file__).with_name(f"vocabulary_{VOCABULARY_VERSION}.npy")
-_IMAGES_PER_LAUNCH = 64
+_IMAGES_PER_LAUNCH = 256
 _CPU_LAUNCH_PRODUCTS, _GPU_LAUNCH_PRODUCTS = 1 << 28, 1 << 33
 
 
@@ -53,61 +53,59 @@ def nearest_words(descriptors: Sequence[np.ndarray], words: np.ndarray) -> list[
 
 
 @on_device
-def word_similarity(descriptors: Sequence[np.ndarray]) -> np.ndarray:
-    """The cosines (N, N) float32 of the images' bags of words; 0 for an image with no features.
+def word_vectors(descriptors: Sequence[np.ndarray]) -> DeviceArray:
+    """The images' bags of words as unit rows; zeros for an image with no features.
 
     A word weighs sqrt(count) × idf, where idf = log((N + 1) / (images that hold it + 1)) + 1.
     """
-    if len(descriptors) == 0:
-        return np.zeros((0, 0), np.float32)
     counts = _word_counts(nearest_words(*_with_words(descriptors)), WORD_COUNT)
     bags = empty((len(descriptors), WORD_COUNT), f32)
-    retrieval.weigh_bags(counts, empty(WORD_COUNT, f32), bags)
-    return _cosines(bags)
+    retrieval.weigh_bags(upload(counts, i32), empty(WORD_COUNT, f32), bags)
+    return bags
 
 
 @on_device
-def vlad_similarity(descriptors: Sequence[np.ndarray]) -> np.ndarray:
-    """The cosines (N, N) float32 of the images' VLAD vectors; 0 for an image with no features.
+def vlad_vectors(descriptors: Sequence[np.ndarray]) -> DeviceArray:
+    """The images' VLAD vectors as unit rows; zeros for an image with no features.
 
     Descriptors go to the nearest of every eighth word. Their residuals are taken about that
     word's mean over all the images, summed, and normalised word by word.
     """
-    if len(descriptors) == 0:
-        return np.zeros((0, 0), np.float32)
     descriptors, all_words = _with_words(descriptors)
-    words = nearest_words(descriptors, all_words[:: WORD_COUNT // VLAD_WORD_COUNT])
-    shape = len(descriptors), VLAD_WORD_COUNT * LENGTH
+    shape, counts = (len(descriptors), VLAD_WORD_COUNT * LENGTH), []
     sums, vlads = zeros(shape, i32), empty(shape, f32)
     for first in range(0, len(descriptors), _IMAGES_PER_LAUNCH):
-        rows, found = (part[first : first + _IMAGES_PER_LAUNCH] for part in (descriptors, words))
+        rows = descriptors[first : first + _IMAGES_PER_LAUNCH]
+        words = nearest_words(rows, all_words[:: WORD_COUNT // VLAD_WORD_COUNT])
         offsets = segments.offsets_of(list(map(len, rows)))
+        counts += _word_counts(words, VLAD_WORD_COUNT)
         if offsets[-1]:
-            batch = upload_joined(rows, u8), upload(np.concatenate(found), i32)
+            batch = upload_joined(rows, u8), upload(np.concatenate(words), i32)
             retrieval.sum_by_word(*batch, upload(offsets, i32), first, sums)
-    retrieval.aggregate_residuals(sums, _word_counts(words, VLAD_WORD_COUNT), vlads)
-    return _cosines(vlads)
+    retrieval.aggregate_residuals(sums, upload(counts, i32), vlads)
+    return vlads
 
 
 @on_device
-def thumbnail_similarity(greys: Sequence[np.ndarray]) -> np.ndarray:
-    """The correlations (N, N) float32 of grey uint8 images shrunk to 16×16; 0 for a blank one."""
-    if len(greys) == 0:
-        return np.zeros((0, 0), np.float32)
+def thumbnail_vectors(greys: Sequence[np.ndarray]) -> DeviceArray:
+    """Grey uint8 images shrunk to 16×16, less their means, as unit rows; zeros for a blank one."""
     pixels = [cv2.resize(g, THUMBNAIL_SIZE, interpolation=cv2.INTER_AREA).ravel() for g in greys]
     rows = empty((len(pixels), len(pixels[0])), f32)
     retrieval.standardize(upload(pixels, u8), rows)
-    return _cosines(rows)
+    return rows
 
 
-def _word_counts(words: Sequence[np.ndarray], word_count: int) -> DeviceArray:
-    return upload([np.bincount(found, minlength=word_count) for found in words], i32)
-
-
-def _cosines(unit_rows: DeviceArray) -> np.ndarray:
+@on_device
+def cosines(unit_rows: DeviceArray, queries: np.ndarray) -> np.ndarray:
+    """(Q, N) float32, between some of the rows and all."""
     count, length = unit_rows.shape
     budget = _CPU_LAUNCH_PRODUCTS if on_cpu() else _GPU_LAUNCH_PRODUCTS
-    cosines, step = empty((count, count), f32), 1 + budget // (count * length)
+    found, step = empty((len(queries), count), f32), 1 + budget // (len(queries) * length)
+    chosen = upload(queries, i32)
     for first in range(0, count, step):
-        retrieval.compare_rows(unit_rows, first, min(first + step, count), cosines)
-    return download(cosines)
+        retrieval.compare_rows(unit_rows, chosen, first, min(first + step, count), found)
+    return download(found)
+
+
+def _word_counts(words: Sequence[np.ndarray], word_count: int) -> list[np.ndarray]:
+    return [np.bincount(found, minlength=word_count) for found in words]

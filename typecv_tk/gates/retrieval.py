@@ -73,7 +73,7 @@ def recall(
     k = checks.integer("k", max(stages.options.k, 1) if k is None else k, 1)
     min_share = checks.positive("min_share", min_share, 1)
     wanted = ~stages.dropped.flags(stages.views)
-    allowed = retrievable(stages.views) & wanted & wanted[:, None]
+    allowed = retrievable(stages.views, np.arange(len(wanted)), wanted)
     queries = np.flatnonzero(allowed.any(axis=1))
     if max_queries is not None and checks.integer("max_queries", max_queries, 1) < len(queries):
         queries = queries[(2 * np.arange(max_queries) + 1) * len(queries) // (2 * max_queries)]
@@ -90,7 +90,7 @@ def recall(
 
     curves, rankings = {}, {}
     for method in METHODS:
-        similarity = similarity_by(method, stages.views, stages.keypoints)
+        similarity = similarity_by(method, stages.views, stages.keypoints)(np.arange(len(wanted)))
         order = np.argsort(-np.where(allowed, similarity, -np.inf)[queries], axis=1, kind="stable")
         curves[method] = _curve(np.take_along_axis(true, order, axis=1))
         rankings[method] = {

@@ -197,8 +197,8 @@ class Run:
             pairs = own_pairs(o.pairs, views, np.flatnonzero(~gone), labels)
         else:
             similarity = similarity_by(o.retrieval, views, keypoints)
-            similarity[gone] = similarity[:, gone] = -np.inf
-            pairs = choose_pairs(views, keypoints.counts, similarity, o.temporal, o.k, o.reserve)
+            settings = o.temporal, o.k, o.reserve, advance
+            pairs = choose_pairs(views, keypoints.counts, ~gone, similarity, *settings)
         return self._with_known(pairs[self._is_new[pairs].any(axis=1) & ~gone[pairs].any(axis=1)])
 
     def _match(self, pairs: np.ndarray, advance: Advance) -> Matches:

@@ -11,7 +11,6 @@ from typecv_tk.results import result
 from typecv_tk.sfm.ingest.backdrop import has_backdrop
 from typecv_tk.sfm.ingest.keyframes import Footage, Frame
 
-# Retrieval compares every two keyframes, which for so many takes 8 GB.
 MAX_KEYFRAMES = 20_000
 
 
@@ -46,6 +45,11 @@ class Views:
         """For each view, whether its source has a backdrop that stands still."""
         sources = ([frame.coarse for frame in self.footage[own].frames] for own in self.source_ids)
         return np.array(threads.each(has_backdrop, sources), bool)[self.sources]
+
+    @cached_property
+    def pictures(self) -> np.ndarray:
+        """A number for each view, which equal frames share."""
+        return np.unique([frame.key for frame in self.frames], return_inverse=True)[1]
 
     def widened(self, source_ids: Collection[str], is_wide: bool) -> "Views":
         """With these sources analysed in their larger pictures, or in their usual ones."""

@@ -1,11 +1,14 @@
 """Chooses about N·k pairs of views to match: sequential neighbours, and by image retrieval."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.features import retrieval
+from typecv_tk.progress import Advance, silent
 from typecv_tk.sfm.ingest.views import Views
 from typecv_tk.sfm.matching.keypoints import Keypoints
 from typecv_tk.sfm.matching.own_functions import OwnFunction, pairs_by
@@ -17,46 +20,62 @@ MAX_EXHAUSTIVE_PHOTOS = 50
 MAX_RESERVED_SOURCES = 20
 # A keyframe with under this share of its video's median feature count is blurred or dark.
 POOR_SHARE = 0.4
+# So many views are compared with all the others at a time, which bounds the memory.
+QUERIES_AT_ONCE = 256
+
+# How alike some views look to every view (Q, N).
+Similarity: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
-def similarity_by(method: str, views: Views, keypoints: Keypoints) -> np.ndarray:
-    """How alike every two views look (N, N), by one of `retrieval.METHODS`."""
+def similarity_by(method: str, views: Views, keypoints: Keypoints) -> Similarity:
+    """By one of `retrieval.METHODS`."""
     if method == "thumbnail":
-        return retrieval.thumbnail_similarity([frame.grey for frame in views.frames])
-    compare = retrieval.vlad_similarity if method == "vlad" else retrieval.word_similarity
-    return compare(keypoints.descriptors)
+        vectors = retrieval.thumbnail_vectors([frame.grey for frame in views.frames])
+    else:
+        describe = retrieval.vlad_vectors if method == "vlad" else retrieval.word_vectors
+        vectors = describe(keypoints.descriptors)
+    return partial(retrieval.cosines, vectors)
 
 
-def retrievable(views: Views) -> np.ndarray:
-    """Flags the pairs (N, N) open to retrieval: neither equal frames nor close in one video."""
-    pictures = _pictures(views)
-    allowed = pictures[:, None] != pictures
-    first, second = _in_time(views, np.arange(len(views)), NEAR_IN_TIME).T
-    allowed[first, second] = allowed[second, first] = False
+def retrievable(views: Views, queries: np.ndarray, offered: np.ndarray) -> np.ndarray:
+    """Flags (Q, N) the pairs open to retrieval: of views that are both `offered`, and neither equal
+    frames nor close in one video."""
+    own = queries[:, None]
+    allowed = (views.pictures[own] != views.pictures) & offered[own] & offered
+    near = np.clip(own + np.arange(-NEAR_IN_TIME, NEAR_IN_TIME + 1), 0, len(views) - 1)
+    rows, columns = np.nonzero(np.isfinite(views.steps_apart(own, near)))
+    allowed[rows, near[rows, columns]] = False
     return allowed
 
 
 def choose_pairs(
     views: Views,
     feature_counts: np.ndarray,
-    similarity: np.ndarray,
+    offered: np.ndarray,
+    similarity: Similarity,
     temporal: int,
     k: int,
     reserve: int,
+    advance: Advance = silent,
 ) -> np.ndarray:
     """Pairs (P, 2) of views, the lower first, in ascending order. Ties go to the lower view."""
-    ranked = np.where(retrievable(views), similarity, -np.inf)
     photos = np.flatnonzero(~views.in_video)
-    by_source = np.split(feature_counts, np.flatnonzero(np.diff(views.sources)) + 1)
-    usual = np.concatenate([np.full(len(own), np.median(own)) for own in by_source])
+    starts = np.unique(views.sources, return_index=True)[1]
+    by_source = np.split(np.arange(len(views)), starts[1:])
+    usual = np.concatenate([np.full(len(own), np.median(feature_counts[own])) for own in by_source])
     chosen = [
         _in_time(views, np.arange(len(views)), temporal),
         # Also skip over poor keyframes, so that a blurred stretch does not split the video.
         _in_time(views, np.flatnonzero(feature_counts >= POOR_SHARE * usual), temporal),
-        # A photo has no neighbours in time, so it retrieves that many more instead.
-        _best_of_rows(ranked, k + 2 * temporal * ~views.in_video),
-        *_reserved(views, ranked, reserve),
     ]
+    for source in by_source:
+        for queries in np.array_split(source, -(-len(source) // QUERIES_AT_ONCE)):
+            ranked = np.where(retrievable(views, queries, offered), similarity(queries), -np.inf)
+            # A photo has no neighbours in time, so it retrieves that many more instead.
+            best = _best_of_rows(ranked, k + 2 * temporal * ~views.in_video[queries])
+            found = [best, *_reserved(ranked, starts, source[0], reserve)]
+            chosen.append(np.concatenate(found) + np.array([queries[0], 0]))
+            advance(len(queries))
     if len(photos) <= MAX_EXHAUSTIVE_PHOTOS:
         chosen.append(photos[np.transpose(np.triu_indices(len(photos)))])
     return _distinct(views, np.concatenate(chosen))
@@ -79,13 +98,9 @@ def expanded_pairs(views: Views, edges: np.ndarray) -> np.ndarray:
     return _distinct(views, pairs[stepped])
 
 
-def _pictures(views: Views) -> np.ndarray:
-    return np.unique([frame.key for frame in views.frames], return_inverse=True)[1]
-
-
 def _distinct(views: Views, pairs: np.ndarray) -> np.ndarray:
     """The pairs sorted and deduplicated, without those of two equal frames."""
-    first, second = _pictures(views)[pairs].T
+    first, second = views.pictures[pairs].T
     return np.unique(np.sort(pairs[first != second]), axis=0)
 
 
@@ -107,16 +122,22 @@ def _best_of_rows(scores: np.ndarray, quotas: np.ndarray) -> np.ndarray:
     return np.column_stack([rows, columns])[order[ranks < quotas[rows]]]
 
 
-def _reserved(views: Views, ranked: np.ndarray, reserve: int) -> list[np.ndarray]:
-    """The `reserve` most similar pairs of views between each source and its likeliest partners."""
-    starts = np.unique(views.sources, return_index=True)[1]
-    spans = list(map(slice, starts, [*starts[1:], None]))
-    likeness = np.maximum.reduceat(np.maximum.reduceat(ranked, starts, axis=1), starts)
-    np.fill_diagonal(likeness, -np.inf)
-    partners = _best_of_rows(likeness, np.full(len(starts), MAX_RESERVED_SOURCES))
-    pairs = []
-    for a, b in np.unique(np.sort(partners), axis=0):
-        block = ranked[spans[a], spans[b]]
-        top = np.argsort(-block, axis=None, kind="stable")[:reserve]
-        pairs.append(np.column_stack(np.divmod(top, block.shape[1])) + starts[[a, b]])
+def _reserved(
+    ranked: np.ndarray, starts: np.ndarray, own_start: int, reserve: int
+) -> list[np.ndarray]:
+    """(row, column) of the `reserve` highest scores in each of the likeliest other sources.
+
+    The sources' columns begin at `starts`.
+    """
+    likeness = np.where(
+        starts == own_start, -np.inf, np.maximum.reduceat(ranked.max(axis=0), starts)
+    )
+    ends, pairs = np.append(starts[1:], ranked.shape[1]), []
+    for _, partner in _best_of_rows(likeness[None], np.array([MAX_RESERVED_SOURCES])):
+        block = ranked[:, starts[partner] : ends[partner]]
+        # Both sources break a tie alike: by the views of the lower one first.
+        order: Literal["C", "F"] = "C" if own_start < starts[partner] else "F"
+        top = _best_of_rows(block.ravel(order)[None], np.array([reserve]))[:, 1]
+        rows, columns = np.unravel_index(top, block.shape, order)
+        pairs.append(np.column_stack([rows, columns + starts[partner]]))
     return pairs
