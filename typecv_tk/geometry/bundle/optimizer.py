@@ -25,6 +25,8 @@ class SolverOptions:
 
     Damping holds back the modes that the observations tell least, such as a long path's bend, and
     its small gains then pass for convergence. A solve that starts near the minimum wants little.
+    PCG hardly finds those modes either, so "auto" leaves it for a sparse factorisation once it
+    fails, or from the start if the solve `is_final`.
     """
 
     huber_px: float
@@ -34,6 +36,7 @@ class SolverOptions:
     max_cg_iterations: int = 500
     cg_tolerance: float = 0.03
     first_damping: float = FIRST_DAMPING
+    is_final: bool = False
 
     def __post_init__(self) -> None:
         checks.integer("max_iterations", self.max_iterations, 0)
@@ -94,12 +97,18 @@ def _descend(
     system: ReducedSystem, options: SolverOptions, negligible: float, advance: Advance
 ) -> Summary:
     solver = _make_solver(system, options)
+    may_switch = options.solver == "auto" and isinstance(solver, solvers.ConjugateGradients)
     cost = initial_cost = system.trial_cost()
     damping, iterations, failed_solves = options.first_damping, 0, 0
     reason = "converged" if cost <= negligible else None
     while reason is None and iterations < options.max_iterations:
         system.reduce(damping)
         step = solver.solve() if solver else None
+        if step is None and may_switch:
+            may_switch = False
+            if exact := solvers.exact_solver(system, may_be_sparse=True):
+                solver = exact
+                continue
         failed = solver is not None and step is None
         gain = -math.inf if failed else cost - (trial_cost := system.try_step(step))
         if gain > 0:
@@ -124,13 +133,12 @@ def _descend(
     )
 
 
-def _make_solver(
-    system: ReducedSystem, options: SolverOptions
-) -> solvers.Cholesky | solvers.ConjugateGradients | None:
-    count = system.layout.block_count
-    if count == 0:
+def _make_solver(system: ReducedSystem, options: SolverOptions) -> solvers.Solver | None:
+    if system.layout.block_count == 0:
         return None
-    name = solvers.better_solver(system.layout) if options.solver == "auto" else options.solver
-    if name == "pcg":
-        return solvers.ConjugateGradients(system, options.max_cg_iterations, options.cg_tolerance)
-    return solvers.Cholesky(system)
+    if options.solver == "cholesky":
+        return solvers.Cholesky(system)
+    exact = solvers.exact_solver(system, options.is_final) if options.solver == "auto" else None
+    return exact or solvers.ConjugateGradients(
+        system, options.max_cg_iterations, options.cg_tolerance
+    )

@@ -1,10 +1,13 @@
-"""The two solvers of the reduced system. Each gives a step on the device, or None if it fails."""
+"""The solvers of the reduced system. Each gives a step on the device, or None if it fails."""
+
+from typing import TypeAlias
 
 import numpy as np
 
 from typecv_tk import segments
 from typecv_tk.geometry.bundle.dense import solve_dense
 from typecv_tk.geometry.bundle.layout import Layout
+from typecv_tk.geometry.bundle.sparse import SparseCholesky
 from typecv_tk.geometry.bundle.system import ReducedSystem
 from typecv_tk.kernels.bundle import conjugate_gradients as cg
 from typecv_tk.kernels.bundle import dense
@@ -19,11 +22,15 @@ LINKS_PER_TASK = 512
 CG_ITERATIONS_PER_LOOK = 8
 
 
-def better_solver(layout: Layout) -> str:
-    """Factoring S costs the cube of the blocks, and forming it the square of a track's length."""
-    lengths = np.diff(layout.point_links).astype(float)
-    affordable = (lengths**2).sum() <= MAX_AUTO_TRACK_LENGTH * lengths.sum()
-    return "cholesky" if affordable and layout.block_count <= MAX_AUTO_BLOCKS else "pcg"
+def exact_solver(system: ReducedSystem, may_be_sparse: bool) -> "Cholesky | SparseCholesky | None":
+    """None if it would cost too much. Forming S costs the square of a track's length, and factoring
+    it the cube of the blocks, unless it is sparse."""
+    lengths = np.diff(system.layout.point_links).astype(float)
+    if (lengths**2).sum() > MAX_AUTO_TRACK_LENGTH * lengths.sum():
+        return None
+    if system.layout.block_count <= MAX_AUTO_BLOCKS:
+        return Cholesky(system)
+    return sparse if may_be_sparse and (sparse := SparseCholesky(system)).is_affordable else None
 
 
 class Cholesky:
@@ -117,3 +124,6 @@ class ConjugateGradients:
                 break
         self.cg_iterations += int(scalars[cg.ITERATIONS])
         return self._step if scalars[cg.OUTCOME] == cg.CONVERGED else None
+
+
+Solver: TypeAlias = Cholesky | SparseCholesky | ConjugateGradients

@@ -20,7 +20,9 @@ from typecv_tk.sfm.mapping.uncertainty import NOISE_PER_RESIDUAL, POINTS_PER_VIE
 from typecv_tk.sfm.mapping.unknowns import FULL_LENS
 from typecv_tk.sfm.matching.keypoints import Keypoints
 
-SOLVER = SolverOptions(huber_px=np.inf, max_iterations=12, tolerance=1e-3, first_damping=1e-8)
+SOLVER = SolverOptions(
+    huber_px=np.inf, max_iterations=12, tolerance=1e-3, first_damping=1e-8, is_final=True
+)
 POINTS_SOLVER = replace(SOLVER, max_iterations=4)
 
 # The priors on some families of blocks, given each tie's errors and weights (N, 3).

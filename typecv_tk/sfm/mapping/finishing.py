@@ -27,7 +27,9 @@ MAX_SEAMS = 4
 SEAM_SLACKS = (16, 2)
 CLOSING_SOLVER = SolverOptions(huber_px=2.0, max_iterations=20, tolerance=1e-3)
 # Most features are good to about this, and a tight loss keeps the rest from bending the map.
-FINAL_SOLVER = SolverOptions(huber_px=0.3, max_iterations=20, tolerance=5e-4, first_damping=1e-8)
+FINAL_SOLVER = SolverOptions(
+    huber_px=0.3, max_iterations=20, tolerance=5e-4, first_damping=1e-8, is_final=True
+)
 # The features' own bias moves a principal point by up to this share of the long side.
 MIN_CENTER_SHIFT = 0.002
 

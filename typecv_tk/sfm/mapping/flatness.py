@@ -24,7 +24,9 @@ STEPS = 4
 NOTABLE_BEND = 0.002
 # The flat fit may have this much more error, and still count as equal.
 EQUAL_ERROR = 1.03
-SOLVER = SolverOptions(huber_px=0.3, max_iterations=30, tolerance=1e-4, first_damping=1e-8)
+SOLVER = SolverOptions(
+    huber_px=0.3, max_iterations=30, tolerance=1e-4, first_damping=1e-8, is_final=True
+)
 _SAMPLE = 2000
 
 

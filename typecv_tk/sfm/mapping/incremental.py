@@ -9,7 +9,7 @@ from typecv_tk import segments
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.mapping.bridging import bridge, links_agree
-from typecv_tk.sfm.mapping.model import Model
+from typecv_tk.sfm.mapping.model import LOCAL_SHARE, Model
 from typecv_tk.sfm.mapping.registration import register
 from typecv_tk.sfm.mapping.unknowns import FIXED_LENS, SIMPLE_LENS
 from typecv_tk.sfm.options import Options
@@ -49,6 +49,7 @@ class Mapper:
         self._slack_px = GROWTH_SLACK * options.max_error_px
         self._failed_with = np.zeros(len(allowed))
         self._size_when_adjusted = 0
+        self._is_lens_adjusted = np.zeros(len(model.changes), bool)
         self._counted = np.zeros(len(model.tracks), bool)
         self._counts = np.zeros(len(allowed), int)
 
@@ -127,16 +128,15 @@ class Mapper:
             return 0
         with model.around(added) as near:
             near.triangulate(self._slack_px, MIN_ANGLE_DEG, added)
-        size, of_view = model.size, model.cameras.of_view
-        if (
-            size >= GLOBAL_GROWTH * self._size_when_adjusted
-            or not np.isin(of_view[added], of_view[before]).all()
-            or 2 * len(window := self._window(added)) > size
-        ):
+        size, of_view, window = model.size, model.cameras.of_view, self._window(added)
+        # A new lens is best found by the whole map, if that costs not too much more.
+        local_share = 1 / 2 if np.isin(of_view[added], of_view[before]).all() else LOCAL_SHARE
+        if size >= GLOBAL_GROWTH * self._size_when_adjusted or len(window) > local_share * size:
             self._adjust_globally(MIN_ANGLE_DEG)
         else:
+            lenses = np.where(self._is_lens_adjusted[:, None], FIXED_LENS, SIMPLE_LENS)
             with model.around(window) as near:
-                near.adjust(GROWTH_SOLVER, FIXED_LENS, window, POINTS_PER_VIEW)
+                near.adjust(GROWTH_SOLVER, lenses, window, POINTS_PER_VIEW)
                 near.triangulate(self._slack_px, MIN_ANGLE_DEG, window)
         return len(added)
 
@@ -152,6 +152,7 @@ class Mapper:
     def _adjust_globally(self, min_angle_deg: float) -> None:
         model = self.model
         self._size_when_adjusted = model.size
+        self._is_lens_adjusted[model.cameras.of_view[model.registered]] = True
         lens = SIMPLE_LENS if self._size_when_adjusted > 2 else FIXED_LENS
         model.adjust(GROWTH_SOLVER, lens, points_per_view=POINTS_PER_VIEW)
         model.triangulate(self._slack_px, min_angle_deg)
