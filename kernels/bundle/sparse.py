@@ -1,7 +1,5 @@
 """Forms the blocks of a reduced system that is mostly empty."""
 
-import taichi as ti
-
 from typecv_tk.kernels.launch import kernel
 from typecv_tk.kernels.schedule import heavy_tasks
 from typecv_tk.kernels.types import Array, i32, mat6d, mat63d, vec2i, vec3i

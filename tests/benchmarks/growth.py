@@ -10,7 +10,7 @@ import numpy as np
 
 import typecv_tk as tk
 from tests.benchmarks.reconstruct import peak_memory, summary
-from tests.reference.footage import Take, center_errors, film
+from tests.reference.footage import center_errors, film, survey_flights
 from tests.reference.scenes import center_error
 
 DATA = Path(os.environ.get("TYPECV_DATA", ""))
@@ -83,29 +83,10 @@ def tenfold():
             report(takes[:count])
 
 
-def survey_flights(folder, count, size=(256, 144)):
-    """Flights of 50 keyframes, side by side over open ground: each spot is in only a few."""
-    camera, along, takes = tk.Camera.centered(*size, 0.75), np.arange(50), []
-    for number in range(count):
-        # Each ring of tiles extends the square before it.
-        ring = int(np.sqrt(number / 8))
-        rest = number - 8 * ring**2
-        tile, strip = divmod(rest, 8)
-        x, y = (ring, tile) if tile <= ring else (tile - ring - 1, ring)
-        sway = np.sin(0.4 * along + number)
-        places = np.column_stack(
-            [20 + 32 * x + 4 * strip + 0.3 * sway, 38 * y + 0.8 * along, 7 + sway / 2]
-        )
-        aims = places + np.column_stack([0.8 * np.cos(0.3 * along), 3 + sway, np.full(50, -7)])
-        poses, file = list(map(tk.samples.look_at, places, aims)), folder / f"{number}.mp4"
-        takes.append(Take(file, poses) if file.exists() else film(file, poses, camera=camera))
-    return takes
-
-
 def extended():
-    """Ever larger surveys, in small pictures. Set TYPECV_SCRATCH to keep the videos."""
+    """Ever larger surveys, in small pictures."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(os.environ.get("TYPECV_SCRATCH", scratch))
+        folder = Path(scratch)
         tk.reconstruct(survey_flights(folder, 2), progress=False)
         for count in (8, 32, 128):
             report(survey_flights(folder, count), max_features=512)

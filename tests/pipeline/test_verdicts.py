@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import typecv_tk as tk
-from tests.reference.footage import CAMERA, Take, arc, center_errors, film, tags
+from tests.reference.footage import CAMERA, Take, arc, center_errors, film, survey_flights, tags
 from tests.reference.spoilt import add_mover, line, render_repeats, seeded_case, survey
 from typecv_tk.io.video_writer import write_video
 from typecv_tk.sfm import running
@@ -115,6 +115,11 @@ def test_a_survey_on_one_heading_stands_upright(tmp_path, pitch_deg, strips):
     (found,) = reconstruct(take, focal_ratio=0.75).maps
     for view in found.views:
         assert np.degrees(np.arccos(view.pose.R[:, 2] @ take.poses[view.frame].R[:, 2])) < 3
+
+
+def test_a_slow_flight_over_flat_ground_is_no_pan(tmp_path):
+    result = reconstruct(*survey_flights(tmp_path, 1))
+    assert (tags(result), len(result.maps[0].views)) == (["alone"], 50)
 
 
 def test_a_slide_past_a_wall_stays_upright(tmp_path):

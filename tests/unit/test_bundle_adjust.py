@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 import typecv_tk as tk
 from tests.reference.scenes import center_error, project, ring_scene
 from typecv_tk.camera import centers
-from typecv_tk.geometry.bundle import solvers
+from typecv_tk.geometry.bundle import solvers, sparse
+from typecv_tk.runtime import download
 
 SOLVERS = ["cholesky", "pcg"]
 
@@ -205,3 +206,51 @@ def test_bal_problems_reach_their_minima(data, solver, name, start, minimum):
     found = tk.bundle_adjust(scene, loss="squared", solver=solver, tolerance=1e-4)
     assert found.initial_cost == pytest.approx(start, rel=1e-6)
     assert (found.scene.residuals() ** 2).sum() / 2 == pytest.approx(minimum, rel=0.005)
+
+
+def street(count=60):
+    """Views along a line, of two cameras by turns. Four in a row see each point."""
+    rng = np.random.default_rng(0)
+    firsts = np.arange(count - 3).repeat(12)
+    points = np.column_stack([firsts + 1.5, 0 * firsts, 0 * firsts + 9]) + rng.uniform(
+        -2, 2, (len(firsts), 3)
+    )
+    poses = np.tile(np.eye(3, 4), (count, 1, 1))
+    poses[:, :, :3] = Rotation.from_rotvec(rng.normal(0, 0.1, (count, 3))).as_matrix()
+    poses[:, :, 3] = -poses[:, :, 0] * np.arange(count)[:, None]
+    cameras = tuple(tk.Camera.centered(640, 480, ratio) for ratio in (0.7, 0.9))
+    views, seen = (firsts[:, None] + np.arange(4)).ravel(), np.arange(len(firsts)).repeat(4)
+    scene = tk.Scene(
+        cameras, np.arange(count) % 2, poses, points, views, seen, np.zeros((len(seen), 2))
+    )
+    return replace(scene, pixels=errors(scene) + rng.normal(0, 0.3, (len(seen), 2)))
+
+
+def test_a_sparse_system_is_factored_once_pcg_fails(backend, monkeypatch):
+    scene = street()
+    dense = tk.bundle_adjust(scene, solver="cholesky", tolerance=1e-10)
+    monkeypatch.setattr(solvers, "MAX_AUTO_BLOCKS", 10)
+    monkeypatch.setattr(sparse, "LINKS_PER_TASK", 20)
+    found = tk.bundle_adjust(scene, max_cg_iterations=2, tolerance=1e-10)
+    assert (found.solver, found.reason, found.failed_solves) == ("cholesky", "converged", 0)
+    assert found.cost == pytest.approx(dense.cost, rel=1e-8)
+    assert found.scene.poses == pytest.approx(dense.scene.poses, abs=1e-3)
+
+
+def test_a_dense_system_stays_with_pcg(noisy, monkeypatch):
+    monkeypatch.setattr(solvers, "MAX_AUTO_BLOCKS", 2)
+    found = tk.bundle_adjust(noisy, max_cg_iterations=1, cg_tolerance=1e-30)
+    assert found.solver == "pcg" and found.failed_solves == found.iterations
+
+
+def test_sparse_blocks_are_those_of_the_dense_system(backend, monkeypatch):
+    def compare(solver):
+        upper, whole = np.triu(download(solver.assembled())), sparse.SparseCholesky(solver._system)
+        expected = upper + np.triu(upper, 1).T
+        gaps.append(np.abs(whole.assembled().toarray() - expected).max() / np.abs(expected).max())
+
+    gaps = []
+    monkeypatch.setattr(sparse, "LINKS_PER_TASK", 20)
+    monkeypatch.setattr(solvers.Cholesky, "solve", compare)
+    tk.bundle_adjust(street(), max_iterations=1)
+    assert gaps == [pytest.approx(0, abs=1e-13)]

@@ -16,6 +16,7 @@ import numpy as np
 from typecv_tk.errors import InputError
 from typecv_tk.io.drafts import replacing
 from typecv_tk.io.files import check_file, unreadable
+from typecv_tk.io.spool import spooled
 from typecv_tk.threads import core_count
 
 DOCUMENT = "typecv.json"
@@ -82,7 +83,7 @@ class Archive:
 
     def pictures(self, names: Sequence[str]) -> list[np.ndarray]:
         with _threads() as pool:
-            return list(pool.map(_decoded, map(self.png, names)))
+            return list(pool.map(lambda name: spooled(_decoded(self.png(name))), names))
 
 
 @contextmanager

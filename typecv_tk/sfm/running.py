@@ -251,13 +251,8 @@ class Run:
             made.moved[self._numbers] = self.known.moved
         if moving.any():
             made.matches = made.matches.among(made.keypoints, ~moving)
-            kept = np.split(~moving, made.keypoints.offsets[1:-1])
-            made.keypoints = Keypoints.of(
-                [
-                    ViewFeatures(*(part[own] for part in made.keypoints[v]))
-                    for v, own in enumerate(kept)
-                ]
-            )
+            by_view = enumerate(np.split(moving, made.keypoints.offsets[1:-1]))
+            made.keypoints = Keypoints.of([made.keypoints[v].without(own) for v, own in by_view])
 
     def _widened(
         self, source_ids: list[str], lenses: list[Cameras], advance: Advance

@@ -20,7 +20,7 @@ LINKS_PER_TASK = 4096
 # The time to factor grows with the square of the bandwidth, in blocks.
 MAX_BANDWIDTH = 1000
 # An earlier step's factors serve as long as they solve the system so well in so many iterations.
-REUSE_TOLERANCE, REUSE_ITERATIONS = 1e-5, 30
+REUSE_TOLERANCE, REUSE_ITERATIONS = 1e-3, 30
 
 
 class SparseCholesky:

@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from typecv_tk.io.decoding import Picture, Video
 from typecv_tk.io.files import reason_of, unreadable
 from typecv_tk.io.fixes import Fix, table_of
 from typecv_tk.io.photos import read_photo
+from typecv_tk.io.spool import spooled
 from typecv_tk.results import result
 from typecv_tk.runtime import backend
 from typecv_tk.sfm.ingest import masks
@@ -112,6 +113,13 @@ class Frame:
     @property
     def finest(self) -> np.ndarray:
         return self.coarse if self.detail is None else self.detail
+
+    def spooled(self) -> "Frame":
+        """With its pictures in a file, if memory is full."""
+        detail = None if self.detail is None else spooled(self.detail)
+        return replace(
+            self, coarse=spooled(self.coarse), thumbnail=spooled(self.thumbnail), detail=detail
+        )
 
     def check_size(self, size: tuple[int, ...], file: Path) -> None:
         """Of its picture as read again from `file`. Early releases ignored a MOV's crop."""
@@ -235,7 +243,7 @@ def _read_video(
                 )
             if is_read_whole and not problems:
                 masks.check_frame_numbers(masking, file, video.frame_count)
-            return Footage(tuple(frames), problems, video.frame_count)
+            return Footage(tuple(map(Frame.spooled, frames)), problems, video.frame_count)
     except MaskError:
         raise
     except InputError as error:
@@ -302,7 +310,7 @@ def _read_photo(
         rgb = photo.rgb
         used = masks.photo_mask(masking, file, rgb, photo.opaque, workers.ask)
         frame = frame_of(rgb, options.analysis_edge or PHOTO_EDGE, used, file=file, **facts)
-        return Footage((frame,), (), 1)
+        return Footage((frame.spooled(),), (), 1)
 
 
 def frame_of(rgb: np.ndarray, edge: int, used: np.ndarray | None = None, **facts: Any) -> Frame:

@@ -30,6 +30,8 @@ CLOSING_SOLVER = SolverOptions(huber_px=2.0, max_iterations=20, tolerance=1e-3)
 FINAL_SOLVER = SolverOptions(
     huber_px=0.3, max_iterations=20, tolerance=5e-4, first_damping=1e-8, is_final=True
 )
+# A larger map is adjusted on a sample, since each observation takes 250 bytes on the device.
+MAX_OBSERVATIONS = 2**24
 # The features' own bias moves a principal point by up to this share of the long side.
 MIN_CENTER_SHIFT = 0.002
 
@@ -70,9 +72,10 @@ def polish(model: Model, pictures: Sequence[np.ndarray], options: Options) -> Mo
     """The last adjustments, under a threshold that tightens to `max_error_px`."""
     max_error_px = options.max_error_px
     rough = refine_observations(model, pictures) if options.refine_tracks else None
-    model.adjust(FINAL_SOLVER, FULL_LENS, ignored=rough)
+    per_view = MAX_OBSERVATIONS / model.size
+    model.adjust(FINAL_SOLVER, FULL_LENS, points_per_view=per_view, ignored=rough)
     model.triangulate(max_error_px, MIN_ANGLE_DEG)
-    model.adjust(FINAL_SOLVER, _recenter_lenses(model), ignored=rough)
+    model.adjust(FINAL_SOLVER, _recenter_lenses(model), points_per_view=per_view, ignored=rough)
     model.triangulate(max_error_px, MIN_ANGLE_DEG)
     model = flattened(model, rough, max_error_px)
     while True:

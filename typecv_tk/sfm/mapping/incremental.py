@@ -9,7 +9,7 @@ from typecv_tk import segments
 from typecv_tk.geometry.bundle.optimizer import SolverOptions
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.mapping.bridging import bridge, links_agree
-from typecv_tk.sfm.mapping.model import LOCAL_SHARE, Model
+from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.registration import register
 from typecv_tk.sfm.mapping.unknowns import FIXED_LENS, SIMPLE_LENS
 from typecv_tk.sfm.options import Options
@@ -25,8 +25,9 @@ ROUND_SHARE = 0.4
 PLENTY_OF_POINTS = 300
 # A view that failed is tried again when it sees this many times the points.
 RETRY_GAIN = 1.3
-# All views are adjusted when the map has grown by this factor.
-GLOBAL_GROWTH = 1.25
+# All views are adjusted when the map has grown by this factor. While it has at most so many, that
+# is also done for a new lens, a bridge or a stall; in a large map those would add up to N².
+GLOBAL_GROWTH, SMALL_MAP = 1.25, 600
 MIN_WINDOW = 6
 # While the map grows, so many points a view hold the poses nearly as well as all of them.
 POINTS_PER_VIEW = 150
@@ -71,7 +72,7 @@ class Mapper:
                 return
             unproven += [before] * (not self._edges.neighbours[pair])
             model.triangulate(self._slack_px, MIN_ANGLE_DEG / 3, self._edges.pairs[pair])
-            self._adjust_globally(MIN_ANGLE_DEG / 3)
+            self._adjust(self._edges.pairs[pair], MIN_ANGLE_DEG / 3)
             self._grow_by_resection(lambda model, _: grown(model, 0))
             for earlier in unproven:
                 if not links_agree(earlier, model, options.max_error_px):
@@ -85,16 +86,17 @@ class Mapper:
 
     def _grow_by_resection(self, grown: Grown) -> None:
         """Until no view registers, even after a pass that recovers lost points."""
-        size_when_stalled = 0
+        when_stalled = np.zeros_like(self._allowed)
         while True:
             views = self._next_views()
             if len(views):
                 grown(self.model, self._add(views))
                 continue
-            if self.model.size == size_when_stalled or not self._has_views_left:
+            added = np.flatnonzero(self.model.registered & ~when_stalled)
+            if not len(added) or not self._has_views_left:
                 return
-            size_when_stalled = self.model.size
-            self._adjust_globally(MIN_ANGLE_DEG / 3)
+            when_stalled = self.model.registered.copy()
+            self._adjust(added, MIN_ANGLE_DEG / 3)
             self._failed_with[:] = 0
 
     def _next_views(self) -> np.ndarray:
@@ -128,17 +130,25 @@ class Mapper:
             return 0
         with model.around(added) as near:
             near.triangulate(self._slack_px, MIN_ANGLE_DEG, added)
-        size, of_view, window = model.size, model.cameras.of_view, self._window(added)
-        # A new lens is best found by the whole map, if that costs not too much more.
-        local_share = 1 / 2 if np.isin(of_view[added], of_view[before]).all() else LOCAL_SHARE
-        if size >= GLOBAL_GROWTH * self._size_when_adjusted or len(window) > local_share * size:
-            self._adjust_globally(MIN_ANGLE_DEG)
-        else:
-            lenses = np.where(self._is_lens_adjusted[:, None], FIXED_LENS, SIMPLE_LENS)
-            with model.around(window) as near:
-                near.adjust(GROWTH_SOLVER, lenses, window, POINTS_PER_VIEW)
-                near.triangulate(self._slack_px, MIN_ANGLE_DEG, window)
+        of_view = model.cameras.of_view
+        has_new_lens = not np.isin(of_view[added], of_view[before]).all()
+        self._adjust(added, MIN_ANGLE_DEG, is_thorough=has_new_lens)
         return len(added)
+
+    def _adjust(self, added: np.ndarray, min_angle_deg: float, is_thorough: bool = True) -> None:
+        """The whole map if it has grown enough, and otherwise a window round the added views."""
+        model, size = self.model, self.model.size
+        if (
+            size >= GLOBAL_GROWTH * self._size_when_adjusted
+            or (is_thorough and size <= SMALL_MAP)
+            or 2 * len(window := self._window(added)) > size
+        ):
+            self._adjust_globally(min_angle_deg)
+            return
+        lenses = np.where(self._is_lens_adjusted[:, None], FIXED_LENS, SIMPLE_LENS)
+        with model.around(window) as near:
+            near.adjust(GROWTH_SOLVER, lenses, window, POINTS_PER_VIEW)
+            near.triangulate(self._slack_px, min_angle_deg, window)
 
     def _window(self, added: np.ndarray) -> np.ndarray:
         """The added views, and as many again that share the most points with them."""

@@ -53,8 +53,11 @@ def only_turns(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> b
 
 
 def _may_be_pan(verified: Verified, edges: np.ndarray) -> bool:
-    planar, turns = verified.planar[edges].mean(), verified.pure_rotation[edges].mean()
-    return bool(planar >= NEARLY_ALL and turns >= SOME)
+    """A short step over flat ground fits a turn too, so keyframes that follow each other have no
+    say where there are other pairs."""
+    is_short = verified.neighbours[edges] & (np.diff(verified.pairs[edges])[:, 0] == 1)
+    turns = verified.pure_rotation[edges if is_short.all() else edges[~is_short]].mean()
+    return bool(verified.planar[edges].mean() >= NEARLY_ALL and turns >= SOME)
 
 
 def _some_matches(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> list[np.ndarray]:

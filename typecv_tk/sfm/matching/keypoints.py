@@ -9,6 +9,7 @@ import numpy as np
 from typecv_tk import segments
 from typecv_tk.features.descriptors import as_bytes
 from typecv_tk.features.sift import extract
+from typecv_tk.io.spool import spooled
 from typecv_tk.progress import Advance
 from typecv_tk.results import result
 from typecv_tk.sfm.ingest.keyframes import Frame
@@ -17,6 +18,7 @@ from typecv_tk.sfm.ingest.selection import sharpness_of
 VIDEO_FEATURES = 4096
 PHOTO_FEATURES = 8192
 MAX_FEATURES = 32_768
+VIEWS_AT_ONCE = 1024
 # A keyframe is blurred if it has under these shares of what a good one of its video has.
 BLURRED_FEATURE_SHARE, BLURRED_SHARPNESS_SHARE = 0.2, 0.04
 # A logo or a timestamp is found again, in the same place, so many keyframes away.
@@ -52,6 +54,12 @@ class ViewFeatures(NamedTuple):
 
     pixels: np.ndarray
     descriptors: np.ndarray
+
+    def without(self, gone: np.ndarray) -> "ViewFeatures":
+        """Less the features flagged."""
+        if not gone.any():
+            return self
+        return ViewFeatures(self.pixels[~gone], spooled(self.descriptors[~gone]))
 
 
 @result
@@ -108,11 +116,17 @@ def find_features(
         chosen = [number for number, source in enumerate(sources) if source.is_video == videos]
         every_grey = [grey for number in chosen for grey in sources[number].greys]
         every_mask = [mask for number in chosen for mask in sources[number].masks]
-        features = iter(extract(every_grey, max_features or default, advance, every_mask))
+        features = (
+            ViewFeatures(own.points, spooled(own.descriptors))
+            for part in (
+                slice(i, i + VIEWS_AT_ONCE) for i in range(0, len(every_grey), VIEWS_AT_ONCE)
+            )
+            for own in extract(every_grey[part], max_features or default, advance, every_mask[part])
+        )
         for number in chosen:
-            own = [next(features) for _ in sources[number].greys]
-            views = [ViewFeatures(f.points, f.descriptors) for f in own]
-            found[number] = cleaned(views, sources[number])
+            found[number] = cleaned(
+                [next(features) for _ in sources[number].greys], sources[number]
+            )
     return [found[number] for number in range(len(sources))]
 
 
@@ -148,7 +162,7 @@ def _without_surround(views: list[ViewFeatures], greys: Sequence[np.ndarray]) ->
         )
         for view in own:
             x, y = (views[view].pixels / SURROUND_STEP_PX).astype(int).T
-            kept[view] = ViewFeatures(*(part[near[y, x] == 0] for part in views[view]))
+            kept[view] = views[view].without(near[y, x] > 0)
     return kept
 
 
@@ -177,10 +191,7 @@ def _without_burnt_in(video: list[ViewFeatures]) -> list[ViewFeatures]:
                 # A point with two angles is two features.
                 places = as_complex(video[view].pixels)
                 burnt[view] |= np.isin(places, places[same])
-    return [
-        ViewFeatures(view.pixels[~gone], view.descriptors[~gone]) if gone.any() else view
-        for view, gone in zip(video, burnt, strict=True)
-    ]
+    return list(map(ViewFeatures.without, video, burnt))
 
 
 def _in_place(a: ViewFeatures, b: ViewFeatures) -> tuple[np.ndarray, np.ndarray]:

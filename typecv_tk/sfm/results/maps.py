@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from typecv_tk import checks, segments, threads
+from typecv_tk import checks, segments
 from typecv_tk.camera import Camera, Pose, are_rotations, centers, scaled_motions
 from typecv_tk.geometry.georeference import Georeference
 from typecv_tk.geometry.similarity import Similarity
@@ -201,11 +201,12 @@ def publish_map(solution: Solution, all_frames: Sequence[Frame], sources: Sequen
 
 def _sample_colors(frames: list[Frame], solution: Solution) -> np.ndarray:
     """The thumbnail's colour under each observation."""
-    sizes = np.array([frame.thumbnail.shape[1::-1] for frame in frames], np.int32)
-    zooms = (sizes / [frame.grey.shape[::-1] for frame in frames]).astype(np.float32)
-    seen_by = solution.observed_views
-    places = ((solution.pixels + 0.5) * zooms.take(seen_by, axis=0)).astype(np.int32)
-    x, y = np.clip(places, 0, (sizes - 1).take(seen_by, axis=0)).T
-    starts = segments.offsets_of(sizes.prod(axis=1))
-    everything = np.concatenate([frame.thumbnail for frame in frames], axis=None).reshape(-1, 3)
-    return threads.take(everything, starts.take(seen_by) + y * sizes[:, 0].take(seen_by) + x)
+    colors = np.empty((len(solution.pixels), 3), np.uint8)
+    offsets, order = segments.group_by(solution.observed_views, len(frames))
+    for frame, own in zip(frames, np.split(order, offsets[1:-1]), strict=True):
+        size = np.array(frame.thumbnail.shape[1::-1])
+        zooms = (size / frame.grey.shape[::-1]).astype(np.float32)
+        places = ((solution.pixels.take(own, axis=0) + 0.5) * zooms).astype(np.int32)
+        x, y = np.clip(places, 0, size - 1).T
+        colors[own] = frame.thumbnail.reshape(-1, 3).take(y * size[0] + x, axis=0)
+    return colors

@@ -16,6 +16,7 @@ import numpy as np
 from typecv_tk.camera import Camera
 from typecv_tk.io import archive
 from typecv_tk.io.files import unreadable
+from typecv_tk.io.spool import spooled
 from typecv_tk.sfm.graph.edges import Edges
 from typecv_tk.sfm.graph.verification import Verified
 from typecv_tk.sfm.ingest.dropped import Dropped
@@ -131,7 +132,7 @@ def read_saved(path: Path) -> tuple[tuple[Input, ...], Stages, dict[str, Any]]:
         tables = saved_arrays.read_tables(file, views, len(cameras), document["map_count"])
 
         offsets, pixels, descriptors = tables.pop("keypoints").values()
-        stages.keypoints = Keypoints(offsets, pixels, np.split(descriptors, offsets[1:-1]))
+        stages.keypoints = Keypoints(offsets, pixels, np.split(spooled(descriptors), offsets[1:-1]))
         stages.matches = Matches(**tables.pop("matches"))
         stages.pairs = stages.matches.pairs
         of_view, stages.moved = tables.pop("cameras").values()
