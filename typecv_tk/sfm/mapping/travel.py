@@ -30,12 +30,14 @@ def has_travel(component: Component, model: Model, options: Options) -> bool:
         own = component.sources == source
         edges = component.edges_among(own)
         if len(edges) > 1 and verified.planar[edges].mean() >= MOST:
-            judged = verified, component.keypoints, edges
             # Calibration fits a fisheye only roughly, and what it leaves over would pass for depth.
-            camera = component.cameras.cameras[component.cameras.of_view[own.argmax()]]
-            pans = (
-                only_turns(*judged) if camera.model == "fisheye" else _may_be_pan(verified, edges)
-            )
+            if (
+                component.cameras.cameras[component.cameras.of_view[own.argmax()]].model
+                == "fisheye"
+            ):
+                pans = only_turns(verified, component.keypoints, edges)
+            else:
+                pans = _may_be_pan(verified, _long_steps(verified, edges))
             if not pans:
                 flat.append(own)
         elif len(edges) > 1 or not component.in_video[own].any():
@@ -53,11 +55,14 @@ def only_turns(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> b
 
 
 def _may_be_pan(verified: Verified, edges: np.ndarray) -> bool:
-    """A short step over flat ground fits a turn too, so keyframes that follow each other have no
-    say where there are other pairs."""
+    planar, turns = verified.planar[edges].mean(), verified.pure_rotation[edges].mean()
+    return bool(planar >= NEARLY_ALL and turns >= SOME)
+
+
+def _long_steps(verified: Verified, edges: np.ndarray) -> np.ndarray:
+    """Those that skip a keyframe, if any do. A short step over flat ground fits a turn too."""
     is_short = verified.neighbours[edges] & (np.diff(verified.pairs[edges])[:, 0] == 1)
-    turns = verified.pure_rotation[edges if is_short.all() else edges[~is_short]].mean()
-    return bool(verified.planar[edges].mean() >= NEARLY_ALL and turns >= SOME)
+    return edges if is_short.all() else edges[~is_short]
 
 
 def _some_matches(verified: Verified, keypoints: Keypoints, edges: np.ndarray) -> list[np.ndarray]:
