@@ -86,10 +86,10 @@ def tenfold():
 def extended():
     """Ever larger surveys, in small pictures."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        tk.reconstruct(survey_flights(folder, 2), progress=False)
+        takes = survey_flights(Path(scratch), 128)
+        tk.reconstruct(takes[:2], progress=False)
         for count in (8, 32, 128):
-            report(survey_flights(folder, count), max_features=512)
+            report(takes[:count], max_features=512)
 
 
 def report(takes, **settings):

@@ -6,7 +6,8 @@ import typecv_tk as tk
 from tests.reference.footage import arc, assert_same_maps, center_errors, film, survey_flights
 from typecv_tk.geometry.bundle import solvers, sparse
 from typecv_tk.io import spool
-from typecv_tk.sfm.mapping import incremental
+from typecv_tk.io.video_writer import write_video
+from typecv_tk.sfm.mapping import camera_selection, incremental
 
 
 def test_pictures_in_files_give_the_same_map(tmp_path, monkeypatch):
@@ -51,3 +52,18 @@ def test_an_extended_map_grows_locally_and_ends_unbent(tmp_path, monkeypatch):
     assert (len(result.maps[0].views), result.maps[0].verdict) == (150, "good")
     assert 6 * 153 in sizes
     assert center_errors(result, takes).max() < 0.004
+
+
+def test_a_zoom_is_found_by_its_part_of_a_large_map(tmp_path, monkeypatch):
+    monkeypatch.setattr(camera_selection, "SMALL_MAP", 20)
+    takes = survey_flights(tmp_path, 4)
+    ratios = 0.75 * (1 + 0.1 * np.sin(np.arange(50) / 5))
+    cameras = [tk.Camera.centered(256, 144, ratio) for ratio in ratios]
+    frames = [
+        tk.samples.render("rock", c, [p])[0] for c, p in zip(cameras, takes[0].poses, strict=True)
+    ]
+    write_video(takes[0].path, frames, fps=2)
+    result = tk.reconstruct(takes, max_features=512, progress=False)
+    zoomed = [view for view in result.maps[0].views if view.source == 0]
+    errors = [view.camera.fx / cameras[view.frame].fx - 1 for view in zoomed]
+    assert len(zoomed) == 50 and np.abs(errors).max() < 0.02

@@ -42,7 +42,7 @@ def film(path, poses, scene="rock", camera=CAMERA, edit=lambda frames: frames, f
 def survey_flights(folder, count):
     """Small videos of 50 keyframes, side by side over open ground, so each spot is in only a few.
 
-    Eight make a tile, and the tiles fill a square. Videos that the folder has are kept.
+    Eight make a tile, and the tiles fill a square.
     """
     camera, along, takes = tk.Camera.centered(256, 144, 0.75), np.arange(50), []
     for number in range(count):
@@ -50,11 +50,11 @@ def survey_flights(folder, count):
         tile, strip = divmod(number - 8 * ring**2, 8)
         column, row = (ring, tile) if tile <= ring else (tile - ring - 1, ring)
         sway = np.sin(0.4 * along + number)
-        x, y = 20 + 32 * column + 4 * strip + 0.3 * sway, 38 * row + 0.8 * along
+        x, y = 20 - 32 * column + 4 * strip + 0.3 * sway, 0.8 * along - 38 * row
         places = np.column_stack([x, y, 7 + sway / 2])
         aims = places + np.column_stack([0.8 * np.cos(0.3 * along), 3 + sway, np.full(50, -7)])
-        poses, file = list(map(tk.samples.look_at, places, aims)), folder / f"{number}.mp4"
-        takes.append(Take(file, poses) if file.exists() else film(file, poses, camera=camera))
+        poses = list(map(tk.samples.look_at, places, aims))
+        takes.append(film(folder / f"{number}.mp4", poses, camera=camera))
     return takes
 
 

@@ -4,6 +4,7 @@ Each round tries every single step from the present cameras, on a sample of the 
 camera takes the step that lowers its score most. A step may also undo an earlier one.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from typecv_tk.kernels.lenses.columns import R2
 from typecv_tk.sfm.lenses.cameras import Change
 from typecv_tk.sfm.lenses.conversion import converted, widest_angle_deg
 from typecv_tk.sfm.lenses.score import score
-from typecv_tk.sfm.mapping.incremental import MIN_ANGLE_DEG, POINTS_PER_VIEW
+from typecv_tk.sfm.mapping.incremental import MIN_ANGLE_DEG, POINTS_PER_VIEW, SMALL_MAP
 from typecv_tk.sfm.mapping.model import Model
 from typecv_tk.sfm.mapping.unknowns import FULL_LENS
 
@@ -77,12 +78,22 @@ def _gains(model: Model, steps: Sequence[Step], cameras: np.ndarray, look: _Look
     gains = np.full((len(steps), len(model.changes)), -np.inf)
     if not len(cameras):
         return gains
-    sample = model.thinned(look.points_per_view)
+    sample = _freed_around(model, cameras).thinned(look.points_per_view)
     for number, step in enumerate(steps):
         trial = sample.copy()
         if len(changed := step(trial, cameras)):
             gains[number, changed] = -_scores(trial, look)[changed]
     return gains + _scores(sample, look) if np.isfinite(gains).any() else gains
+
+
+def _freed_around(model: Model, cameras: np.ndarray) -> Model:
+    """In a large map, only these cameras' views and those that share points with them move."""
+    if model.size <= SMALL_MAP:
+        return model
+    is_seen, local = np.zeros(len(model.tracks), bool), copy.copy(model)
+    is_seen[model.tracks.seen_by(np.flatnonzero(np.isin(model.cameras.of_view, cameras)))] = True
+    local.held = model.held | (model.registered & (model.tracks.track_table @ is_seen == 0))
+    return local
 
 
 def _scores(sample: Model, look: _Look) -> np.ndarray:

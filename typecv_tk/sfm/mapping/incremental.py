@@ -49,7 +49,7 @@ class Mapper:
         self.model, self._allowed, self._seeds, self._options = model, allowed, seeds, options
         self._slack_px = GROWTH_SLACK * options.max_error_px
         self._failed_with = np.zeros(len(allowed))
-        self._size_when_adjusted = 0
+        self._size_when_adjusted, self._when_stalled = 0, np.zeros(len(allowed), bool)
         self._is_lens_adjusted = np.zeros(len(model.changes), bool)
         self._counted = np.zeros(len(model.tracks), bool)
         self._counts = np.zeros(len(allowed), int)
@@ -86,16 +86,15 @@ class Mapper:
 
     def _grow_by_resection(self, grown: Grown) -> None:
         """Until no view registers, even after a pass that recovers lost points."""
-        when_stalled = np.zeros_like(self._allowed)
         while True:
             views = self._next_views()
             if len(views):
                 grown(self.model, self._add(views))
                 continue
-            added = np.flatnonzero(self.model.registered & ~when_stalled)
+            added = np.flatnonzero(self.model.registered & ~self._when_stalled)
             if not len(added) or not self._has_views_left:
                 return
-            when_stalled = self.model.registered.copy()
+            self._when_stalled = self.model.registered.copy()
             self._adjust(added, MIN_ANGLE_DEG / 3)
             self._failed_with[:] = 0
 
