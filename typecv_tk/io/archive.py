@@ -83,7 +83,7 @@ class Archive:
 
     def pictures(self, names: Sequence[str]) -> list[np.ndarray]:
         with _threads() as pool:
-            return list(pool.map(lambda name: spooled(_decoded(self.png(name))), names))
+            return list(pool.map(lambda png: spooled(_decoded(png)), map(self.png, names)))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import os
 import tempfile
 import threading
 import weakref
@@ -23,11 +24,12 @@ class _File:
         weakref.finalize(self, self._stream.close)
         self._stream.truncate(size)
         self._mapped = mmap.mmap(self._stream.fileno(), size, access=mmap.ACCESS_READ)
-        self._end = 0
+        self._end, self._process = 0, os.getpid()
 
     @property
     def free_bytes(self) -> int:
-        return len(self._mapped) - self._end
+        """0 for a forked process, which would write over its parent's arrays."""
+        return len(self._mapped) - self._end if self._process == os.getpid() else 0
 
     def stored(self, array: np.ndarray) -> np.ndarray:
         # Not through the mapping, where a full disk would be a crash.

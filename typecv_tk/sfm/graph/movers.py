@@ -27,6 +27,7 @@ from typecv_tk.sfm.options import Options
 # a source is searched if so many probes say so.
 REACH, PROBED_RANK, MIN_SIGHTINGS = 3, 2, 2
 ROUNDS, TRIALS = 3, 512
+# A fit can bend to so many matches that do not belong to it.
 POSE_FREEDOMS = 5
 # Multiples of `max_error_px`. A pose is fitted under a tight threshold, which no compromise between
 # two motions meets. A single probe contradicts it only beyond a loose one.

@@ -24,10 +24,10 @@ POOR_SHARE = 0.4
 QUERIES_AT_ONCE = 256
 
 # How alike some views look to every view (Q, N).
-Similarity: TypeAlias = Callable[[np.ndarray], np.ndarray]
+Likeness: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
-def similarity_by(method: str, views: Views, keypoints: Keypoints) -> Similarity:
+def similarity_by(method: str, views: Views, keypoints: Keypoints) -> Likeness:
     """By one of `retrieval.METHODS`."""
     if method == "thumbnail":
         vectors = retrieval.thumbnail_vectors([frame.grey for frame in views.frames])
@@ -52,7 +52,7 @@ def choose_pairs(
     views: Views,
     feature_counts: np.ndarray,
     offered: np.ndarray,
-    similarity: Similarity,
+    similarity: Likeness,
     temporal: int,
     k: int,
     reserve: int,
@@ -129,11 +129,9 @@ def _reserved(
 
     The sources' columns begin at `starts`.
     """
-    likeness = np.where(
-        starts == own_start, -np.inf, np.maximum.reduceat(ranked.max(axis=0), starts)
-    )
+    peaks = np.where(starts == own_start, -np.inf, np.maximum.reduceat(ranked.max(axis=0), starts))
     ends, pairs = np.append(starts[1:], ranked.shape[1]), []
-    for _, partner in _best_of_rows(likeness[None], np.array([MAX_RESERVED_SOURCES])):
+    for _, partner in _best_of_rows(peaks[None], np.array([MAX_RESERVED_SOURCES])):
         block = ranked[:, starts[partner] : ends[partner]]
         # Both sources break a tie alike: by the views of the lower one first.
         order: Literal["C", "F"] = "C" if own_start < starts[partner] else "F"
