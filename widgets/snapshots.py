@@ -22,13 +22,14 @@ def painted(
     page = Image.new("RGB", (size[0] * _FINE, size[1] * _FINE), "white")
     low = np.multiply(padding[:2], _FINE)
     extent = np.maximum(page.size - np.multiply(padding[2:], _FINE) - low, 1)
+    inside = (*low.tolist(), *(low + extent).tolist())
     if picture:
         sampling = Image.Resampling.BILINEAR if picture["smooth"] else Image.Resampling.NEAREST
         backdrop = Image.open(io.BytesIO(picture["encoded"])).resize(tuple(extent), sampling)
         page.paste(backdrop, tuple(low))
     for mark in marks:
         origin = low * mark["clipped"]
-        part = page.crop((*low, *(low + extent))) if mark["clipped"] else page
+        part = page.crop(inside) if mark["clipped"] else page
         points = np.frombuffer(mark["points"], "<f4").reshape(-1, 2) * extent + low - origin
         _PAINTERS[mark["kind"]](ImageDraw.Draw(part, "RGBA"), mark, points)
         page.paste(part, tuple(origin))
