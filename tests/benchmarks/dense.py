@@ -20,7 +20,6 @@ import typecv_tk as tk
 from tests.reference import clouds
 
 DATA = Path(os.environ["TYPECV_DATA"])
-OTHER_CLIPS = ("ascent_01", "lateral_02", "approach_04", "orbit_03")
 REAL_SETS = ("fountain-P11", "temple-ring", "fox", "drone-desert", "video-redkitchen")
 
 
@@ -89,7 +88,8 @@ def clip(maps):
 
 
 def clips(maps):
-    for name in (f"video-butte/{stem}.mp4" for stem in OTHER_CLIPS):
+    files = sorted((DATA / "video-butte").glob("*_*.mp4"))
+    for name in (f"video-butte/{file.name}" for file in files if file.stem != "orbit_00"):
         dense = timed_dense(mapped(name, maps), name)
         show_score("cloud", dense, dense.points)
         show_score("aligned by the cameras' turns too", dense, dense.points, by_turns=True)
