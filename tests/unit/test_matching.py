@@ -60,6 +60,7 @@ def test_many_pairs_equal_brute_force(backend, monkeypatch, split):
 def test_empty_in_empty_out():
     assert tk.match([], uniform(3, 0)).shape == (0, 2)
     assert matching.match_pairs([], np.zeros((0, 2), int)) == []
+    assert retrieval.cosines(retrieval.word_vectors([uniform(3, 0)]), np.arange(0)).shape == (0, 1)
 
 
 def test_bytes_may_come_in_any_dtype_or_stride():

@@ -99,6 +99,8 @@ def thumbnail_vectors(greys: Sequence[np.ndarray]) -> DeviceArray:
 def cosines(unit_rows: DeviceArray, queries: np.ndarray) -> np.ndarray:
     """(Q, N) float32, between some of the rows and all."""
     count, length = unit_rows.shape
+    if not len(queries):
+        return np.zeros((0, count), np.float32)
     budget = _CPU_LAUNCH_PRODUCTS if on_cpu() else _GPU_LAUNCH_PRODUCTS
     found, step = empty((len(queries), count), f32), 1 + budget // (len(queries) * length)
     chosen = upload(queries, i32)

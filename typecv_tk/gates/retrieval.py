@@ -90,8 +90,8 @@ def recall(
 
     curves, rankings = {}, {}
     for method in METHODS:
-        similarity = similarity_by(method, stages.views, stages.keypoints)(np.arange(len(wanted)))
-        order = np.argsort(-np.where(allowed, similarity, -np.inf)[queries], axis=1, kind="stable")
+        similarity = similarity_by(method, stages.views, stages.keypoints)(queries)
+        order = np.argsort(-np.where(allowed[queries], similarity, -np.inf), axis=1, kind="stable")
         curves[method] = _curve(np.take_along_axis(true, order, axis=1))
         rankings[method] = {
             int(query): row[: allowed[query].sum()]

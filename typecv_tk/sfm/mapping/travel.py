@@ -31,10 +31,8 @@ def has_travel(component: Component, model: Model, options: Options) -> bool:
         edges = component.edges_among(own)
         if len(edges) > 1 and verified.planar[edges].mean() >= MOST:
             # Calibration fits a fisheye only roughly, and what it leaves over would pass for depth.
-            if (
-                component.cameras.cameras[component.cameras.of_view[own.argmax()]].model
-                == "fisheye"
-            ):
+            camera = component.cameras.cameras[component.cameras.of_view[own.argmax()]]
+            if camera.model == "fisheye":
                 pans = only_turns(verified, component.keypoints, edges)
             else:
                 pans = _may_be_pan(verified, _long_steps(verified, edges))

@@ -1,6 +1,6 @@
 """Finds the features of the keyframes, less those that would mislead."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -116,18 +116,21 @@ def find_features(
         chosen = [number for number, source in enumerate(sources) if source.is_video == videos]
         every_grey = [grey for number in chosen for grey in sources[number].greys]
         every_mask = [mask for number in chosen for mask in sources[number].masks]
-        features = (
-            ViewFeatures(own.points, spooled(own.descriptors))
-            for part in (
-                slice(i, i + VIEWS_AT_ONCE) for i in range(0, len(every_grey), VIEWS_AT_ONCE)
-            )
-            for own in extract(every_grey[part], max_features or default, advance, every_mask[part])
-        )
+        features = _extracted(every_grey, every_mask, max_features or default, advance)
         for number in chosen:
-            found[number] = cleaned(
-                [next(features) for _ in sources[number].greys], sources[number]
-            )
+            views = [next(features) for _ in sources[number].greys]
+            found[number] = cleaned(views, sources[number])
     return [found[number] for number in range(len(sources))]
+
+
+def _extracted(
+    greys: Sequence[np.ndarray], masks: Sequence[np.ndarray | None], most: int, advance: Advance
+) -> Iterator[ViewFeatures]:
+    """A batch at a time, so that one's descriptors can go to disk before the next is found."""
+    for first in range(0, len(greys), VIEWS_AT_ONCE):
+        batch = slice(first, first + VIEWS_AT_ONCE)
+        for found in extract(greys[batch], most, advance, masks[batch]):
+            yield ViewFeatures(found.points, spooled(found.descriptors))
 
 
 def cleaned(views: list[ViewFeatures], source: Pictures) -> list[ViewFeatures]:
